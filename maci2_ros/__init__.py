@@ -1,0 +1,31 @@
+"""Visual-inertial initialization with covariances that can be believed.
+
+The names below load on first use, so that importing the package, and `maci2 --help`, is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from maci2_ros.configuration import configure
+    from maci2_ros.errors import InputError
+    from maci2_ros.estimator.initializer import Update
+    from maci2_ros.estimator.state import State
+    from maci2_ros.offline import run
+    from maci2_ros.pipeline import Pipeline
+
+__all__ = ["InputError", "Pipeline", "State", "Update", "configure", "run"]
+_HOMES = {
+    "InputError": "errors",
+    "Pipeline": "pipeline",
+    "State": "estimator.state",
+    "Update": "estimator.initializer",
+    "configure": "configuration",
+    "run": "offline",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

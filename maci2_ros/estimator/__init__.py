@@ -1,0 +1,1 @@
+"""Relative poses and preintegrations in, accepted states out."""

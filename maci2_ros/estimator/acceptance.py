@@ -1,0 +1,110 @@
+"""Decides whether a window's state may be published, and says what it still waits for."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from maci2_ros.estimator.state import State
+from maci2_ros.estimator.window import SPAN_S
+from maci2_ros.geometry.relative_pose import RelativePose
+from maci2_ros.numerics import NS_PER_S
+
+# A sound pose's surprise is chi² with six degrees of freedom.
+_CONFLICT = 50.0
+_RECONCILED = 20.0  # After a conflict, vision must clearly agree again.
+_SIGMA_TOLERANCE = 1.5  # The window's errors may be this much larger than predicted.
+_UNKNOWNS = 8  # Velocity, tilt and gyro bias absorb as many residuals.
+_MIN_POSES, _MIN_SPAN_S = 3, 0.39
+_POSES_TO_RECOVER = 2
+_MAX_BRIDGE_S = 1.0
+
+DISAGREEMENT = (
+    "vision and the IMU disagree: something large may be moving in view, or the calibration, "
+    "the time offset or accel_bias_sigma does not fit this rig"
+)
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_gravity_sigma_deg: float
+    max_velocity_sigma: float
+
+
+class Evidence:
+    """How well one window's poses have agreed with its IMU.
+
+    Nothing is accepted before `probation_s` of agreement, or the usual minimum if that is longer.
+    """
+
+    def __init__(self, start_ns: int, probation_s: float = 0.0) -> None:
+        self._probation_s = max(probation_s, _MIN_SPAN_S)
+        self._surprises: deque[tuple[int, float]] = deque()
+        self._poses, self._poses_owed = 0, 0
+        self._agreed_ns = self._newest_ns = start_ns
+        self._agreed_s = 0.0
+        self._lost = ""
+
+    @property
+    def max_surprise(self) -> float:
+        return _RECONCILED if self._poses_owed else _CONFLICT
+
+    @property
+    def in_conflict(self) -> bool:
+        return self._poses_owed > 0
+
+    @property
+    def agreed_s(self) -> float:
+        """The total length of the intervals whose poses were used."""
+        return self._agreed_s
+
+    @property
+    def blind_s(self) -> float:
+        """For how long the IMU has been on its own."""
+        return (self._newest_ns - self._agreed_ns) / NS_PER_S
+
+    def add(self, pose: RelativePose, surprise: float) -> None:
+        self._newest_ns, self._lost = pose.interval.end_ns, pose.lost
+        if pose.valid and surprise <= self.max_surprise:
+            self._surprises.append((self._newest_ns, max(surprise, 0.0)))
+            self._poses, self._poses_owed = self._poses + 1, max(self._poses_owed - 1, 0)
+            self._agreed_s += (self._newest_ns - pose.interval.start_ns) / NS_PER_S
+            self._agreed_ns = self._newest_ns
+        elif pose.valid:
+            self._poses_owed = _POSES_TO_RECOVER
+        while self._surprises and self._surprises[0][0] < self._newest_ns - SPAN_S * NS_PER_S:
+            self._surprises.popleft()
+
+    def objection(self, state: State, limits: Limits) -> str:
+        """Why the state must not be published, or nothing."""
+        young = self._poses < _MIN_POSES or self._agreed_s < self._probation_s
+        if self.in_conflict:
+            return DISAGREEMENT
+        if self._lost and (young or self.blind_s > _MAX_BRIDGE_S or state.velocity_sigma > limits.max_velocity_sigma):
+            return tracking_lost(self._lost)
+        if young:
+            return "collecting keyframes to check vision against the IMU"
+        if not self._consistent():
+            return DISAGREEMENT
+        if not state.velocity_sigma <= limits.max_velocity_sigma:
+            return (
+                f"velocity is known to {state.velocity_sigma:.3f} m/s and must be to "
+                f"{limits.max_velocity_sigma:g}: point the cameras at something near, lit and textured"
+            )
+        if not state.gravity_sigma_deg <= limits.max_gravity_sigma_deg:
+            return (
+                f"gravity is known to {state.gravity_sigma_deg:.2f} deg and must be to "
+                f"{limits.max_gravity_sigma_deg:g}: tilt the rig by 30 deg or so, about two axes, "
+                "to tell accelerometer bias from gravity"
+            )
+        return ""
+
+    def _consistent(self) -> bool:
+        count = len(self._surprises)
+        freedom = max(6 * count - (_UNKNOWNS if count == self._poses else 0), 1)
+        limit = _SIGMA_TOLERANCE**2 * (freedom + np.sqrt(2 * freedom))
+        return bool(sum(surprise for _, surprise in self._surprises) <= limit)
+
+
+def tracking_lost(cause: str) -> str:
+    return f"tracking is lost ({cause}): the cameras need light, texture and a clear view"

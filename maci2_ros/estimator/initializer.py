@@ -1,0 +1,155 @@
+"""The initializer: feeds the window, publishes what is accepted, and restarts what has failed."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from maci2_ros.estimator import priors
+from maci2_ros.estimator.acceptance import DISAGREEMENT, Evidence, Limits, tracking_lost
+from maci2_ros.estimator.layout import ACCEL_BIAS, GYRO_BIAS, KEYFRAME, ROTATION, SHARED, VELOCITY, rotation
+from maci2_ros.estimator.state import State
+from maci2_ros.estimator.window import Window
+from maci2_ros.geometry.relative_pose import Interval, RelativePose
+from maci2_ros.geometry.rig import Rig
+from maci2_ros.geometry.rotations import to_xyzw
+from maci2_ros.inertial.preintegration import Preintegration
+from maci2_ros.inertial.preintegrator import MAX_WAITING
+from maci2_ros.numerics import NS_PER_S
+
+_TRUSTED_S = 0.8  # After this much agreement, a conflict is blamed on the new pose.
+_MAX_BLIND_S = 3.0
+_PROBATION_S = 1.5
+_LOWEST_WALK, _HIGHEST_WALK = np.repeat([1e-4, 3e-3], 3), np.repeat([5e-4, 1e-2], 3)
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """The outcome at one keyframe: an accepted state, or what the initializer waits for."""
+
+    stamp_ns: int
+    state: State | None
+    waiting_for: str = ""
+
+
+class Initializer:
+    """Poses and preintegrations may arrive in either order; the results are the same."""
+
+    def __init__(self, rig: Rig, cold_start: priors.Belief, limits: Limits, gravity: float) -> None:
+        self._rig, self._cold_start, self._limits, self._gravity = rig, cold_start, limits, gravity
+        stated = np.repeat([rig.imu_noise.gyroscope_random_walk, rig.imu_noise.accelerometer_random_walk], 3)
+        self._random_walk = np.clip(stated, _LOWEST_WALK, _HIGHEST_WALK)
+        self._offset_ns = round(rig.time_offset * NS_PER_S)
+        self._poses: deque[RelativePose] = deque(maxlen=MAX_WAITING)
+        self._preintegrations: deque[Preintegration] = deque(maxlen=MAX_WAITING)
+        self.epoch = 0
+        """Of the latest accepted state; the first has 1."""
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget everything, the biases included."""
+        self._window: Window | None = None
+        self._last: Interval | None = None
+        self._learned: tuple[int, priors.Belief] | None = None
+        self._probation_s = 0.0
+
+    def add_pose(self, pose: RelativePose) -> list[Update]:
+        self._poses.append(pose)
+        return self._pair(pose.interval)
+
+    def add_preintegration(self, preintegration: Preintegration) -> list[Update]:
+        self._preintegrations.append(preintegration)
+        return self._pair(preintegration.interval)
+
+    def _pair(self, interval: Interval) -> list[Update]:
+        """Both streams are in order, so whatever lies before a pair will never be paired."""
+        queues = self._poses, self._preintegrations
+        if not all(any(item.interval == interval for item in queue) for queue in queues):
+            return []
+        for queue in queues:
+            while queue[0].interval != interval:
+                queue.popleft()
+        return [self._step(self._poses.popleft(), self._preintegrations.popleft())]
+
+    def _step(self, pose: RelativePose, preintegration: Preintegration) -> Update:
+        interval, stamp_ns = pose.interval, pose.interval.end_ns + self._offset_ns
+        if self._last is None or not interval.follows(self._last):
+            self._window = None
+        self._last = interval
+        if self._window is None:
+            if not pose.valid:
+                return Update(stamp_ns, None, tracking_lost(pose.lost))
+            force = preintegration.deltas.velocity / preintegration.deltas.duration
+            self._window = self._open(interval.start_ns, self._remembered(interval.start_ns).levelled(force))
+        window, evidence = self._window, self._evidence
+
+        evidence.add(pose, window.extend(pose, preintegration, evidence.max_surprise))
+        if not np.isfinite(window.solution.cost) or (evidence.in_conflict and evidence.agreed_s < _TRUSTED_S):
+            return self._abandon(stamp_ns)
+        state = self._state(window, preintegration)
+        objection = evidence.objection(state, self._limits)
+        if evidence.blind_s > _MAX_BLIND_S:
+            self._restart_after_blindness(window)
+        if objection:
+            return Update(stamp_ns, None, objection)
+        if not self._anchored:
+            window.anchor()
+            self._anchored, self._probation_s, self.epoch = True, 0.0, self.epoch + 1
+            state = self._state(window, preintegration)
+        if evidence.agreed_s >= _TRUSTED_S:
+            self._learned = interval.end_ns, window.belief
+        return Update(stamp_ns, state)
+
+    def _open(self, start_ns: int, belief: priors.Belief) -> Window:
+        self._evidence, self._anchored = Evidence(start_ns, self._probation_s), False
+        return Window(start_ns, belief, self._gravity, self._random_walk)
+
+    def _remembered(self, now_ns: int) -> priors.Belief:
+        """The biases and calibration of the last trusted state, as far as they have not drifted."""
+        if self._learned is None or now_ns < self._learned[0]:
+            return self._cold_start
+        belief = self._learned[1].keeping(priors.SENSORS)
+        biases = np.arange(GYRO_BIAS, KEYFRAME)
+        belief.covariance[biases, biases] += self._random_walk**2 * (now_ns - self._learned[0]) / NS_PER_S
+        drifted_away = belief.covariance[biases, biases] > self._cold_start.covariance[biases, biases]
+        return self._cold_start if drifted_away.any() else belief
+
+    def _abandon(self, stamp_ns: int) -> Update:
+        """A young window in conflict: which side is wrong is unknown, so nothing of it is kept.
+
+        What makes vision and the IMU disagree may also make them agree by chance for a moment, so
+        the next window must agree for longer.
+        """
+        self._window, self._learned, self._probation_s = None, None, _PROBATION_S
+        return Update(stamp_ns, None, DISAGREEMENT)
+
+    def _restart_after_blindness(self, window: Window) -> None:
+        """Velocity and position are lost by now. The gyro has kept the tilt, which checks the next scene."""
+        if self._evidence.in_conflict:
+            self._probation_s = _PROBATION_S
+        self._window = self._open(window.stamps_ns[-1], window.belief.keeping(priors.SENSORS_AND_TILT))
+
+    def _state(self, window: Window, preintegration: Preintegration) -> State:
+        keyframes, signal = window.keyframes, preintegration.signal
+        newest, R_world_imu = keyframes[-1], rotation(keyframes[-1])
+        bias = newest[GYRO_BIAS:] + (signal.raw - signal.corrected).mean(axis=0)
+        # The solve allows for the calibration's small errors, but the given one is what goes out.
+        covariance = np.diag(np.concatenate([np.zeros(KEYFRAME), priors.CALIBRATION_SIGMAS**2]))
+        covariance[:KEYFRAME, :KEYFRAME] = window.solution.covariance[:KEYFRAME, :KEYFRAME]
+        return State(
+            stamp_ns=window.stamps_ns[-1] + self._offset_ns,
+            epoch=self.epoch,
+            gravity=-self._gravity * R_world_imu[2],
+            velocity=newest[VELOCITY:GYRO_BIAS].copy(),
+            orientation=to_xyzw(R_world_imu),
+            position=newest[:ROTATION].copy(),
+            gyro_bias=bias[:3],
+            accel_bias=bias[3:],
+            T_imu_cam=self._rig.T_imu_cam.copy(),
+            time_offset=self._rig.time_offset,
+            covariance=covariance,
+            angular_velocity=signal.raw[-1, :3] - bias[:3],
+            keyframe_stamps_ns=np.array(window.stamps_ns) + self._offset_ns,
+            keyframe_velocities=keyframes[:, VELOCITY:GYRO_BIAS].copy(),
+            keyframe_orientations=keyframes[:, ROTATION:VELOCITY].copy(),
+        )

@@ -1,0 +1,50 @@
+"""Where each unknown lies.
+
+The unknowns are one vector: a block per keyframe, oldest first, then the rig's block. Every block
+starts with a pose, as a position and a rotation vector. A pose is perturbed on the left, in its
+parent frame: `p + dp` and `exp(dθ) @ R`. All else is perturbed by addition.
+"""
+
+import numpy as np
+
+from maci2_ros.geometry.relative_pose import SHARED_ERRORS
+from maci2_ros.geometry.rotations import exp, log
+from maci2_ros.numerics import Array, kernel, put_vector
+
+POSITION, ROTATION = 0, 3
+
+# A keyframe: T_world_imu, then these. Velocity is in the IMU frame, so it does not depend on yaw.
+VELOCITY, GYRO_BIAS, ACCEL_BIAS, KEYFRAME = 6, 9, 12, 15
+
+# The rig: T_imu_cam, then what the time offset has beyond the given one, then the shared errors.
+TIME_SHIFT, SHARED = 6, 7
+RIG = SHARED + SHARED_ERRORS
+
+
+@kernel
+def rotation(block: Array) -> Array:
+    return exp(block[ROTATION : ROTATION + 3])
+
+
+@kernel
+def retract(unknowns: Array, step: Array) -> Array:
+    moved = unknowns + step
+    for start in range(0, len(unknowns), KEYFRAME):
+        put_vector(moved, start + ROTATION, log(rotation(step[start:]) @ rotation(unknowns[start:])))
+    return moved
+
+
+@kernel
+def difference(unknowns: Array, origin: Array) -> Array:
+    """The step that `retract` needs to get from `origin` to `unknowns`."""
+    step = unknowns - origin
+    for start in range(0, len(unknowns), KEYFRAME):
+        put_vector(step, start + ROTATION, log(rotation(unknowns[start:]) @ rotation(origin[start:]).T))
+    return step
+
+
+def pose(block: Array) -> Array:
+    """A block's pose as a 4x4 matrix."""
+    T = np.eye(4)
+    T[:3, :3], T[:3, 3] = rotation(block), block[:3]
+    return T

@@ -1,0 +1,53 @@
+"""What is known before a window's first keyframe."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from maci2_ros.estimator.layout import ACCEL_BIAS, GYRO_BIAS, KEYFRAME, RIG, ROTATION, SHARED, VELOCITY
+from maci2_ros.geometry.rig import Rig
+from maci2_ros.geometry.rotations import level, log
+from maci2_ros.numerics import Array
+
+# What a given calibration is trusted to: metres, radians and seconds.
+CALIBRATION_SIGMAS = np.array([0.004] * 3 + [np.radians(0.15)] * 3 + [5e-4])
+
+_GAUGE_SIGMA = 1e-4  # Position and yaw are ours to choose, and are pinned.
+_ANY_TILT, _ANY_VELOCITY = 3.0, 100.0
+YAW = ROTATION + 2
+SENSORS = np.arange(GYRO_BIAS, KEYFRAME + RIG)
+"""The biases and the rig: what stays true over a break in the data."""
+SENSORS_AND_TILT = np.concatenate([[ROTATION, ROTATION + 1], SENSORS])
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """A Gaussian over one keyframe and the rig, laid out as in `layout`."""
+
+    mean: Array
+    covariance: Array
+
+    def keeping(self, known: Array) -> "Belief":
+        """At the origin of a new world, with only the `known` unknowns still known."""
+        sigmas = np.full(KEYFRAME + RIG, _GAUGE_SIGMA)
+        sigmas[ROTATION:YAW], sigmas[VELOCITY:GYRO_BIAS] = _ANY_TILT, _ANY_VELOCITY
+        covariance = np.diag(sigmas**2)
+        covariance[np.ix_(known, known)] = self.covariance[np.ix_(known, known)]
+        mean = self.mean.copy()
+        mean[:ROTATION] = 0.0
+        return Belief(mean, covariance)
+
+    def levelled(self, specific_force: Array) -> "Belief":
+        """With the orientation guessed from the accelerometer, as if the rig did not accelerate."""
+        mean = self.mean.copy()
+        mean[ROTATION:VELOCITY] = log(level(specific_force - mean[ACCEL_BIAS:KEYFRAME]))
+        return Belief(mean, self.covariance)
+
+
+def cold_start(rig: Rig, gyro_bias_sigma: float, accel_bias_sigma: float) -> Belief:
+    """Zero-mean biases and the given calibration."""
+    mean, sigmas = np.zeros(KEYFRAME + RIG), np.ones(KEYFRAME + RIG)
+    mean[KEYFRAME : KEYFRAME + 6] = *rig.T_imu_cam[:3, 3], *log(rig.T_imu_cam[:3, :3].copy())
+    sigmas[GYRO_BIAS:ACCEL_BIAS], sigmas[ACCEL_BIAS:KEYFRAME] = gyro_bias_sigma, accel_bias_sigma
+    sigmas[KEYFRAME : KEYFRAME + SHARED] = CALIBRATION_SIGMAS
+    return Belief(mean, np.diag(sigmas**2)).keeping(SENSORS)

@@ -1,0 +1,128 @@
+"""The sliding window. Keyframes that leave it live on in its prior."""
+
+import numpy as np
+
+from maci2_ros.estimator import solver
+from maci2_ros.estimator.factors import LINK
+from maci2_ros.estimator.layout import GYRO_BIAS, KEYFRAME, RIG, ROTATION, VELOCITY, rotation
+from maci2_ros.estimator.priors import Belief
+from maci2_ros.geometry.relative_pose import RelativePose
+from maci2_ros.geometry.rotations import level, log
+from maci2_ros.inertial.preintegration import Deltas, Preintegration, Signal, integrate
+from maci2_ros.numerics import NS_PER_S, Array
+
+SPAN_S = 2.5
+_MAX_LINKS = 30
+_STALE_GYRO_BIAS = 0.02  # rad/s. Beyond it, first-order bias correction is no longer enough.
+
+
+class Window:
+    """Keyframes joined by links, and their current estimate.
+
+    `random_walk` is each of the six biases' drift per √s.
+    """
+
+    def __init__(self, start_ns: int, belief: Belief, gravity: float, random_walk: Array) -> None:
+        self._gravity, self._random_walk = gravity, random_walk
+        self._prior = solver.Prior(belief.mean, np.linalg.inv(belief.covariance), np.zeros(KEYFRAME + RIG))
+        self._links = np.zeros(0, LINK)
+        self._signals: list[Signal] = []
+        self.stamps_ns = [start_ns]
+        """Of the keyframes, on the camera's clock."""
+        self.solution = solver.Solution(belief.mean, 0.0, belief.covariance)
+
+    @property
+    def keyframes(self) -> Array:
+        """(N, KEYFRAME), oldest first."""
+        return self.solution.unknowns[:-RIG].reshape(-1, KEYFRAME)
+
+    @property
+    def belief(self) -> Belief:
+        """Of the newest keyframe and the rig."""
+        return Belief(self.solution.unknowns[-KEYFRAME - RIG :], self.solution.covariance)
+
+    def extend(self, pose: RelativePose, preintegration: Preintegration, max_surprise: float) -> float:
+        """Add a keyframe and solve. Returns the surprise: the chi² that the pose added.
+
+        A pose that surprises more than `max_surprise` is left out, and the IMU bridges its interval.
+        """
+        self._slide(pose.interval.end_ns)
+        before = self.solution
+        guess = self.append(pose, preintegration)
+        self.solution = self.solve(guess)
+        surprise = self.solution.cost - before.cost
+        if not surprise <= max_surprise:
+            self._links["visual_whitener"][-1] = 0.0
+            self.solution = self.solve(guess)
+        return surprise
+
+    def append(self, pose: RelativePose, preintegration: Preintegration) -> Array:
+        """Add a keyframe where the IMU predicts it, and return the unknowns, unsolved."""
+        self._links = np.concatenate([self._links, np.zeros(1, LINK)])
+        self._signals.append(preintegration.signal)
+        self.stamps_ns.append(pose.interval.end_ns)
+        link, keyframes = self._links[-1], self.keyframes
+        if pose.valid:
+            link["camera_position"], link["camera_rotation"] = pose.T_start_end[:3, 3], pose.T_start_end[:3, :3]
+            link["shared_jacobian"] = pose.shared_jacobian
+            link["visual_whitener"] = _whitener(pose.match_covariance)
+        self._set_deltas(-1, preintegration.deltas)
+        biases = keyframes[:, GYRO_BIAS:]
+        stale = np.abs(biases[:, :3] - self._links["bias"][:, :3]).max(axis=1) > _STALE_GYRO_BIAS
+        for k in np.flatnonzero(stale):
+            self._set_deltas(k, integrate(self._signals[k], self._links["duration"][k], biases[k].copy()))
+        unknowns = self.solution.unknowns
+        guess = np.concatenate([unknowns[:-RIG], self._predict(keyframes[-1], link), unknowns[-RIG:]])
+        self.solution = self.solution._replace(unknowns=guess)
+        return guess
+
+    def solve(self, guess: Array) -> solver.Solution:
+        return solver.solve(guess, self._links, self._prior, self._gravity)
+
+    def anchor(self) -> None:
+        """Move the world to the oldest keyframe, and turn it so that this keyframe has no twist."""
+        oldest = self.keyframes[0]
+        R_new_old = level(rotation(oldest)[2]) @ rotation(oldest).T
+        unknowns, origin = self.solution.unknowns.copy(), self._prior.origin.copy()
+        for block in (*unknowns[:-RIG].reshape(-1, KEYFRAME), origin):
+            block[:ROTATION] = R_new_old @ (block[:ROTATION] - oldest[:ROTATION])
+            block[ROTATION:VELOCITY] = log(R_new_old @ rotation(block))
+        turn = np.eye(KEYFRAME + RIG)
+        turn[:3, :3] = turn[3:6, 3:6] = R_new_old
+        information, gradient = turn @ self._prior.information @ turn.T, turn @ self._prior.gradient
+        self._prior = solver.Prior(origin, information, gradient)
+        self.solution = solver.Solution(unknowns, self.solution.cost, turn @ self.solution.covariance @ turn.T)
+
+    def _slide(self, newest_ns: int) -> None:
+        while len(self._links) > 1 and (
+            len(self._links) >= _MAX_LINKS or newest_ns - self.stamps_ns[0] > (SPAN_S + 0.01) * NS_PER_S
+        ):
+            unknowns, cost, covariance = self.solution
+            self._prior, shed = solver.marginalize_oldest(unknowns, self._links, self._prior, self._gravity)
+            self.solution = solver.Solution(unknowns[KEYFRAME:], cost - shed, covariance)
+            self._links = self._links[1:]
+            del self._signals[0], self.stamps_ns[0]
+
+    def _set_deltas(self, k: int, deltas: Deltas) -> None:
+        link, signal = self._links[k], self._signals[k]
+        link["duration"], link["bias"] = deltas.duration, deltas.bias
+        link["delta_position"], link["delta_velocity"] = deltas.position, deltas.velocity
+        link["delta_rotation"], link["bias_jacobian"] = deltas.rotation, deltas.bias_jacobian
+        link["inertial_whitener"] = np.diag(np.concatenate([np.zeros(9), 1 / (self._random_walk * deltas.duration**0.5)]))
+        link["inertial_whitener"][:9, :9] = _whitener(deltas.covariance)
+        link["rates"] = signal.corrected[[0, -1], :3] - deltas.bias[:3]
+
+    def _predict(self, start: Array, link: np.void) -> Array:
+        dt, R_world_start = link["duration"], rotation(start)
+        correction = link["bias_jacobian"] @ (start[GYRO_BIAS:] - link["bias"])
+        R_start_end = link["delta_rotation"] @ rotation(correction)
+        fall, velocity = -self._gravity * dt * R_world_start[2], start[VELOCITY:GYRO_BIAS]
+        end = start.copy()
+        end[:ROTATION] += R_world_start @ (dt * (velocity + fall / 2) + link["delta_position"] + correction[:3])
+        end[ROTATION:VELOCITY] = log(R_world_start @ R_start_end)
+        end[VELOCITY:GYRO_BIAS] = R_start_end.T @ (velocity + fall + link["delta_velocity"] + correction[6:])
+        return end
+
+
+def _whitener(covariance: Array) -> Array:
+    return np.linalg.inv(np.linalg.cholesky(covariance))

@@ -1,0 +1,1 @@
+"""Stereo images in, relative poses with their covariance out."""

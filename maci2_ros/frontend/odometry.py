@@ -1,0 +1,121 @@
+"""The frontend: chooses keyframes, and turns their matches into relative poses."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from maci2_ros.errors import InputError
+from maci2_ros.frontend import two_frame
+from maci2_ros.frontend.matcher import Matcher, Matches
+from maci2_ros.frontend.patches import pyramid
+from maci2_ros.frontend.points import Points
+from maci2_ros.geometry.relative_pose import Interval, RelativePose
+from maci2_ros.geometry.rig import Stereo
+from maci2_ros.geometry.rotations import invert
+from maci2_ros.numerics import NS_PER_S, Array
+
+_MAX_WORKING_PIXELS = 640_000  # Larger images are halved.
+_MAX_FRAME_GAP_S = 1.0
+_EARLY_S, _EARLY_PERIOD_S = 0.6, 0.1  # A track starts with close keyframes, for an early state.
+_MIN_IN_VIEW = 0.6
+_MIN_INLIERS = 12
+_MIN_AGREEMENT = 0.4
+
+
+class Frontend:
+    """Stereo visual odometry by MAC-VO's method.
+
+    Keyframes are `keyframe_period` seconds apart, or closer when `adaptive` and the view changes
+    fast or the track is new.
+    """
+
+    def __init__(
+        self,
+        stereo: Stereo,
+        make_matcher: Callable[[Stereo], Matcher],
+        keyframe_period: float,
+        *,
+        adaptive: bool = True,
+        first_track_id: int = 0,
+    ) -> None:
+        self._cameras = {"left": stereo.left, "right": stereo.right}
+        self._levels = 1
+        while stereo.left.width * stereo.left.height > _MAX_WORKING_PIXELS:
+            stereo, self._levels = stereo.halved(), self._levels + 1
+        self._stereo, self._make_matcher = stereo, make_matcher
+        self._period, self._adaptive = keyframe_period, adaptive
+        self._track_id = first_track_id - 1
+        self._frame_ns: int | None = None
+        self.landmarks = Points(np.empty((0, 3)), np.empty((0, 3, 3)))
+        """The last keyframe's points that moved with the scene."""
+
+    def add(self, stamp_ns: int, left: Array, right: Array) -> RelativePose | None:
+        """Take a pair of 8-bit grey images. At a keyframe, returns the motion since the last."""
+        self._check(left=left, right=right)
+        if stamp_ns == self._frame_ns:
+            return None
+        gap = -1.0 if self._frame_ns is None else (stamp_ns - self._frame_ns) / NS_PER_S
+        self._frame_ns = stamp_ns
+        if not 0 < gap <= _MAX_FRAME_GAP_S:
+            self._start_track(stamp_ns, left, right)
+            return None
+        in_view = self._matcher.follow(self._shrink(left))
+        if not self._is_keyframe(stamp_ns, gap, in_view):
+            return None
+        interval = Interval(self._track_id, self._keyframe_ns, stamp_ns)
+        self._keyframe_ns = stamp_ns
+        return self._measure(interval, self._matcher.match(self._shrink(right)).certain())
+
+    def _check(self, **images: Array) -> None:
+        for side, image in images.items():
+            camera = self._cameras[side]
+            if image.ndim != 2 or image.dtype != np.uint8:
+                raise InputError(f"the {side} image must be 8-bit grey, not {image.dtype} of shape {image.shape}")
+            if image.shape != (camera.height, camera.width):
+                raise InputError(
+                    f"the {side} image is {image.shape[1]}x{image.shape[0]}, but the calibration is for "
+                    f"{camera.width}x{camera.height}: give the calibration of this rig at this resolution"
+                )
+
+    def _shrink(self, image: Array) -> Array:
+        return pyramid(image, self._levels)[-1]
+
+    def _start_track(self, stamp_ns: int, left: Array, right: Array) -> None:
+        self._track_id += 1
+        self._track_ns = self._keyframe_ns = stamp_ns
+        self._moving_ids = self._static_ids = np.empty(0, int)
+        self._matcher = self._make_matcher(self._stereo)
+        self._matcher.follow(self._shrink(left))
+        self._matcher.match(self._shrink(right))
+
+    def _is_keyframe(self, stamp_ns: int, gap: float, in_view: float) -> bool:
+        period = self._period
+        early = self._keyframe_ns - self._track_ns < (_EARLY_S - _EARLY_PERIOD_S / 2) * NS_PER_S
+        if self._adaptive and (early or in_view < _MIN_IN_VIEW):
+            period = min(period, _EARLY_PERIOD_S)
+        return (stamp_ns - self._keyframe_ns) / NS_PER_S > period - 0.45 * gap
+
+    def _votes(self, matches: Matches) -> Array:
+        """How much each point counts when several things move: the scene is what lies behind."""
+        inverse_range = matches.start.coordinates[:, 2]
+        typical = max(float(np.median(inverse_range)), 1e-3)
+        votes = typical / np.clip(inverse_range, typical / 2, typical * 2)
+        votes[np.isin(matches.ids, self._static_ids)] *= 2.0
+        votes[np.isin(matches.ids, self._moving_ids)] *= 0.25
+        return votes
+
+    def _measure(self, interval: Interval, matches: Matches) -> RelativePose:
+        self.landmarks = matches.end[:0]
+        if len(matches) < _MIN_INLIERS:
+            return RelativePose(interval, lost=f"only {len(matches)} points were matched")
+        votes = self._votes(matches)
+        T_end_start = two_frame.dominant_motion(matches.start, matches.end, votes)
+        motion = two_frame.solve(matches.start, matches.end, T_end_start, self._stereo.baseline)
+        inliers = motion.inliers
+        count = int(np.count_nonzero(inliers))
+        if count < _MIN_INLIERS or votes[inliers].sum() < _MIN_AGREEMENT * votes.sum():
+            return RelativePose(interval, lost=f"only {count} of {len(matches)} points move together")
+        self._static_ids, self._moving_ids = matches.ids[inliers], matches.ids[~inliers]
+        self.landmarks = matches.end[inliers & (matches.end.coordinates[:, 2] > 0)]
+        covariance = np.linalg.inv(motion.information + np.eye(6))
+        return RelativePose(interval, invert(motion.T_end_start), covariance, covariance @ motion.shared_gradient, count)

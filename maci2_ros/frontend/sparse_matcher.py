@@ -1,0 +1,109 @@
+"""The default matcher: a few hundred corners, tracked in every frame and aligned at keyframes."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from maci2_ros.frontend import corners, epipolar, tracking
+from maci2_ros.frontend.alignment import align
+from maci2_ros.frontend.match_covariance import MatchCovariance
+from maci2_ros.frontend.matcher import Matches
+from maci2_ros.frontend.patches import pyramid
+from maci2_ros.frontend.points import Points, predict, triangulate
+from maci2_ros.frontend.two_frame import dominant_motion
+from maci2_ros.geometry.rig import Stereo
+from maci2_ros.numerics import Array
+
+_KEYPOINTS = 200
+_MAX_AMBIGUITY = 0.6
+_TRACKING_SIGMA = 0.7  # Pixels, of a keypoint that is followed but not yet aligned.
+
+
+@dataclass(frozen=True, eq=False)
+class _Keyframe:
+    image: Array
+    ids: Array
+    pixels: Array
+    points: Points
+
+
+class SparseMatcher:
+    """Implements `Matcher`. It works in the images as they arrive, distortion and all."""
+
+    def __init__(self, stereo: Stereo, covariance: MatchCovariance) -> None:
+        self._stereo, self._covariance = stereo, covariance
+        self._pyramid: list[Array] = []
+        self._followed = self._flow = np.empty((0, 2))
+        nothing = Points(np.empty((0, 3)), np.empty((0, 3, 3)))
+        self._keyframe = _Keyframe(np.empty((0, 0), np.uint8), np.empty(0, int), self._flow, nothing)
+        self._next_id = 0
+
+    def follow(self, left: Array) -> float:
+        before, self._pyramid = self._pyramid, pyramid(left, tracking.LEVELS)
+        alive = np.flatnonzero(~np.isnan(self._followed[:, 0]))
+        if not len(alive):
+            return 0.0
+        found = tracking.track(before, self._pyramid, self._followed[alive], self._flow[alive])
+        self._flow[alive] = found - self._followed[alive]
+        self._followed[alive] = found
+        return np.count_nonzero(~np.isnan(found[:, 0])) / len(self._followed)
+
+    def match(self, right: Array) -> Matches:
+        left, previous = _smooth(self._pyramid[0]), self._keyframe
+        matched, pixels, covariance = self._match_in_time(left)
+        keep, fresh = corners.replenish(self._pyramid[1], pixels, _KEYPOINTS)
+
+        pixels = np.concatenate([pixels, fresh])
+        covariance = np.concatenate([covariance, np.zeros((len(fresh), 2, 2))])
+        points = triangulate(self._stereo, pixels, covariance, *self._match_in_stereo(left, right, pixels))
+        matches = Matches(previous.ids[matched], previous.points[matched], points[: len(matched)])
+
+        ids = np.concatenate([matches.ids, self._next_id + np.arange(len(fresh))])
+        self._next_id += len(fresh)
+        kept = np.concatenate([keep, np.ones(len(fresh), bool)]) & points.has_depth
+        anchors = points[kept]
+        anchors.covariance[:, :2, :2] = 0.0  # The next template is cut here, so the pixel is exact.
+        self._keyframe = _Keyframe(left, ids[kept], pixels[kept], anchors)
+        self._flow, self._followed = self._nearest_flow(pixels[kept]), pixels[kept]
+        return matches
+
+    def _match_in_time(self, left: Array) -> tuple[Array, Array, Array]:
+        """Which of the last keyframe's points are found again, where, and with what covariance."""
+        previous, camera = self._keyframe, self._stereo.left
+        alive = ~np.isnan(self._followed[:, 0])
+        if np.count_nonzero(alive) < 4:
+            return np.empty(0, int), np.empty((0, 2)), np.empty((0, 2, 2))
+        followed = self._followed[alive]
+        rough = np.tile(_TRACKING_SIGMA**2 * np.eye(2), (len(followed), 1, 1))
+        seen = triangulate(self._stereo, followed, rough, np.full_like(followed, np.nan), rough)
+        T_end_start = dominant_motion(previous.points[alive], seen, np.ones(len(seen)))
+        inverse_range = previous.points.coordinates[:, 2].copy()
+        predicted = predict(camera, camera, T_end_start, previous.pixels, inverse_range)
+        # The motion finds again the points that tracking lost.
+        predicted.pixels[alive] = followed
+        alignment = align(previous.image, left, previous.pixels, predicted)
+        matched = np.flatnonzero(~np.isnan(alignment.pixels[:, 0]))
+        return matched, alignment.pixels[matched], self._covariance(alignment)[matched]
+
+    def _match_in_stereo(self, left: Array, right: Array, pixels: Array) -> tuple[Array, Array]:
+        stereo = self._stereo
+        found = epipolar.search(stereo, self._pyramid[1], cv2.pyrDown(right), pixels)
+        inverse_range = np.where(found.ambiguity < _MAX_AMBIGUITY, found.inverse_range, np.nan)
+        predicted = predict(stereo.left, stereo.right, stereo.T_right_left, pixels, inverse_range)
+        alignment = align(left, _smooth(right), pixels, predicted)
+        return alignment.pixels, self._covariance(alignment)
+
+    def _nearest_flow(self, pixels: Array) -> Array:
+        """The last frame's flow at `pixels`, from the nearest followed keypoint."""
+        alive = ~np.isnan(self._followed[:, 0])
+        if not alive.any():
+            return np.zeros_like(pixels)
+        known = self._followed[alive]
+        distances = np.square(known).sum(axis=1) - 2 * pixels @ known.T
+        return self._flow[alive][distances.argmin(axis=1)]
+
+
+def _smooth(image: Array) -> Array:
+    """Bilinear interpolation of a sharp image pulls matches towards whole pixels."""
+    return cv2.GaussianBlur(image, (3, 3), 0)

@@ -1,0 +1,225 @@
+"""The rigid motion between two keyframes, from points weighted by their covariances.
+
+`T` is `T_end_start` throughout. Its error is (position, rotation vector), applied on the left.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from maci2_ros.frontend.points import Points, add_propagated, ray_derivatives
+from maci2_ros.frontend.shared_errors import point_errors
+from maci2_ros.geometry.camera import chart_to_ray
+from maci2_ros.geometry.relative_pose import SHARED_ERRORS
+from maci2_ros.geometry.rotations import exp
+from maci2_ros.numerics import (
+    Array,
+    blend,
+    cholesky,
+    cholesky_solve,
+    cross,
+    dot,
+    kernel,
+    rotate,
+    translation,
+)
+
+INLIER_CHI2 = 16.0
+_CAUCHY_CHI2 = 6.0
+_MEDIAN_CHI2 = 2.37  # With three degrees of freedom.
+_MAX_WIDENING = 9.0
+_HYPOTHESES, _SAMPLE = 64, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """A solved motion. See `RelativePose` for the two parts of its error."""
+
+    T_end_start: Array
+    information: Array
+    """6x6."""
+    shared_gradient: Array
+    """6 x SHARED_ERRORS: `information @ shared_jacobian`."""
+    chi2: Array
+    """(N,): each point's squared residual in its own sigmas."""
+
+    @property
+    def inliers(self) -> Array:
+        return self.chi2 < INLIER_CHI2
+
+
+def dominant_motion(start: Points, end: Points, votes: Array) -> Array:
+    """The `T_end_start` that the most `votes` (one per point) agree with. Needs four points."""
+    measured = start.coordinates, start.covariance, end.coordinates, end.covariance
+    samples = np.searchsorted(np.cumsum(votes), _draws() * votes.sum())
+    return _consensus(*measured, votes, samples)
+
+
+def solve(start: Points, end: Points, T_end_start: Array, baseline: float) -> Motion:
+    """Refine a motion under a robust loss.
+
+    Residuals larger than the covariances predict show errors that the matcher could not see, such
+    as those of the lens model. The covariances are then widened to fit them.
+    """
+    T, everyone = T_end_start.copy(), np.arange(len(start))
+    errors = point_errors(start.coordinates, baseline), point_errors(end.coordinates, baseline)
+    widening = 1.0
+    for last in (False, True):
+        measured = start.coordinates, widening * start.covariance, end.coordinates, widening * end.covariance
+        _refine(*measured, everyone, T, 10, _CAUCHY_CHI2, 4 * INLIER_CHI2)
+        motion = Motion(T, *_summarize(*measured, *errors, T))
+        plausible = motion.chi2[motion.chi2 < _MAX_WIDENING * INLIER_CHI2 / 2]
+        if last or not len(plausible):
+            break
+        widening = min(float(np.median(plausible)) / _MEDIAN_CHI2, _MAX_WIDENING)
+        if widening < 1.2:
+            break
+    return motion
+
+
+@cache
+def _draws() -> Array:
+    """The same for every solve, so that a result depends on nothing but its images."""
+    return np.random.default_rng(0).random((_HYPOTHESES, _SAMPLE))
+
+
+@kernel
+def _whitened(
+    start: Array, start_covariance: Array, end: Array, end_covariance: Array, T: Array, rows: Array, work: Array
+) -> float:
+    """Linearize one point, and return its chi².
+
+    `rows` (3x13) gets, in sigmas: the Jacobian by the pose (6), the residual (1), the Jacobian by
+    the start point (3) and that by the end point (3). `work` is (2, 3, 3).
+    """
+    u, v, r = start[0], start[1], start[2]
+    moved = blend(1.0, rotate(T, chart_to_ray(u, v)), r, translation(T))
+    inverse_norm = 1.0 / np.sqrt(dot(moved, moved))
+    ray = blend(inverse_norm, moved, 0.0, moved)
+    scale = 2.0 * inverse_norm / (1.0 + ray[2])
+    predicted = scale * moved[0], scale * moved[1], r * inverse_norm
+    rim = ray[0], ray[1], ray[2] + 1.0
+    by_moved = (
+        blend(scale, (1.0, 0.0, 0.0), -0.5 * scale * predicted[0], rim),
+        blend(scale, (0.0, 1.0, 0.0), -0.5 * scale * predicted[1], rim),
+        blend(-r * inverse_norm**2, ray, 0.0, ray),
+    )
+    by_u, by_v = ray_derivatives(u, v)
+    by_start = rotate(T, by_u), rotate(T, by_v), translation(T)
+    jacobian, covariance = work[0], work[1]
+    for i in range(3):
+        turn = cross(moved, by_moved[i])
+        for j in range(3):
+            rows[i, j], rows[i, 3 + j] = r * by_moved[i][j], turn[j]
+            jacobian[i, j] = dot(by_moved[i], by_start[j]) + (inverse_norm if i == j == 2 else 0.0)
+            rows[i, 7 + j], rows[i, 10 + j] = jacobian[i, j], -1.0 if i == j else 0.0
+            covariance[i, j] = end_covariance[i, j]
+        rows[i, 6] = predicted[i] - end[i]
+    add_propagated(jacobian, start_covariance, covariance)
+    a = 1.0 / np.sqrt(covariance[0, 0])
+    b, c = covariance[1, 0] * a, covariance[2, 0] * a
+    d = 1.0 / np.sqrt(covariance[1, 1] - b * b)
+    e = (covariance[2, 1] - b * c) * d
+    f = 1.0 / np.sqrt(covariance[2, 2] - c * c - e * e)
+    for j in range(13):
+        rows[0, j] *= a
+        rows[1, j] = (rows[1, j] - b * rows[0, j]) * d
+        rows[2, j] = (rows[2, j] - c * rows[0, j] - e * rows[1, j]) * f
+    chi2 = rows[0, 6] ** 2 + rows[1, 6] ** 2 + rows[2, 6] ** 2
+    return chi2 if chi2 < 1e12 else 1e12
+
+
+@kernel
+def _accumulate(rows: Array, weight: float, information: Array, gradient: Array) -> None:
+    for i in range(6):
+        column = weight * rows[0, i], weight * rows[1, i], weight * rows[2, i]
+        gradient[i] += dot(column, (rows[0, 6], rows[1, 6], rows[2, 6]))
+        for j in range(6):
+            information[i, j] += dot(column, (rows[0, j], rows[1, j], rows[2, j]))
+
+
+@kernel
+def _refine(
+    start: Array,
+    start_covariance: Array,
+    end: Array,
+    end_covariance: Array,
+    chosen: Array,
+    T: Array,
+    iterations: int,
+    cauchy_chi2: float,
+    max_chi2: float,
+) -> None:
+    """Gauss-Newton on the chosen points, in place."""
+    rows, work = np.empty((3, 13)), np.empty((2, 3, 3))
+    for _ in range(iterations):
+        information, gradient = np.eye(6), np.zeros(6)  # The identity damps what no point shows.
+        for i in chosen:
+            chi2 = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+            if chi2 < max_chi2:
+                _accumulate(rows, 1.0 / (1.0 + chi2 / cauchy_chi2), information, gradient)
+        step = -gradient
+        cholesky(information)
+        cholesky_solve(information, step)
+        turn, gain = exp(step[3:]), 0.0
+        for j in range(4):
+            T[0, j], T[1, j], T[2, j] = rotate(turn, (T[0, j], T[1, j], T[2, j]))
+        for j in range(3):
+            T[j, 3] += step[j]
+            gain -= gradient[j] * step[j] + gradient[3 + j] * step[3 + j]
+        if not gain > 0.05:
+            break
+
+
+@kernel
+def _consensus(
+    start: Array, start_covariance: Array, end: Array, end_covariance: Array, votes: Array, samples: Array
+) -> Array:
+    rows, work, everyone = np.empty((3, 13)), np.empty((2, 3, 3)), np.arange(len(start))
+    best, best_support, best_share, total = np.eye(4), -1.0, 0.0, votes.sum()
+    for attempt in range(len(samples)):
+        if attempt >= 3 and (1.0 - best_share**_SAMPLE) ** attempt < 1e-3:
+            break
+        T = np.eye(4)
+        _refine(start, start_covariance, end, end_covariance, samples[attempt], T, 6, np.inf, 1e12)
+        for polished in (False, True):
+            support = share = 0.0
+            for i in everyone:
+                chi2 = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+                support += votes[i] / (1.0 + chi2 / INLIER_CHI2)
+                share += votes[i] / total if chi2 < INLIER_CHI2 else 0.0
+            if polished and support > best_support:
+                best, best_support, best_share = T, support, share
+            if polished or support < 0.8 * best_support:
+                break
+            _refine(start, start_covariance, end, end_covariance, everyone, T, 2, _CAUCHY_CHI2, 4 * INLIER_CHI2)
+    return best
+
+
+@kernel
+def _summarize(
+    start: Array,
+    start_covariance: Array,
+    end: Array,
+    end_covariance: Array,
+    start_errors: Array,
+    end_errors: Array,
+    T: Array,
+) -> tuple[Array, Array, Array]:
+    rows, work, chi2 = np.empty((3, 13)), np.empty((2, 3, 3)), np.empty(len(start))
+    information, gradient, shared = np.zeros((6, 6)), np.zeros(6), np.zeros((6, SHARED_ERRORS))
+    for i in range(len(start)):
+        chi2[i] = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+        if chi2[i] >= INLIER_CHI2:
+            continue
+        weight = 1.0 / (1.0 + chi2[i] / _CAUCHY_CHI2)
+        _accumulate(rows, weight, information, gradient)
+        for row in range(3):
+            for k in range(SHARED_ERRORS):
+                shift = 0.0
+                for j in range(3):
+                    shift += rows[row, 7 + j] * start_errors[i, j, k] + rows[row, 10 + j] * end_errors[i, j, k]
+                for j in range(6):
+                    shared[j, k] += weight * rows[row, j] * shift
+    return information, shared, chi2

@@ -1,0 +1,143 @@
+"""Camera models. The frame is x right, y down, z forward; pixel (0, 0) is a pixel's centre.
+
+A direction is stored as its stereographic *chart* coordinates `(u, v) = 2 (x, y) / (|r| + z)`. They
+equal x/z and y/z near the axis, and stay finite beyond 90 degrees, so fisheye lenses need no
+special case.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from maci2_ros.numerics import Array, Vector3, dot, kernel
+
+_FISHEYE, _MAX_RADIUS_SQUARED = 12, 13  # Places in `Camera.lens`, after intrinsics and distortion.
+
+
+@dataclass(frozen=True)
+class Camera:
+    """One camera's projection.
+
+    `distortion` is in OpenCV's order: k1, k2, p1, p2[, k3[, k4, k5, k6]] for radtan, and
+    k1, k2, k3, k4 for equidistant.
+    """
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    model: Literal["radtan", "equidistant"] = "radtan"
+    distortion: tuple[float, ...] = ()
+
+    @cached_property
+    def lens(self) -> Array:
+        """The model packed for the compiled functions of this module."""
+        lens = np.zeros(14)
+        lens[: 4 + len(self.distortion)] = self.fx, self.fy, self.cx, self.cy, *self.distortion
+        lens[_FISHEYE] = self.model == "equidistant"
+        # Far outside the image a distortion polynomial folds back into it.
+        squares = np.linspace(0.0, 2.2 if lens[_FISHEYE] else 6.0, 500) ** 2
+        radii = [np.sqrt(square) * _radial_gain(lens, square) for square in squares]
+        lens[_MAX_RADIUS_SQUARED] = squares[np.argmax(np.append(np.diff(radii), 0.0) <= 0)]
+        return lens
+
+    def halved(self) -> "Camera":
+        """The camera of the image that `cv2.pyrDown` makes."""
+        size = {"width": (self.width + 1) // 2, "height": (self.height + 1) // 2}
+        return replace(self, fx=self.fx / 2, fy=self.fy / 2, cx=self.cx / 2, cy=self.cy / 2, **size)  # type: ignore[arg-type]
+
+    def project(self, points: Array) -> Array:
+        """(N, 3) points to (N, 2) pixels; NaN where the model does not reach."""
+        return _project_all(self.lens, np.ascontiguousarray(points, dtype=float))
+
+    def rays(self, pixels: Array) -> Array:
+        """(N, 2) pixels to (N, 3) unit directions; NaN where the model does not reach."""
+        return _rays(self.lens, np.ascontiguousarray(pixels, dtype=float))
+
+    def pixel_grid(self) -> Array:
+        """Every pixel's (x, y), row by row: (height * width, 2)."""
+        return np.indices((self.height, self.width), dtype=float)[::-1].reshape(2, -1).T
+
+
+@kernel
+def chart_to_ray(u: float, v: float) -> Vector3:
+    scale = 4.0 / (4.0 + u * u + v * v)
+    return scale * u, scale * v, 2.0 * scale - 1.0
+
+
+@kernel
+def ray_to_chart(ray: Vector3) -> tuple[float, float]:
+    scale = 2.0 / (np.sqrt(dot(ray, ray)) + ray[2])
+    return scale * ray[0], scale * ray[1]
+
+
+@kernel
+def _radial_gain(lens: Array, square: float) -> float:
+    if lens[_FISHEYE]:
+        return 1 + square * (lens[4] + square * (lens[5] + square * (lens[6] + square * lens[7])))
+    numerator = 1 + square * (lens[4] + square * (lens[5] + square * lens[8]))
+    return numerator / (1 + square * (lens[9] + square * (lens[10] + square * lens[11])))
+
+
+@kernel
+def project(lens: Array, ray: Vector3) -> tuple[float, float]:
+    """The pixel of a direction of any length."""
+    if lens[_FISHEYE]:
+        sideways = np.sqrt(ray[0] ** 2 + ray[1] ** 2) + 1e-30
+        angle = np.arctan2(sideways, ray[2])
+        square = angle * angle
+        gain = angle * _radial_gain(lens, square) / sideways
+        x, y = gain * ray[0], gain * ray[1]
+    else:
+        a, b = ray[0] / ray[2], ray[1] / ray[2]
+        square = a * a + b * b if ray[2] > 0 else np.inf
+        gain = _radial_gain(lens, square)
+        x = gain * a + 2 * lens[6] * a * b + lens[7] * (square + 2 * a * a)
+        y = gain * b + 2 * lens[7] * a * b + lens[6] * (square + 2 * b * b)
+    if not square <= lens[_MAX_RADIUS_SQUARED]:
+        return np.nan, np.nan
+    return lens[0] * x + lens[2], lens[1] * y + lens[3]
+
+
+@kernel
+def unproject(lens: Array, x: float, y: float) -> tuple[float, float, float, float, float, float]:
+    """A pixel's chart coordinates u and v, then du/dx, du/dy, dv/dx and dv/dy."""
+    u, v = ray_to_chart(((x - lens[2]) / lens[0], (y - lens[3]) / lens[1], 1.0))
+    step = 1e-6
+    for _ in range(20):
+        px, py = project(lens, chart_to_ray(u, v))
+        xu, yu = project(lens, chart_to_ray(u + step, v))
+        xv, yv = project(lens, chart_to_ray(u, v + step))
+        scale = step / ((xu - px) * (yv - py) - (xv - px) * (yu - py))
+        ux, uy, vx, vy = scale * (yv - py), scale * (px - xv), scale * (py - yu), scale * (xu - px)
+        du, dv = ux * (x - px) + uy * (y - py), vx * (x - px) + vy * (y - py)
+        u, v = u + du, v + dv
+        if du * du + dv * dv < 1e-12:
+            return u, v, ux, uy, vx, vy
+    return np.nan, np.nan, np.nan, np.nan, np.nan, np.nan
+
+
+@kernel
+def pixel_to_ray(lens: Array, x: float, y: float) -> Vector3:
+    chart = unproject(lens, x, y)
+    return chart_to_ray(chart[0], chart[1])
+
+
+@kernel
+def _project_all(lens: Array, points: Array) -> Array:
+    pixels = np.empty((len(points), 2))
+    for i in range(len(points)):
+        pixels[i, 0], pixels[i, 1] = project(lens, (points[i, 0], points[i, 1], points[i, 2]))
+    return pixels
+
+
+@kernel
+def _rays(lens: Array, pixels: Array) -> Array:
+    rays = np.empty((len(pixels), 3))
+    for i in range(len(pixels)):
+        rays[i, 0], rays[i, 1], rays[i, 2] = pixel_to_ray(lens, pixels[i, 0], pixels[i, 1])
+    return rays

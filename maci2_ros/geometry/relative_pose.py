@@ -1,0 +1,52 @@
+"""What the frontend tells the estimator about one keyframe interval."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from maci2_ros.numerics import Array
+
+SHARED_ERRORS = 6
+"""How many errors of the stereo calibration are modelled; `frontend.shared_errors` lists them."""
+
+
+@dataclass(frozen=True)
+class Interval:
+    """From one keyframe to the next, on the camera's clock.
+
+    `track_id` changes when the frontend restarts or the clock jumps.
+    """
+
+    track_id: int
+    start_ns: int
+    end_ns: int
+
+    def follows(self, earlier: "Interval") -> bool:
+        return (self.track_id, self.start_ns) == (earlier.track_id, earlier.end_ns)
+
+
+@dataclass(frozen=True, eq=False)
+class RelativePose:
+    """The left camera's motion over an interval.
+
+    Errors are (position, rotation vector) in the end frame: `T_true = T_start_end @ exp(error)`.
+    The error is `noise + shared_jacobian @ s`. `noise` has `match_covariance` (6x6) and is new in
+    each interval. `s` is standard normal and the same in all intervals, so it never averages out.
+    """
+
+    interval: Interval
+    T_start_end: Array = field(default_factory=lambda: np.eye(4))
+    match_covariance: Array = field(default_factory=lambda: np.zeros((6, 6)))
+    shared_jacobian: Array = field(default_factory=lambda: np.zeros((6, SHARED_ERRORS)))
+    inliers: int = 0
+    lost: str = ""
+    """Why there is no pose, or empty."""
+
+    @property
+    def valid(self) -> bool:
+        return not self.lost
+
+    @property
+    def covariance(self) -> Array:
+        """The 6x6 covariance of the whole error."""
+        return self.match_covariance + self.shared_jacobian @ self.shared_jacobian.T

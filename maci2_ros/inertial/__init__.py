@@ -1,0 +1,1 @@
+"""IMU samples in, preintegrated intervals out."""

@@ -1,0 +1,46 @@
+"""What turns samples into corrected samples with their noise."""
+
+from typing import Protocol
+
+import numpy as np
+
+from maci2_ros.geometry.rig import ImuNoise
+from maci2_ros.inertial.preintegration import Signal
+from maci2_ros.numerics import Array
+
+# Gyro, then accelerometer. Files state datasheet figures, or figures inflated to stand in for
+# everything below; either way a MEMS IMU's own white noise lies in this range.
+_LOWEST_DENSITY = np.repeat([1e-4, 2e-3], 3)
+_HIGHEST_DENSITY = np.repeat([5e-4, 6e-3], 3)
+_VIBRATION_SHARE = np.repeat([0.1, 0.1], 3)  # Of sample-to-sample vibration; the rest cancels.
+_GAIN_ERROR = np.repeat([1.5e-3, 3e-3], 3)  # √s: scale and misalignment, taken as noise.
+_WANDER = np.repeat([3.0, 15.0], 3)  # Per √s: how far the signal may stray between samples.
+_GAP_S = 0.012
+
+
+class ImuModel(Protocol):
+    def __call__(self, times: Array, samples: Array) -> Signal:
+        """From (N,) seconds and (N, 6) raw samples."""
+
+
+class RawImu:
+    """Implements `ImuModel` without corrections. The noise grows with vibration, motion and gaps."""
+
+    def __init__(self, stated: ImuNoise) -> None:
+        densities = np.repeat([stated.gyroscope_noise_density, stated.accelerometer_noise_density], 3)
+        self._white = np.clip(densities, _LOWEST_DENSITY, _HIGHEST_DENSITY) ** 2
+
+    def __call__(self, times: Array, samples: Array) -> Signal:
+        noise = np.tile(self._white, (len(times), 1))
+        steps = np.diff(times, prepend=min(times[0], 0.0))
+        if len(times) > 2:
+            vibration = np.square(np.diff(samples, 2, axis=0)).mean(axis=0) / 6 * np.median(steps)
+            rate, sway = np.square(samples[:, :3]).mean(axis=0).sum(), samples[:, 3:].mean(axis=0)
+            motion = np.repeat([rate, (np.linalg.norm(sway) - 9.81) ** 2 + rate], 3)
+            noise += _VIBRATION_SHARE**2 * vibration + _GAIN_ERROR**2 * motion
+        return Signal(times, samples, samples, noise + gap_noise(steps), np.zeros(9))
+
+
+def gap_noise(steps: Array) -> Array:
+    """(N, 6) squared densities for the samples that end long `steps`: a Brownian bridge's error."""
+    return np.outer(np.maximum(steps - _GAP_S, 0.0) ** 2, _WANDER**2 / 6)

@@ -1,0 +1,63 @@
+"""IMU samples, and the buffer that cuts them to an interval."""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+
+import numpy as np
+
+from maci2_ros.numerics import NS_PER_S, Array
+
+_HISTORY_NS = 30 * NS_PER_S
+_MAX_SAMPLES = 200_000
+_CLOCK_JUMP_NS = NS_PER_S // 2
+_MAX_EXTRAPOLATION_NS = 30_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class ImuSamples:
+    """N samples in time order."""
+
+    stamps_ns: Array
+    """(N,) int64."""
+    values: Array
+    """(N, 6): angular rate in rad/s, then specific force in m/s²."""
+
+    def __len__(self) -> int:
+        return len(self.stamps_ns)
+
+    def __getitem__(self, which: Array | slice) -> "ImuSamples":
+        return ImuSamples(self.stamps_ns[which], self.values[which])
+
+
+class ImuBuffer:
+    """The latest samples, kept in time order whatever order they come in."""
+
+    def __init__(self) -> None:
+        self._stamps: list[int] = []
+        self._values: list[tuple[float, ...]] = []
+
+    @property
+    def newest_ns(self) -> int | None:
+        return self._stamps[-1] if self._stamps else None
+
+    def add(self, stamp_ns: int, values: tuple[float, ...]) -> None:
+        stamps = self._stamps
+        if stamps and stamp_ns < stamps[-1] - _CLOCK_JUMP_NS:
+            stamps.clear()
+            self._values.clear()
+        place = bisect_left(stamps, stamp_ns)
+        if place < len(stamps) and stamps[place] == stamp_ns:
+            return
+        stamps.insert(place, stamp_ns)
+        self._values.insert(place, values)
+        if stamps[-1] - stamps[0] > 2 * _HISTORY_NS or len(stamps) > _MAX_SAMPLES:
+            half = len(stamps) // 2
+            del stamps[:half], self._values[:half]
+
+    def around(self, start_ns: int, end_ns: int) -> ImuSamples | None:
+        """The fewest samples that span the interval, or None if it began before they did."""
+        if start_ns < self._stamps[0] - _MAX_EXTRAPOLATION_NS:
+            return None
+        first = max(bisect_right(self._stamps, start_ns) - 1, 0)
+        span = slice(first, bisect_left(self._stamps, end_ns) + 1)
+        return ImuSamples(np.array(self._stamps[span]), np.array(self._values[span]))

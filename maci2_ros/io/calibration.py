@@ -1,0 +1,164 @@
+"""Reads calibrations: Kalibr's camchain, OpenVINS's form of it, and ASL's sensor.yaml files."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+import numpy as np
+
+from maci2_ros.errors import InputError
+from maci2_ros.geometry.camera import Camera
+from maci2_ros.geometry.rig import ImuNoise, Rig, Stereo
+from maci2_ros.geometry.rotations import invert, transform
+from maci2_ros.io.text import File, read_yaml
+from maci2_ros.numerics import Array
+
+_MODELS: dict[str, Literal["radtan", "equidistant"]] = {
+    "radtan": "radtan", "radial-tangential": "radtan", "plumb_bob": "radtan", "rational_polynomial": "radtan",
+    "none": "radtan", "equidistant": "equidistant", "equi": "equidistant",
+}  # fmt: skip
+_COEFFICIENTS = {"radtan": (4, 5, 8), "equidistant": (4,)}
+_BASELINES = 0.005, 5.0
+_MAX_SIDE = 8192
+_CAMCHAINS = "camchain.yaml", "dso/camchain.yaml", "kalibr_imucam_chain.yaml"
+_IMU_FILES = "imu.yaml", "dso/imu_config.yaml", "kalibr_imu_chain.yaml"
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    rig: Rig
+    source: str
+    topics: dict[str, str] = field(default_factory=dict)
+    """The topic settings that the file names."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """A mapping from a file. Each error says where in the file it is."""
+
+    values: Mapping[str, Any]
+    where: str
+
+    def section(self, key: str) -> "Section":
+        if not isinstance(self.values.get(key), dict):
+            raise InputError(f"{self.where} has no `{key}:` section; a stereo calibration is needed")
+        return Section(self.values[key], f"{self.where}, {key}")
+
+    def key(self, *spellings: str) -> str:
+        """The first of `spellings` that is present."""
+        for spelling in spellings:
+            if spelling in self.values:
+                return spelling
+        raise InputError(f"{self.where} has no {' or '.join(spellings)}")
+
+    def numbers(self, key: str, counts: Sequence[int]) -> Array:
+        value = self.values[self.key(key)]
+        try:
+            numbers = np.array(value["data"] if isinstance(value, dict) else value, float).ravel()
+        except (KeyError, TypeError, ValueError):
+            numbers = np.empty(0)
+        if len(numbers) not in counts or not np.isfinite(numbers).all():
+            wanted = "a number" if counts == (1,) else f"{' or '.join(map(str, counts))} numbers"
+            raise InputError(f"{self.where}: {key} must be {wanted}, not {value!r}")
+        return numbers
+
+    def number(self, key: str, default: float) -> float:
+        return float(self.numbers(key, (1,))[0]) if key in self.values else default
+
+    def transform(self, key: str) -> Array:
+        T = self.numbers(key, (16,)).reshape(4, 4)
+        left, stretches, right = np.linalg.svd(T[:3, :3])
+        if np.abs(stretches - 1).max() > 0.01 or np.linalg.det(T[:3, :3]) < 0 or not np.allclose(T[3], (0, 0, 0, 1)):
+            raise InputError(f"{self.where}: {key} is not a rigid transform, written row by row")
+        return transform(left @ right, T[:3, 3])
+
+
+def read_calibration(path: File) -> Calibration:
+    """From a camchain file, or from a folder that `find_calibration` understands."""
+    if not path.is_dir():
+        return _read_camchain(path, None)
+    calibration = find_calibration(path)
+    if calibration is None:
+        raise InputError(f"{path} holds neither a camchain.yaml nor cam0/sensor.yaml")
+    return calibration
+
+
+def find_calibration(folder: File) -> Calibration | None:
+    """The calibration that EuRoC, TUM-VI or OpenVINS would keep in this folder."""
+    for sensors in (folder / "mav0", folder):
+        if (sensors / "cam0/sensor.yaml").exists():
+            return _read_sensor_files(sensors)
+    camchain, imu = (
+        next((folder / name for name in names if (folder / name).exists()), None) for names in (_CAMCHAINS, _IMU_FILES)
+    )
+    return None if camchain is None else _read_camchain(camchain, imu)
+
+
+def _open(file: File) -> Section:
+    return Section(read_yaml(file), str(file))
+
+
+def _read_sensor_files(folder: File) -> Calibration:
+    left, right = _open(folder / "cam0/sensor.yaml"), _open(folder / "cam1/sensor.yaml")
+    imu_file = folder / "imu0/sensor.yaml"
+    imu = _open(imu_file) if imu_file.exists() else Section({}, "")
+    T_body_imu = imu.transform("T_BS") if "T_BS" in imu.values else np.eye(4)
+    T_body_left = left.transform("T_BS")
+    stereo = _stereo(left, right, invert(right.transform("T_BS")) @ T_body_left)
+    return Calibration(Rig(stereo, invert(T_body_imu) @ T_body_left, 0.0, _imu_noise(imu)), str(folder))
+
+
+def _read_camchain(file: File, imu_file: File | None) -> Calibration:
+    chain = _open(file)
+    left, right = chain.section("cam0"), chain.section("cam1")
+    imu = chain if imu_file is None else _open(imu_file)
+    imu = imu.section("imu0") if "imu0" in imu.values else imu
+    T_imu_left = _camera_in_imu(left)
+    chained = "T_cn_cnm1" in right.values
+    T_right_left = right.transform("T_cn_cnm1") if chained else invert(_camera_in_imu(right)) @ T_imu_left
+    rig = Rig(_stereo(left, right, T_right_left), T_imu_left, left.number("timeshift_cam_imu", 0.0), _imu_noise(imu))
+    sensors = {"left_topic": left, "right_topic": right, "imu_topic": imu}
+    topics = {name: str(sensor.values["rostopic"]) for name, sensor in sensors.items() if "rostopic" in sensor.values}
+    return Calibration(rig, str(file), topics)
+
+
+def _camera_in_imu(camera: Section) -> Array:
+    key = camera.key("T_cam_imu", "T_imu_cam")
+    return camera.transform(key) if key == "T_imu_cam" else invert(camera.transform(key))
+
+
+def _stereo(left: Section, right: Section, T_right_left: Array) -> Stereo:
+    stereo = Stereo(_camera(left), _camera(right), T_right_left)
+    if not _BASELINES[0] <= stereo.baseline <= _BASELINES[1]:
+        raise InputError(
+            f"{right.where}: the cameras are {stereo.baseline:g} m apart; "
+            f"the baseline must be from {_BASELINES[0]} to {_BASELINES[1]:g}, in metres"
+        )
+    return stereo
+
+
+def _camera(section: Section) -> Camera:
+    projection = str(section.values.get("camera_model", "pinhole")).lower()
+    distortion = str(section.values[section.key("distortion_model")]).lower()
+    if projection != "pinhole" or distortion not in _MODELS:
+        raise InputError(
+            f"{section.where}: the camera model {projection}-{distortion} is not supported; "
+            "calibrate with pinhole-radtan or pinhole-equi"
+        )
+    model = _MODELS[distortion]
+    coefficients: list[float] = []
+    if distortion != "none":
+        key = section.key("distortion_coeffs", "distortion_coefficients")
+        coefficients = section.numbers(key, _COEFFICIENTS[model]).tolist()
+    width, height = (int(side) for side in section.numbers("resolution", (2,)))
+    fx, fy, cx, cy = section.numbers("intrinsics", (4,)).tolist()
+    if not 128 <= min(width, height) <= max(width, height) <= _MAX_SIDE:
+        raise InputError(f"{section.where}: each side must have 128 to {_MAX_SIDE} pixels, not {width}x{height}")
+    if not (fx > 1 and 0.5 < fy / fx < 2 and 0 < cx < width and 0 < cy < height):
+        raise InputError(f"{section.where}: {[fx, fy, cx, cy]} cannot be fx, fy, cx, cy of a {width}x{height} image")
+    return Camera(width, height, fx, fy, cx, cy, model, tuple(coefficients))
+
+
+def _imu_noise(imu: Section) -> ImuNoise:
+    defaults = ImuNoise()
+    return ImuNoise(**{key.name: imu.number(key.name, getattr(defaults, key.name)) for key in fields(defaults)})

@@ -1,0 +1,70 @@
+"""From image files and ROS image messages to 8-bit grey."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from maci2_ros.errors import InputError
+from maci2_ros.numerics import Array
+
+# A ROS encoding without its bit depth: channels, and the conversion. OpenCV names a Bayer pattern
+# by its second row, ROS by its first.
+_LAYOUTS: dict[str, tuple[int, int | None]] = {
+    "mono": (1, None),
+    "rgb": (3, cv2.COLOR_RGB2GRAY),
+    "bgr": (3, cv2.COLOR_BGR2GRAY),
+    "rgba": (4, cv2.COLOR_RGBA2GRAY),
+    "bgra": (4, cv2.COLOR_BGRA2GRAY),
+    "bayer_rggb": (1, cv2.COLOR_BayerBG2GRAY),
+    "bayer_bggr": (1, cv2.COLOR_BayerRG2GRAY),
+    "bayer_gbrg": (1, cv2.COLOR_BayerGR2GRAY),
+    "bayer_grbg": (1, cv2.COLOR_BayerGB2GRAY),
+}
+_ENCODINGS = {f"{name}{bits}": (bits // 8, *layout) for name, layout in _LAYOUTS.items() for bits in (8, 16)}
+_ENCODINGS |= {"8UC1": _ENCODINGS["mono8"], "16UC1": _ENCODINGS["mono16"], "8UC3": _ENCODINGS["bgr8"]}
+
+
+def decode_file(data: bytes | Array, name: str) -> Array:
+    """From PNG, JPEG or any other format that OpenCV reads."""
+    flags = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if len(data) else None
+    if image is None:
+        raise InputError(f"{name} is not an image, or is cut short")
+    return _to_8_bits(image)
+
+
+def check_message(message: Any) -> None:
+    """Refuse a sensor_msgs/Image that `unpack` and `to_grey` could not take."""
+    if message.encoding not in _ENCODINGS:
+        raise InputError(
+            f"the image encoding {message.encoding!r} is not supported: have the driver publish "
+            "mono, rgb, bgr, rgba, bgra or Bayer, in 8 or 16 bits"
+        )
+    size, channels, _ = _ENCODINGS[message.encoding]
+    if not 0 < message.width * size * channels <= message.step or len(message.data) != message.step * message.height:
+        raise InputError(
+            f"a {message.width}x{message.height} {message.encoding} image with rows of "
+            f"{message.step} bytes cannot be held in its {len(message.data)} bytes"
+        )
+
+
+def unpack(message: Any) -> Array:
+    """A checked sensor_msgs/Image's pixels, as cv_bridge's passthrough gives them."""
+    size, channels, _ = _ENCODINGS[message.encoding]
+    stored = np.dtype(f"{'>' if message.is_bigendian else '<'}u{size}")
+    shape, strides = (message.height, message.width, channels), (message.step, size * channels, size)
+    pixels: Array = np.ndarray(shape, stored, message.data, strides=strides).astype(f"u{size}")
+    return pixels[..., 0] if channels == 1 else pixels
+
+
+def to_grey(pixels: Array, encoding: str) -> Array:
+    conversion = _ENCODINGS[encoding][2]
+    return _to_8_bits(pixels if conversion is None else cv2.cvtColor(pixels, conversion))
+
+
+def _to_8_bits(image: Array) -> Array:
+    """Sixteen bits may hold 10, 12 or 16. Matching ignores gain, so each image fills the range."""
+    if image.dtype == np.uint8:
+        return image
+    return cv2.convertScaleAbs(image, alpha=255 / max(int(image.max()), 255))

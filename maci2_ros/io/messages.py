@@ -1,0 +1,70 @@
+"""Sensor messages without ROS, and the pairing of left and right images."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+from maci2_ros.numerics import NS_PER_S, Array
+
+Side = Literal["left", "right"]
+MAX_STEREO_SKEW_NS = 5_000_000
+PAIRING_DEPTH = 60
+
+
+class ImuSample(NamedTuple):
+    stamp_ns: int
+    gyro: Sequence[float]
+    accel: Sequence[float]
+
+
+class Image(NamedTuple):
+    stamp_ns: int
+    side: Side
+    decode: Callable[[], Array]
+    """Gives the 8-bit grey pixels. Images that are skipped are never decoded."""
+
+
+class StereoFrame(NamedTuple):
+    stamp_ns: int
+    left: Array
+    right: Array
+
+
+_Item = TypeVar("_Item")
+
+
+class StereoPairer(Generic[_Item]):
+    """Pairs items whose stamps are within `MAX_STEREO_SKEW_NS`. Each side comes in order."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[Side, deque[tuple[int, _Item]]] = {
+            "left": deque(maxlen=PAIRING_DEPTH),
+            "right": deque(maxlen=PAIRING_DEPTH),
+        }
+
+    def add(self, side: Side, stamp_ns: int, item: _Item) -> tuple[_Item, _Item] | None:
+        """The (left, right) pair that this item completes, if any."""
+        others = self._waiting["right" if side == "left" else "left"]
+        for place, (other_ns, other) in enumerate(others):
+            if abs(other_ns - stamp_ns) <= MAX_STEREO_SKEW_NS:
+                for _ in range(place + 1):
+                    others.popleft()
+                self._waiting[side].clear()
+                return (item, other) if side == "left" else (other, item)
+        self._waiting[side].append((stamp_ns, item))
+        return None
+
+
+def stamp_ns(message: Any) -> int:
+    """The header stamp of a ROS message, from rclpy or from a bag."""
+    return time_ns(message.header.stamp)
+
+
+def time_ns(time: Any) -> int:
+    return int(time.sec) * NS_PER_S + int(time.nanosec)
+
+
+def imu_sample(message: Any) -> ImuSample:
+    """From a sensor_msgs/Imu."""
+    gyro, accel = message.angular_velocity, message.linear_acceleration
+    return ImuSample(stamp_ns(message), (gyro.x, gyro.y, gyro.z), (accel.x, accel.y, accel.z))

@@ -1,0 +1,79 @@
+"""One way to read every kind of recording."""
+
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Protocol
+
+from maci2_ros.errors import InputError
+from maci2_ros.io.asl import AslRecording, find_sensors
+from maci2_ros.io.calibration import Calibration, find_calibration
+from maci2_ros.io.messages import Image, ImuSample, StereoFrame, StereoPairer
+from maci2_ros.numerics import NS_PER_S
+from maci2_ros.settings import Settings
+
+_JITTER_NS = 1_000_000  # An image this close to a limit is meant to be inside it.
+_IMU_TAIL_NS = 300_000_000  # The last image needs samples past it, and past any time offset.
+
+
+class Recording(Protocol):
+    @property
+    def span_ns(self) -> tuple[int, int]:
+        """The stamps of the first and last left images."""
+
+    def read(self, from_ns: int) -> Iterator[Image | ImuSample]:
+        """Every message stamped `from_ns` or later, in the order recorded."""
+
+
+def open_recording(path: str | Path, settings: Settings) -> Recording:
+    """A ROS 1 bag, a ROS 2 bag, or an ASL folder or zip. `settings` name a bag's topics."""
+    path = _existing(path)
+    if (sensors := find_sensors(path)) is not None:
+        return AslRecording(sensors)
+    from maci2_ros.io.bag import BagRecording  # noqa: PLC0415 - rosbags is slow to import.
+
+    return BagRecording(path, settings)
+
+
+def recorded_calibration(path: str | Path) -> Calibration | None:
+    """The calibration that a recording carries."""
+    path = _existing(path)
+    if (sensors := find_sensors(path)) is not None:
+        return find_calibration(sensors.parent if sensors.name == "mav0" else sensors)
+    return find_calibration(path) if path.is_dir() else None
+
+
+def excerpt(recording: Recording, start: float = 0.0, duration: float = math.inf) -> Iterator[Image | ImuSample]:
+    """The messages from `start` seconds after the first image, for `duration` seconds."""
+    first_ns, last_ns = recording.span_ns
+    if not 0 <= start <= (last_ns - first_ns) / NS_PER_S:
+        raise InputError(f"start must be from 0 to the recording's {(last_ns - first_ns) / NS_PER_S:.2f} s, not {start}")
+    if not duration > 0:
+        raise InputError(f"duration must be positive, not {duration}")
+    return _cut(recording, first_ns + round(start * NS_PER_S), duration * NS_PER_S + _JITTER_NS)
+
+
+def _cut(recording: Recording, start_ns: int, length_ns: float) -> Iterator[Image | ImuSample]:
+    for message in recording.read(start_ns - _JITTER_NS):
+        past_ns = message.stamp_ns - start_ns - length_ns
+        if past_ns > 2 * _IMU_TAIL_NS and isinstance(message, Image):
+            return
+        if past_ns <= (_IMU_TAIL_NS if isinstance(message, ImuSample) else 0):
+            yield message
+
+
+def paired(messages: Iterable[Image | ImuSample]) -> Iterator[StereoFrame | ImuSample]:
+    """With the images paired and decoded. A pair has its left image's stamp."""
+    pairer: StereoPairer[Image] = StereoPairer()
+    for message in messages:
+        if isinstance(message, ImuSample):
+            yield message
+        elif pair := pairer.add(message.side, message.stamp_ns, message):
+            yield StereoFrame(pair[0].stamp_ns, pair[0].decode(), pair[1].decode())
+
+
+def _existing(path: str | Path) -> Path:
+    path = Path(path).expanduser().absolute()
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    return path

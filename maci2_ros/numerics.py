@@ -1,0 +1,107 @@
+"""Array types, the compiler's settings and the linear algebra that compiled code shares."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Vector3 = tuple[float, float, float]
+"""Compiled inner loops pass tuples, which cost no allocation."""
+
+NS_PER_S = 1_000_000_000
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile on first use and cache on disk. Sums may be reordered; NaN keeps its meaning."""
+    reorder = {"reassoc", "contract", "arcp", "nsz"}
+    return cast(_Function, numba.njit(cache=True, fastmath=reorder, error_model="numpy")(function))
+
+
+@kernel
+def put(matrix: Array, row: int, column: int, block: Array, scale: float = 1.0) -> None:
+    """Add `scale * block` at (row, column). Slice assignment compiles and runs far slower."""
+    for i in range(block.shape[0]):
+        for j in range(block.shape[1]):
+            matrix[row + i, column + j] += scale * block[i, j]
+
+
+@kernel
+def put_vector(vector: Array, start: int, values: Array) -> None:
+    """Overwrite part of a vector."""
+    for i in range(len(values)):
+        vector[start + i] = values[i]
+
+
+@kernel
+def cholesky(matrix: Array) -> None:
+    """Overwrite the lower triangle with its Cholesky factor; NaN if not positive definite.
+
+    A row's leading zeros are skipped, so a chain of keyframes costs time linear in its length.
+    """
+    for i in range(matrix.shape[0]):
+        first = 0
+        while first < i and matrix[i, first] == 0.0:
+            first += 1
+        for j in range(first, i + 1):
+            total = matrix[i, j]
+            for k in range(np.uint64(first), np.uint64(j)):
+                total -= matrix[i, k] * matrix[j, k]
+            matrix[i, j] = np.sqrt(total) if i == j else total / matrix[j, j]
+
+
+@kernel
+def cholesky_solve(factor: Array, vector: Array) -> None:
+    """Overwrite `vector` with the solution of `factor @ factor.T @ x = vector`."""
+    size = len(vector)
+    for i in range(size):
+        total = vector[i]
+        for k in range(i):
+            total -= factor[i, k] * vector[k]
+        vector[i] = total / factor[i, i]
+    for i in range(size - 1, -1, -1):
+        value = vector[i] / factor[i, i]
+        vector[i] = value
+        for k in range(i):
+            vector[k] -= factor[i, k] * value
+
+
+@kernel
+def dot(a: Vector3, b: Vector3) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@kernel
+def cross(a: Vector3, b: Vector3) -> Vector3:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@kernel
+def blend(s: float, a: Vector3, t: float, b: Vector3) -> Vector3:
+    """`s * a + t * b`."""
+    return s * a[0] + t * b[0], s * a[1] + t * b[1], s * a[2] + t * b[2]
+
+
+@kernel
+def unit(a: Vector3) -> Vector3:
+    scale = 1.0 / np.sqrt(dot(a, a))
+    return scale * a[0], scale * a[1], scale * a[2]
+
+
+@kernel
+def rotate(T: Array, a: Vector3) -> Vector3:
+    """Apply the upper left 3x3 block of `T`."""
+    return (
+        T[0, 0] * a[0] + T[0, 1] * a[1] + T[0, 2] * a[2],
+        T[1, 0] * a[0] + T[1, 1] * a[1] + T[1, 2] * a[2],
+        T[2, 0] * a[0] + T[2, 1] * a[1] + T[2, 2] * a[2],
+    )
+
+
+@kernel
+def translation(T: Array) -> Vector3:
+    return T[0, 3], T[1, 3], T[2, 3]

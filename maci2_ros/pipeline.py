@@ -1,0 +1,67 @@
+"""The frontend, the preintegrator and the initializer, joined as the three nodes join them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from maci2_ros.estimator.acceptance import Limits
+from maci2_ros.estimator.initializer import Initializer, Update
+from maci2_ros.estimator.priors import cold_start
+from maci2_ros.frontend.match_covariance import analytic
+from maci2_ros.frontend.odometry import Frontend
+from maci2_ros.frontend.sparse_matcher import SparseMatcher
+from maci2_ros.geometry.rig import Rig
+from maci2_ros.inertial.imu_model import RawImu
+from maci2_ros.inertial.preintegration import Preintegration
+from maci2_ros.inertial.preintegrator import Preintegrator
+from maci2_ros.io.messages import ImuSample, StereoFrame
+from maci2_ros.numerics import Array
+from maci2_ros.settings import Settings
+
+
+def make_frontend(rig: Rig, settings: Settings, first_track_id: int = 0) -> Frontend:
+    return Frontend(
+        rig.stereo,
+        lambda stereo: SparseMatcher(stereo, analytic),
+        settings.keyframe_period,
+        adaptive=settings.adaptive_keyframes,
+        first_track_id=first_track_id,
+    )
+
+
+def make_preintegrator(rig: Rig, settings: Settings) -> Preintegrator:
+    return Preintegrator(RawImu(rig.imu_noise), rig.time_offset)
+
+
+def make_initializer(rig: Rig, settings: Settings) -> Initializer:
+    belief = cold_start(rig, settings.gyro_bias_sigma, settings.accel_bias_sigma)
+    limits = Limits(settings.max_gravity_sigma_deg, settings.max_velocity_sigma)
+    return Initializer(rig, belief, limits, settings.gravity_magnitude)
+
+
+class Pipeline:
+    """Feed it images and IMU samples; either may run ahead. Each keyframe gives one `Update`."""
+
+    def __init__(self, rig: Rig, settings: Settings) -> None:
+        self.frontend = make_frontend(rig, settings)
+        self.preintegrator = make_preintegrator(rig, settings)
+        self.initializer = make_initializer(rig, settings)
+
+    def add_stereo(self, stamp_ns: int, left: Array, right: Array) -> list[Update]:
+        """Take two 8-bit grey images, as the cameras give them."""
+        pose = self.frontend.add(stamp_ns, left, right)
+        if pose is None:
+            return []
+        return self.initializer.add_pose(pose) + self._fuse(self.preintegrator.add_interval(pose.interval))
+
+    def add_imu(self, stamp_ns: int, gyro: Sequence[float], accel: Sequence[float]) -> list[Update]:
+        """Take angular rate in rad/s and specific force in m/s²."""
+        return self._fuse(self.preintegrator.add_sample(stamp_ns, (*gyro, *accel)))
+
+    def run(self, messages: Iterable[StereoFrame | ImuSample]) -> Iterator[Update]:
+        for message in messages:
+            if isinstance(message, ImuSample):
+                yield from self.add_imu(*message)
+            else:
+                yield from self.add_stereo(*message)
+
+    def _fuse(self, preintegrations: list[Preintegration]) -> list[Update]:
+        return [update for item in preintegrations for update in self.initializer.add_preintegration(item)]

@@ -1,0 +1,1 @@
+"""Rendered stereo images and simulated IMUs with exact ground truth."""
