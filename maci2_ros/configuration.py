@@ -16,6 +16,8 @@ from maci2_ros.settings import Settings
 
 CONFIGS = Path(__file__).parent / "config"
 DEFAULT_RIG = "euroc"
+RECORDED_CONFIG = "maci2.yaml"
+"""In a recording's folder, the config to use when none is named."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,8 @@ def configure(
     config, a calibration that equals a shipped rig's brings that rig's settings.
     """
     overrides = {name: str(value) if isinstance(value, Path) else value for name, value in overrides.items()}
+    if not config and recording and (recorded := Path(recording).expanduser() / RECORDED_CONFIG).exists():
+        config = recorded
     given = _read_config(str(config)) if config else {}
     named = Settings().updated(given, str(config)).updated(overrides, "arguments").calibration
     calibration = (

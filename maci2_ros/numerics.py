@@ -19,7 +19,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def kernel(function: _Function) -> _Function:
     """Compile on first use and cache on disk. Sums may be reordered; NaN keeps its meaning."""
     reorder = {"reassoc", "contract", "arcp", "nsz"}
-    return cast(_Function, numba.njit(cache=True, fastmath=reorder, error_model="numpy")(function))
+    return cast(_Function, numba.njit(cache=True, nogil=True, fastmath=reorder, error_model="numpy")(function))
 
 
 @kernel

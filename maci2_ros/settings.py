@@ -8,7 +8,8 @@ from typing import Any
 from maci2_ros.errors import InputError
 
 
-def _setting(default: Any, description: str, limits: tuple[float, float] | None = None) -> Any:
+def setting(default: Any, description: str, limits: tuple[float, float] | None = None) -> Any:
+    """A dataclass field that the command line and the nodes can describe and check."""
     return field(default=default, metadata={"description": description, "limits": limits})
 
 
@@ -16,22 +17,22 @@ def _setting(default: Any, description: str, limits: tuple[float, float] | None 
 class Settings:
     """The defaults are for a rig that nothing is known about."""
 
-    calibration: str = _setting("", "A calibration file or folder, or a shipped rig's name.")
-    left_topic: str = _setting("/cam0/image_raw", "The left camera's sensor_msgs/Image topic.")
-    right_topic: str = _setting("/cam1/image_raw", "The right camera's sensor_msgs/Image topic.")
-    imu_topic: str = _setting("/imu0", "The sensor_msgs/Imu topic.")
-    imu_model: str = _setting("none", "The learned IMU model, or none for the raw IMU.")
-    accel_bias_sigma: float = _setting(0.6, "The accelerometer's bias per axis, one sigma, in m/s².", (1e-4, 5.0))
-    gyro_bias_sigma: float = _setting(0.05, "The gyro's bias per axis, one sigma, in rad/s.", (1e-5, 1.0))
-    gravity_magnitude: float = _setting(9.81, "Local gravity, in m/s².", (0.5, 30.0))
-    max_gravity_sigma_deg: float = _setting(1.0, "Accept no state whose gravity is less certain.", (1e-3, 30.0))
-    max_velocity_sigma: float = _setting(0.05, "Accept no state whose velocity (m/s) is less certain.", (1e-4, 10.0))
-    keyframe_period: float = _setting(0.2, "Seconds between keyframes.", (0.01, 1.0))
-    adaptive_keyframes: bool = _setting(True, "Take keyframes sooner at the start and in fast motion.")
+    calibration: str = setting("", "A calibration file or folder, or a shipped rig's name.")
+    left_topic: str = setting("/cam0/image_raw", "The left camera's sensor_msgs/Image topic.")
+    right_topic: str = setting("/cam1/image_raw", "The right camera's sensor_msgs/Image topic.")
+    imu_topic: str = setting("/imu0", "The sensor_msgs/Imu topic.")
+    imu_model: str = setting("none", "The learned IMU model, or none for the raw IMU.")
+    accel_bias_sigma: float = setting(0.6, "The accelerometer's bias per axis, one sigma, in m/s².", (1e-4, 5.0))
+    gyro_bias_sigma: float = setting(0.05, "The gyro's bias per axis, one sigma, in rad/s.", (1e-5, 1.0))
+    gravity_magnitude: float = setting(9.81, "Local gravity, in m/s².", (0.5, 30.0))
+    max_gravity_sigma_deg: float = setting(1.0, "Accept no state whose gravity is less certain.", (1e-3, 30.0))
+    max_velocity_sigma: float = setting(0.05, "Accept no state whose velocity (m/s) is less certain.", (1e-4, 10.0))
+    keyframe_period: float = setting(0.2, "Seconds between keyframes.", (0.01, 1.0))
+    adaptive_keyframes: bool = setting(True, "Take keyframes sooner at the start and in fast motion.")
 
     def updated(self, changes: Mapping[str, Any], source: str) -> "Settings":
         """With `changes` checked and applied. `source` names them in an error."""
-        known = {setting.name: setting for setting in fields(self)}
+        known = {entry.name: entry for entry in fields(self)}
         checked = {}
         for name, value in changes.items():
             if name not in known:

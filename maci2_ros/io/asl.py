@@ -35,6 +35,12 @@ def find_sensors(path: Path) -> File | None:
     return zipfile.Path(archive, folders[0])
 
 
+def imu_messages(samples: ImuSamples) -> Iterator[Image | ImuSample]:
+    for stamp_ns, values in zip(samples.stamps_ns, samples.values, strict=True):
+        sample = values.tolist()
+        yield ImuSample(int(stamp_ns), sample[:3], sample[3:])
+
+
 class AslRecording:
     """Implements `Recording`."""
 
@@ -64,14 +70,9 @@ class AslRecording:
         return int(stamps[0]), int(stamps[-1])
 
     def read(self, from_ns: int) -> Iterator[Image | ImuSample]:
-        streams = self._read_imu(from_ns), self._read_images("left", from_ns), self._read_images("right", from_ns)
+        imu = imu_messages(self.imu[int(np.searchsorted(self.imu.stamps_ns, from_ns)) :])
+        streams = imu, self._read_images("left", from_ns), self._read_images("right", from_ns)
         return heapq.merge(*streams, key=lambda message: message.stamp_ns)
-
-    def _read_imu(self, from_ns: int) -> Iterator[Image | ImuSample]:
-        stamps, values = self.imu.stamps_ns, self.imu.values
-        for k in range(np.searchsorted(stamps, from_ns), len(stamps)):
-            sample = values[k].tolist()
-            yield ImuSample(int(stamps[k]), sample[:3], sample[3:])
 
     def _read_images(self, side: Side, from_ns: int) -> Iterator[Image | ImuSample]:
         stamps, names = self._images[side]

@@ -7,6 +7,8 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 from maci2_ros.numerics import NS_PER_S, Array
 
 Side = Literal["left", "right"]
+FRAMES = {"left": "cam0", "right": "cam1", "imu": "imu0"}
+"""The frame ids of messages that we make."""
 MAX_STEREO_SKEW_NS = 5_000_000
 PAIRING_DEPTH = 60
 

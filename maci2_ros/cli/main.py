@@ -1,0 +1,33 @@
+"""Parses the command line, and turns every outcome into an exit code."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from maci2_ros.cli import demo, evaluate, run, simulate
+from maci2_ros.cli.threads import use_one_thread
+from maci2_ros.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="maci2", description="Visual-inertial initialization from stereo images and an IMU.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (run, evaluate, simulate, demo):
+        command = commands.add_parser(module.__name__.rsplit(".", 1)[1], help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(execute=module.execute)
+    options = parser.parse_args(arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        use_one_thread()
+        return int(options.execute(options))
+    except KeyboardInterrupt:
+        return 0
+    except BrokenPipeError:  # The reader, such as `head`, has what it wanted.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (InputError, OSError) as error:
+        print(f"maci2: {error}", file=sys.stderr)
+        return 2

@@ -1,0 +1,106 @@
+"""Renders a scenario into a folder that `maci2 run` and `maci2 evaluate` read."""
+
+import heapq
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from maci2_ros.configuration import RECORDED_CONFIG
+from maci2_ros.io.asl import CAMERAS, imu_messages
+from maci2_ros.io.bag_writer import write_bag
+from maci2_ros.io.ground_truth import SIMULATION_FILE
+from maci2_ros.io.messages import Image, ImuSample
+from maci2_ros.io.writers import camchain, new_folder, write_asl, write_states, write_yaml
+from maci2_ros.settings import Settings
+from maci2_ros.simulation.scenario import Scenario, Simulation, prepare
+from maci2_ros.simulation.simulator import Shot, Simulator
+
+_SIMULATED_IMU = {"accel_bias_sigma": 0.1, "imu_model": "none"}
+
+
+def record(
+    scenario: Scenario, path: Path, storage: str = "asl", *, depth_and_flow: bool = False, settings: Mapping[str, Any] | None = None
+) -> None:
+    """`storage` is asl, ros1, mcap or sqlite3. `settings` go into the recording's own config."""
+    with new_folder(path) as folder:
+        simulation = prepare(scenario)
+        simulator, sensors = simulation.simulator, folder / "mav0" if storage == "asl" else folder
+        pairs = _render(simulation, path.name)
+        if depth_and_flow:
+            pairs = _with_depth_and_flow(simulator, pairs, sensors)
+        messages = _messages(simulation, pairs)
+        if storage == "asl":
+            write_asl(sensors, messages)
+        elif storage == "ros1":
+            folder.mkdir()
+            write_bag(folder / "recording.bag", storage, messages, Settings())
+        else:
+            write_bag(folder, storage, messages, Settings())
+        write_states(sensors, simulation.truth)
+        write_yaml(folder / "camchain.yaml", camchain(simulator.rig, Settings()))
+        if config := ({} if simulation.imu_is_real else _SIMULATED_IMU) | dict(settings or {}):
+            write_yaml(folder / RECORDED_CONFIG, config)
+        write_yaml(
+            folder / SIMULATION_FILE,
+            {
+                "format_version": 1,
+                "imu": "real" if simulation.imu_is_real else "simulated",
+                "scenario": asdict(scenario),
+                "true_rig": camchain(simulator.true_rig, Settings()),
+            },
+        )
+
+
+def _render(simulation: Simulation, label: str) -> Iterator[tuple[int, Shot, Shot]]:
+    """In order, on all cores, with only a few pairs in memory."""
+
+    def pair(stamp_ns: int) -> tuple[int, Shot, Shot]:
+        return stamp_ns, simulation.simulator.shoot(stamp_ns, "left"), simulation.simulator.shoot(stamp_ns, "right")
+
+    cores = len(os.sched_getaffinity(0))
+    pending: deque[Future[tuple[int, Shot, Shot]]] = deque()
+    with ThreadPoolExecutor(cores) as pool:
+        for stamp_ns in tqdm(simulation.image_stamps_ns.tolist(), label, unit="pair", disable=None):
+            pending.append(pool.submit(pair, stamp_ns))
+            if len(pending) > 2 * cores:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def _with_depth_and_flow(
+    simulator: Simulator, pairs: Iterable[tuple[int, Shot, Shot]], sensors: Path
+) -> Iterator[tuple[int, Shot, Shot]]:
+    """Save the left camera's depth, and its flow to the next image, as the pairs pass."""
+    camera = simulator.cameras["left"]
+    pixels, shape, before = camera.pixel_grid(), (camera.height, camera.width), None
+    forward = camera.rays(pixels)[:, 2]
+    for stamp_ns, left, right in pairs:
+        for name in ("depth0", "flow0"):
+            (sensors / name).mkdir(parents=True, exist_ok=True)
+        with np.errstate(divide="ignore"):
+            depth = forward / simulator.inverse_range(left, pixels)
+        np.save(sensors / f"depth0/{stamp_ns}.npy", depth.reshape(shape).astype(np.float32))
+        if before is not None:
+            found, visible = simulator.correspond(before[1], left, pixels)
+            flow = (found - pixels).reshape(*shape, 2).astype(np.float32)
+            np.savez(sensors / f"flow0/{before[0]}.npz", flow=flow, visible=visible.reshape(shape))
+        before = stamp_ns, left
+        yield stamp_ns, left, right
+
+
+def _messages(simulation: Simulation, pairs: Iterable[tuple[int, Shot, Shot]]) -> Iterator[Image | ImuSample]:
+    images = (
+        Image(stamp_ns, side, partial(np.asarray, shot.image))
+        for stamp_ns, *shots in pairs
+        for side, shot in zip(CAMERAS, shots, strict=True)
+    )
+    streams: list[Iterable[Image | ImuSample]] = [imu_messages(simulation.imu), images]
+    return heapq.merge(*streams, key=lambda message: message.stamp_ns)
