@@ -46,7 +46,7 @@ def configure(
         if named
         else (recorded_calibration(recording) if recording else None) or _load_calibration(DEFAULT_RIG)
     )
-    if not config and (config := _shipped_name(calibration.rig)):
+    if not config and (config := calibration.config or _shipped_name(calibration.rig)):
         given = _read_config(config)
     settings = Settings().updated(calibration.topics | given | overrides, "arguments")
     if settings.imu_model != "none":

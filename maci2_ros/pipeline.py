@@ -8,6 +8,7 @@ from maci2_ros.estimator.priors import cold_start
 from maci2_ros.frontend.match_covariance import analytic
 from maci2_ros.frontend.odometry import Frontend
 from maci2_ros.frontend.sparse_matcher import SparseMatcher
+from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.inertial.imu_model import RawImu
 from maci2_ros.inertial.preintegration import Preintegration
@@ -48,8 +49,10 @@ class Pipeline:
     def add_stereo(self, stamp_ns: int, left: Array, right: Array) -> list[Update]:
         """Take two 8-bit grey images, as the cameras give them."""
         pose = self.frontend.add(stamp_ns, left, right)
-        if pose is None:
-            return []
+        return [] if pose is None else self.add_pose(pose)
+
+    def add_pose(self, pose: RelativePose) -> list[Update]:
+        """Take a keyframe's motion, from `self.frontend` or from any other visual odometry."""
         return self.initializer.add_pose(pose) + self._fuse(self.preintegrator.add_interval(pose.interval))
 
     def add_imu(self, stamp_ns: int, gyro: Sequence[float], accel: Sequence[float]) -> list[Update]:

@@ -50,6 +50,10 @@ class Evidence:
         return _RECONCILED if self._poses_owed else _CONFLICT
 
     @property
+    def young(self) -> bool:
+        return self._poses < _MIN_POSES or self._agreed_s < self._probation_s
+
+    @property
     def in_conflict(self) -> bool:
         return self._poses_owed > 0
 
@@ -77,12 +81,11 @@ class Evidence:
 
     def objection(self, state: State, limits: Limits) -> str:
         """Why the state must not be published, or nothing."""
-        young = self._poses < _MIN_POSES or self._agreed_s < self._probation_s
         if self.in_conflict:
             return DISAGREEMENT
-        if self._lost and (young or self.blind_s > _MAX_BRIDGE_S or state.velocity_sigma > limits.max_velocity_sigma):
+        if self._lost and (self.young or self.blind_s > _MAX_BRIDGE_S or state.velocity_sigma > limits.max_velocity_sigma):
             return tracking_lost(self._lost)
-        if young:
+        if self.young:
             return "collecting keyframes to check vision against the IMU"
         if not self._consistent():
             return DISAGREEMENT

@@ -1,13 +1,14 @@
 """The initializer: feeds the window, publishes what is accepted, and restarts what has failed."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from maci2_ros.estimator import priors
 from maci2_ros.estimator.acceptance import DISAGREEMENT, Evidence, Limits, tracking_lost
-from maci2_ros.estimator.layout import ACCEL_BIAS, GYRO_BIAS, KEYFRAME, ROTATION, SHARED, VELOCITY, rotation
+from maci2_ros.estimator.layout import ACCEL_BIAS, GYRO_BIAS, KEYFRAME, ROTATION, VELOCITY, rotation
 from maci2_ros.estimator.state import State
 from maci2_ros.estimator.window import Window
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
@@ -42,6 +43,8 @@ class Initializer:
         self._offset_ns = round(rig.time_offset * NS_PER_S)
         self._poses: deque[RelativePose] = deque(maxlen=MAX_WAITING)
         self._preintegrations: deque[Preintegration] = deque(maxlen=MAX_WAITING)
+        self.make_window: Callable[..., Window] = Window
+        self.make_evidence: Callable[..., Evidence] = Evidence
         self.epoch = 0
         """Of the latest accepted state; the first has 1."""
         self.reset()
@@ -101,8 +104,8 @@ class Initializer:
         return Update(stamp_ns, state)
 
     def _open(self, start_ns: int, belief: priors.Belief) -> Window:
-        self._evidence, self._anchored = Evidence(start_ns, self._probation_s), False
-        return Window(start_ns, belief, self._gravity, self._random_walk)
+        self._evidence, self._anchored = self.make_evidence(start_ns, self._probation_s), False
+        return self.make_window(start_ns, belief, self._gravity, self._random_walk)
 
     def _remembered(self, now_ns: int) -> priors.Belief:
         """The biases and calibration of the last trusted state, as far as they have not drifted."""
@@ -149,6 +152,8 @@ class Initializer:
             time_offset=self._rig.time_offset,
             covariance=covariance,
             angular_velocity=signal.raw[-1, :3] - bias[:3],
+            angular_velocity_variance=covariance.diagonal()[GYRO_BIAS:ACCEL_BIAS]
+            + signal.noise[-1, :3] * len(signal.times) / preintegration.deltas.duration,
             keyframe_stamps_ns=np.array(window.stamps_ns) + self._offset_ns,
             keyframe_velocities=keyframes[:, VELOCITY:GYRO_BIAS].copy(),
             keyframe_orientations=keyframes[:, ROTATION:VELOCITY].copy(),

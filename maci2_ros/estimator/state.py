@@ -37,6 +37,8 @@ class State:
     """22x22, in the order and frames that InitState.msg gives."""
     angular_velocity: Array
     """In the IMU frame, bias removed, rad/s: one sample."""
+    angular_velocity_variance: Array
+    """(3,)."""
     keyframe_stamps_ns: Array
     """(N,): the window's keyframes, on the IMU's clock. The last is `stamp_ns`."""
     keyframe_velocities: Array

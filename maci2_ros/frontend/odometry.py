@@ -22,6 +22,17 @@ _MIN_INLIERS = 12
 _MIN_AGREEMENT = 0.4
 
 
+def check_image(stereo: Stereo, side: str, image: Array) -> None:
+    camera = getattr(stereo, side)
+    if image.ndim != 2 or image.dtype != np.uint8:
+        raise InputError(f"the {side} image must be 8-bit grey, not {image.dtype} of shape {image.shape}")
+    if image.shape != (camera.height, camera.width):
+        raise InputError(
+            f"the {side} image is {image.shape[1]}x{image.shape[0]}, but the calibration is for "
+            f"{camera.width}x{camera.height}: give the calibration of this rig at this resolution"
+        )
+
+
 class Frontend:
     """Stereo visual odometry by MAC-VO's method.
 
@@ -38,8 +49,7 @@ class Frontend:
         adaptive: bool = True,
         first_track_id: int = 0,
     ) -> None:
-        self._cameras = {"left": stereo.left, "right": stereo.right}
-        self._levels = 1
+        self._calibrated, self._levels = stereo, 1
         while stereo.left.width * stereo.left.height > _MAX_WORKING_PIXELS:
             stereo, self._levels = stereo.halved(), self._levels + 1
         self._stereo, self._make_matcher = stereo, make_matcher
@@ -51,7 +61,8 @@ class Frontend:
 
     def add(self, stamp_ns: int, left: Array, right: Array) -> RelativePose | None:
         """Take a pair of 8-bit grey images. At a keyframe, returns the motion since the last."""
-        self._check(left=left, right=right)
+        check_image(self._calibrated, "left", left)
+        check_image(self._calibrated, "right", right)
         if stamp_ns == self._frame_ns:
             return None
         gap = -1.0 if self._frame_ns is None else (stamp_ns - self._frame_ns) / NS_PER_S
@@ -66,19 +77,9 @@ class Frontend:
         self._keyframe_ns = stamp_ns
         return self._measure(interval, self._matcher.match(self._shrink(right)).certain())
 
-    def _check(self, **images: Array) -> None:
-        for side, image in images.items():
-            camera = self._cameras[side]
-            if image.ndim != 2 or image.dtype != np.uint8:
-                raise InputError(f"the {side} image must be 8-bit grey, not {image.dtype} of shape {image.shape}")
-            if image.shape != (camera.height, camera.width):
-                raise InputError(
-                    f"the {side} image is {image.shape[1]}x{image.shape[0]}, but the calibration is for "
-                    f"{camera.width}x{camera.height}: give the calibration of this rig at this resolution"
-                )
-
     def _shrink(self, image: Array) -> Array:
-        return pyramid(image, self._levels)[-1]
+        # Always a copy: the caller may reuse its buffer, and compiled code wants one layout.
+        return np.array(pyramid(image, self._levels)[-1], order="C")
 
     def _start_track(self, stamp_ns: int, left: Array, right: Array) -> None:
         self._track_id += 1

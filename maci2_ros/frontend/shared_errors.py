@@ -8,12 +8,13 @@ import numpy as np
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 from maci2_ros.numerics import Array, kernel
 
-_BASELINE = 0.004  # Relative.
-_VERGENCE = 4e-4  # Radians between the cameras: the same disparity error everywhere.
-_ROLL = 3e-4  # Radians between the cameras: a disparity error that grows downwards.
-_FOCAL_MISMATCH = 5e-4  # Relative: a disparity error that grows to the right.
-_FOCAL = 0.002  # Relative, both cameras.
-_DISTORTION = 0.002  # Of the cubic term, both cameras.
+_BASELINE = 0.007  # Relative.
+_VERGENCE = 6e-4  # Radians between the cameras: the same disparity error everywhere.
+_ROLL = 6e-4  # Radians between the cameras: a disparity error that grows downwards.
+_FOCAL_MISMATCH = 1e-3  # Relative: a disparity error that grows to the right.
+_FOCAL = 0.003  # Relative, both cameras.
+_DISTORTION = 0.005  # Of the cubic term, both cameras.
+_DECENTRING = 0.003  # Radians: the principal point, both cameras.
 
 
 @kernel
@@ -29,4 +30,6 @@ def point_errors(points: Array, baseline: float) -> Array:
         errors[i, 2, 3] = _FOCAL_MISMATCH * u / baseline
         for k, stretch, parallax in ((4, _FOCAL, _FOCAL), (5, _DISTORTION * square, _DISTORTION * (square + 2 * u * u))):
             errors[i, 0, k], errors[i, 1, k], errors[i, 2, k] = stretch * u, stretch * v, parallax * r
+        for k in range(2):  # A shift of x/z or y/z, which the chart compresses off the axis.
+            errors[i, k, 6 + k] = _DECENTRING / (1 + square / 2)
     return errors

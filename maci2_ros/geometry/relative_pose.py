@@ -6,7 +6,7 @@ import numpy as np
 
 from maci2_ros.numerics import Array
 
-SHARED_ERRORS = 6
+SHARED_ERRORS = 8
 """How many errors of the stereo calibration are modelled; `frontend.shared_errors` lists them."""
 
 

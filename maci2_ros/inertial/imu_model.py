@@ -9,11 +9,11 @@ from maci2_ros.inertial.preintegration import Signal
 from maci2_ros.numerics import Array
 
 # Gyro, then accelerometer. Files state datasheet figures, or figures inflated to stand in for
-# everything below; either way a MEMS IMU's own white noise lies in this range.
-_LOWEST_DENSITY = np.repeat([1e-4, 2e-3], 3)
-_HIGHEST_DENSITY = np.repeat([5e-4, 6e-3], 3)
-_VIBRATION_SHARE = np.repeat([0.1, 0.1], 3)  # Of sample-to-sample vibration; the rest cancels.
-_GAIN_ERROR = np.repeat([1.5e-3, 3e-3], 3)  # √s: scale and misalignment, taken as noise.
+# everything below; either way a MEMS IMU in use, with no vibration, lies in this range.
+_LOWEST_DENSITY = np.repeat([2.5e-4, 5e-3], 3)
+_HIGHEST_DENSITY = np.repeat([5e-4, 8e-3], 3)
+_VIBRATION_SHARE = np.repeat([0.15, 0.25], 3)  # Of sample-to-sample vibration; the rest cancels.
+_GAIN_ERROR = np.repeat([1.5e-3, 4e-3], 3)  # √s: scale and misalignment, taken as noise.
 _WANDER = np.repeat([3.0, 15.0], 3)  # Per √s: how far the signal may stray between samples.
 _GAP_S = 0.012
 
@@ -35,6 +35,7 @@ class RawImu:
         steps = np.diff(times, prepend=min(times[0], 0.0))
         if len(times) > 2:
             vibration = np.square(np.diff(samples, 2, axis=0)).mean(axis=0) / 6 * np.median(steps)
+            vibration = 0.7 * vibration + 0.3 * np.repeat(vibration.reshape(2, 3).mean(axis=1), 3)
             rate, sway = np.square(samples[:, :3]).mean(axis=0).sum(), samples[:, 3:].mean(axis=0)
             motion = np.repeat([rate, (np.linalg.norm(sway) - 9.81) ** 2 + rate], 3)
             noise += _VIBRATION_SHARE**2 * vibration + _GAIN_ERROR**2 * motion

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.interpolate import BSpline
-from scipy.ndimage import median_filter
+from scipy.ndimage import median_filter, uniform_filter1d
 from scipy.sparse.linalg import splu
 from scipy.spatial.transform import Rotation
 
@@ -23,8 +23,9 @@ from maci2_ros.numerics import NS_PER_S, Array, kernel, put_vector
 _MIN_JUMP = 0.015  # Metres.
 _ORIENTATION_TIME_CONSTANT = 0.4
 _POSE_PERIOD = 0.05  # Poses closer than this are not independent.
-_MIN_POSITION_SIGMA = 5e-4
-_ACCEL_DENSITY, _ACCEL_WALK, _ACCEL_BIAS_SIGMA = 0.01, 3e-3, 0.5
+_MIN_POSITION_SIGMA = 1.5e-3
+_ACCEL_DENSITY, _VIBRATION_SHARE = 0.004, 0.3
+_ACCEL_WALK, _ACCEL_BIAS_SIGMA = 3e-3, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,20 +101,22 @@ def _fit_position(
 
     count = len(imu_times)
     turn = sparse.bsr_matrix((rotations.as_matrix(), np.arange(count), np.arange(count + 1)))
-    felt = np.sqrt(np.median(np.diff(imu_times))) / _ACCEL_DENSITY
+    period, shake = np.median(np.diff(imu_times)), np.square(np.diff(forces, 2, axis=0)).mean(axis=1) / 6
+    vibration = uniform_filter1d(np.pad(shake, 1, "edge"), round(0.5 / period)) * period
+    felt = sparse.diags(np.repeat(np.sqrt(period / (_ACCEL_DENSITY**2 + _VIBRATION_SHARE**2 * vibration)), 3))
     motion = sparse.bmat(
         [
-            [felt * per_axis(path.at(imu_times, 2)), felt * turn @ per_axis(drift.at(imu_times)), -felt * per_axis(np.ones((count, 1)))],
+            [felt @ per_axis(path.at(imu_times, 2)), felt @ turn @ per_axis(drift.at(imu_times)), -felt @ per_axis(np.ones((count, 1)))],
             [None, per_axis(drift.roughness(1)) / _ACCEL_WALK, None],
             [None, per_axis(drift.at(times[:1])) / _ACCEL_BIAS_SIGMA, None],
             [per_axis(path.roughness(3)) * 1e-3, None, None],
         ],
         format="csr",
     )
-    normal, pull = motion.T @ motion, motion[: 3 * count].T @ (felt * rotations.apply(forces).ravel())
+    normal, pull = motion.T @ motion, motion[: 3 * count].T @ (felt @ rotations.apply(forces).ravel())
     seen = per_axis(path.at(times))
     seen.resize(3 * len(times), normal.shape[0])
-    share, sigma, weights = min(np.median(np.diff(times)) / _POSE_PERIOD, 1.0), 4 * _MIN_POSITION_SIGMA, np.ones(len(times))
+    share, sigma, weights = min(np.median(np.diff(times)) / _POSE_PERIOD, 1.0), _MIN_POSITION_SIGMA, np.ones(len(times))
     for _ in range(3):
         weighted = seen.T @ sparse.diags(np.repeat(weights * share / sigma**2, 3))
         factor = splu((normal + weighted @ seen).tocsc(), "NATURAL", diag_pivot_thresh=0.0)

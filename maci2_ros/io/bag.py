@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 from maci2_ros.errors import InputError
+from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io import images
 from maci2_ros.io.messages import Image, ImuSample, Side, imu_sample, stamp_ns
 from maci2_ros.numerics import NS_PER_S, Array
@@ -36,6 +38,13 @@ class BagRecording:
             tail = reader.messages(left, start=reader.end_time - NS_PER_S)
             stamps = [stamp_ns(reader.deserialize(data, connection.msgtype)) for connection, _, data in tail]
         self.span_ns = first_ns, max(stamps, default=reader.end_time - self._log_delay_ns)
+
+    @cached_property
+    def imu(self) -> ImuSamples:
+        with self._reading():
+            records = self._reader.messages([c for c in self._wanted if c.topic not in self._sides])
+            samples = sorted(imu_sample(self._reader.deserialize(data, c.msgtype)) for c, _, data in records)
+        return ImuSamples(np.array([s.stamp_ns for s in samples]), np.array([(*s.gyro, *s.accel) for s in samples]))
 
     def read(self, from_ns: int) -> Iterator[Image | ImuSample]:
         seek_ns = from_ns + self._log_delay_ns - NS_PER_S  # A bag is indexed by arrival, not by stamp.

@@ -1,4 +1,4 @@
-"""Reads calibrations: Kalibr's camchain, OpenVINS's form of it, and ASL's sensor.yaml files."""
+"""Reads calibrations: Kalibr's camchain, OpenVINS's form of it, ASL's sensor.yaml files, and VBR's."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -20,7 +20,8 @@ _MODELS: dict[str, Literal["radtan", "equidistant"]] = {
 _COEFFICIENTS = {"radtan": (4, 5, 8), "equidistant": (4,)}
 _BASELINES = 0.005, 5.0
 _MAX_SIDE = 8192
-_CAMCHAINS = "camchain.yaml", "dso/camchain.yaml", "kalibr_imucam_chain.yaml"
+VBR_CALIBRATION = "vbr_calib.yaml"
+_CAMCHAINS = "camchain.yaml", "dso/camchain.yaml", "kalibr_imucam_chain.yaml", VBR_CALIBRATION
 _IMU_FILES = "imu.yaml", "dso/imu_config.yaml", "kalibr_imu_chain.yaml"
 
 
@@ -30,6 +31,8 @@ class Calibration:
     source: str
     topics: dict[str, str] = field(default_factory=dict)
     """The topic settings that the file names."""
+    config: str = ""
+    """The shipped config that the file's form implies."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Section:
 def read_calibration(path: File) -> Calibration:
     """From a camchain file, or from a folder that `find_calibration` understands."""
     if not path.is_dir():
-        return _read_camchain(path, None)
+        return _read_file(path)
     calibration = find_calibration(path)
     if calibration is None:
         raise InputError(f"{path} holds neither a camchain.yaml nor cam0/sensor.yaml")
@@ -84,14 +87,14 @@ def read_calibration(path: File) -> Calibration:
 
 
 def find_calibration(folder: File) -> Calibration | None:
-    """The calibration that EuRoC, TUM-VI or OpenVINS would keep in this folder."""
+    """The calibration that EuRoC, TUM-VI, VBR or OpenVINS would keep in this folder."""
     for sensors in (folder / "mav0", folder):
         if (sensors / "cam0/sensor.yaml").exists():
             return _read_sensor_files(sensors)
     camchain, imu = (
         next((folder / name for name in names if (folder / name).exists()), None) for names in (_CAMCHAINS, _IMU_FILES)
     )
-    return None if camchain is None else _read_camchain(camchain, imu)
+    return None if camchain is None else _read_file(camchain, imu)
 
 
 def _open(file: File) -> Section:
@@ -108,10 +111,29 @@ def _read_sensor_files(folder: File) -> Calibration:
     return Calibration(Rig(stereo, invert(T_body_imu) @ T_body_left, 0.0, _imu_noise(imu)), str(folder))
 
 
-def _read_camchain(file: File, imu_file: File | None) -> Calibration:
-    chain = _open(file)
-    left, right = chain.section("cam0"), chain.section("cam1")
-    imu = chain if imu_file is None else _open(imu_file)
+def _read_file(file: File, imu_file: File | None = None) -> Calibration:
+    document = _open(file)
+    if "cam_l" in document.values:
+        return _parse_vbr(document)
+    return parse_camchain(document, None if imu_file is None else _open(imu_file))
+
+
+def _parse_vbr(document: Section) -> Calibration:
+    left, right, imu = (document.section(name) for name in ("cam_l", "cam_r", "imu"))
+    T_body_left = left.transform("T_b")
+    stereo = _stereo(left, right, invert(right.transform("T_b")) @ T_body_left)
+    time_offset = left.number("timeshift_cam_imu", imu.number("timeshift_cam_imu", 0.0))
+    rig = Rig(stereo, invert(imu.transform("T_b")) @ T_body_left, time_offset, _imu_noise(imu))
+    return Calibration(rig, document.where, config="vbr")
+
+
+def vbr_imu_in_body(file: File) -> Array:
+    """`T_body_imu`. VBR's ground truth is of the body, which is the lidar."""
+    return _open(file).section("imu").transform("T_b")
+
+
+def parse_camchain(chain: Section, imu: Section | None = None) -> Calibration:
+    left, right, imu = chain.section("cam0"), chain.section("cam1"), imu or chain
     imu = imu.section("imu0") if "imu0" in imu.values else imu
     T_imu_left = _camera_in_imu(left)
     chained = "T_cn_cnm1" in right.values
@@ -119,7 +141,7 @@ def _read_camchain(file: File, imu_file: File | None) -> Calibration:
     rig = Rig(_stereo(left, right, T_right_left), T_imu_left, left.number("timeshift_cam_imu", 0.0), _imu_noise(imu))
     sensors = {"left_topic": left, "right_topic": right, "imu_topic": imu}
     topics = {name: str(sensor.values["rostopic"]) for name, sensor in sensors.items() if "rostopic" in sensor.values}
-    return Calibration(rig, str(file), topics)
+    return Calibration(rig, chain.where, topics)
 
 
 def _camera_in_imu(camera: Section) -> Array:

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Protocol
 
 from maci2_ros.errors import InputError
+from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io.asl import AslRecording, find_sensors
 from maci2_ros.io.calibration import Calibration, find_calibration
 from maci2_ros.io.messages import Image, ImuSample, StereoFrame, StereoPairer
 from maci2_ros.numerics import NS_PER_S
 from maci2_ros.settings import Settings
 
-_JITTER_NS = 1_000_000  # An image this close to a limit is meant to be inside it.
+JITTER_NS = 1_000_000  # An image this close to a limit is meant to be inside it.
 _IMU_TAIL_NS = 300_000_000  # The last image needs samples past it, and past any time offset.
 
 
@@ -20,6 +21,10 @@ class Recording(Protocol):
     @property
     def span_ns(self) -> tuple[int, int]:
         """The stamps of the first and last left images."""
+
+    @property
+    def imu(self) -> ImuSamples:
+        """All IMU samples."""
 
     def read(self, from_ns: int) -> Iterator[Image | ImuSample]:
         """Every message stamped `from_ns` or later, in the order recorded."""
@@ -30,7 +35,7 @@ def open_recording(path: str | Path, settings: Settings) -> Recording:
     path = _existing(path)
     if (sensors := find_sensors(path)) is not None:
         return AslRecording(sensors)
-    from maci2_ros.io.bag import BagRecording  # noqa: PLC0415 - rosbags is slow to import.
+    from maci2_ros.io.bag import BagRecording  # rosbags is slow to import.
 
     return BagRecording(path, settings)
 
@@ -50,11 +55,11 @@ def excerpt(recording: Recording, start: float = 0.0, duration: float = math.inf
         raise InputError(f"start must be from 0 to the recording's {(last_ns - first_ns) / NS_PER_S:.2f} s, not {start}")
     if not duration > 0:
         raise InputError(f"duration must be positive, not {duration}")
-    return _cut(recording, first_ns + round(start * NS_PER_S), duration * NS_PER_S + _JITTER_NS)
+    return _cut(recording, first_ns + round(start * NS_PER_S), duration * NS_PER_S + JITTER_NS)
 
 
 def _cut(recording: Recording, start_ns: int, length_ns: float) -> Iterator[Image | ImuSample]:
-    for message in recording.read(start_ns - _JITTER_NS):
+    for message in recording.read(start_ns - JITTER_NS):
         past_ns = message.stamp_ns - start_ns - length_ns
         if past_ns > 2 * _IMU_TAIL_NS and isinstance(message, Image):
             return

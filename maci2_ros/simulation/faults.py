@@ -83,21 +83,21 @@ def miscalibrate(rig: Rig, scale: float, rng: np.random.Generator) -> Rig:
     def error(sigma: float, size: int = 1) -> Array:
         return scale * sigma * rng.standard_normal(size)
 
-    def bend(camera: Camera, zoom: float, bulge: float) -> Camera:
-        zoom, shift = zoom + error(4e-4)[0], error(2e-4 * camera.fx, 2)
+    def bend(camera: Camera) -> Camera:
+        own_zoom, shift = zoom + error(6e-4)[0], (decentring + error(3e-4, 2)) * camera.fx
         distortion = np.array(camera.distortion or (0.0,) * 4)
-        distortion[:4] += np.array([bulge, 0, 0, 0]) + error(2e-4, 4)
+        distortion[:4] += np.array([bulge, 0, 0, 0]) + error(4e-4, 4)
         return replace(
             camera,
-            fx=camera.fx * zoom,
-            fy=camera.fy * zoom,
+            fx=camera.fx * own_zoom,
+            fy=camera.fy * own_zoom,
             cx=camera.cx + shift[0],
             cy=camera.cy + shift[1],
             distortion=tuple(distortion.tolist()),
         )
 
-    zoom, bulge = 1 + error(0.002)[0], error(0.002)[0]
-    T_right_left = transform(exp(error(3e-4, 3)), error(0.004 * rig.stereo.baseline, 3) * (1, 0.3, 0.3)) @ rig.stereo.T_right_left
-    stereo = Stereo(bend(rig.stereo.left, zoom, bulge), bend(rig.stereo.right, zoom, bulge), T_right_left)
+    zoom, bulge, decentring = 1 + error(0.003)[0], error(0.003)[0], error(0.002, 2)
+    T_right_left = transform(exp(error(4e-4, 3)), error(0.006 * rig.stereo.baseline, 3) * (1, 0.3, 0.3)) @ rig.stereo.T_right_left
+    stereo = Stereo(bend(rig.stereo.left), bend(rig.stereo.right), T_right_left)
     T_imu_cam = rig.T_imu_cam @ transform(exp(error(np.radians(0.1), 3)), error(0.003, 3))
     return replace(rig, stereo=stereo, T_imu_cam=T_imu_cam, time_offset=rig.time_offset + error(3e-4)[0])

@@ -16,7 +16,7 @@ _TUNING = "MH_03", "MH_05", "V1_02", "V2_01", "V2_03"
 
 # The faults, then the trajectory for testing and the one for tuning.
 _HARD = {
-    "dark": (Faults(light=0.12, noise=2.0, exposure_ms=15.0), "V1_01", "V2_01"),
+    "dark": (Faults(light=0.12, exposure_ms=15.0), "V1_01", "V2_01"),
     "exposure": (Faults(exposure_steps=1.2, exposure_mismatch=0.7), "MH_02", "MH_03"),
     "blur": (Faults(exposure_ms=25.0), "V1_03", "V2_03"),
     "blank": (Faults(blank=0.7), "V2_02", "V1_02"),
@@ -67,11 +67,11 @@ def _hard(data: Path, tuning: bool) -> list[Member]:
 
 
 def _vbr(data: Path, tuning: bool) -> list[Member]:
-    street = Scenario("drive", "street", baseline=_VBR_BASELINE)
+    street = Scenario("drive", "street", rate=10.0, baseline=_VBR_BASELINE)
     if tuning:
         return [Member(f"drive_{k}", replace(street, duration=20.0), _VBR_SETTINGS) for k in range(3)]
     return [
-        Member(name, replace(street, trajectory=_find(data, f"{name}*.txt"), rate=10.0), _VBR_SETTINGS)
+        Member(name, replace(street, trajectory=_find(data, f"{name}*.txt")), _VBR_SETTINGS)
         for name in ("campus_train1", "spagna_train0")
     ]
 

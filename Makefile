@@ -1,0 +1,27 @@
+# Uses the sourced ROS 2 where there is one, and otherwise ROS 2's wheels.
+IN_VENV := . .venv/setup.sh &&
+
+.PHONY: setup demo test lint bench
+
+setup: .venv/ready
+
+demo: setup
+	$(IN_VENV) maci2 demo $(if $(BAG),"$(BAG)")
+
+test: .venv/dev-ready
+	$(IN_VENV) python -m pytest
+
+lint: .venv/dev-ready
+	$(IN_VENV) ruff check . && ruff format --check . && mypy
+
+bench: .venv/dev-ready
+	$(IN_VENV) python benchmarks/speed.py
+
+.venv/ready: setup.py scripts/setup.sh requirements/ros-wheels.txt $(wildcard interfaces/msg/* launch/*.* config/*.yaml config/*/*)
+	scripts/setup.sh
+	touch $@
+
+.venv/dev-ready: .venv/ready requirements/dev.txt
+	$(IN_VENV) python -m pip install --quiet --constraint .venv/constraints.txt torch==2.13.0
+	$(IN_VENV) python -m pip install --quiet --constraint .venv/constraints.txt -r requirements/dev.txt
+	touch $@

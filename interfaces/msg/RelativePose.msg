@@ -1,0 +1,17 @@
+# The left camera's motion from one keyframe to the next.
+
+std_msgs/Header header          # The end keyframe's stamp, on the camera's clock; the left camera's frame.
+builtin_interfaces/Time start   # The start keyframe's stamp.
+uint64 track_id                 # Changes when the frontend restarts or the clock jumps.
+
+bool valid                      # False when tracking was lost. The IMU then bridges the interval.
+string lost                     # Why.
+uint32 inliers
+
+geometry_msgs/Pose pose         # T_start_end: the end camera in the start camera's frame.
+
+# Errors are (x, y, z, rotation about x, y, z) in the end frame: T_true = T_start_end * exp(error).
+# Matrices are row-major. covariance = match_covariance + shared_jacobian * shared_jacobian^T.
+float64[36] covariance
+float64[36] match_covariance    # The part that is new in each interval.
+float64[] shared_jacobian       # 6 x K: the effect of K unit-variance errors that all intervals share.

@@ -1,0 +1,50 @@
+"""The paper's ablation: the same solve with identity covariances on one side or both.
+
+An identity covariance says nothing of the real error, so acceptance has nothing to go by and is
+switched off. The identity is scaled to a typical error: with sigmas of a metre and a radian, the
+bias priors would outweigh all data.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from maci2_ros.estimator.acceptance import Evidence, Limits
+from maci2_ros.estimator.initializer import Initializer
+from maci2_ros.estimator.state import State
+from maci2_ros.estimator.window import Window
+from maci2_ros.geometry.relative_pose import RelativePose
+from maci2_ros.inertial.preintegration import Deltas, Preintegration
+from maci2_ros.numerics import Array
+
+_SIGMA = 2e-3  # Metres, radians and m/s alike.
+
+
+class _IdentityWindow(Window):
+    def __init__(self, sides: str, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._vision, self._imu = sides in ("vision", "both"), sides in ("imu", "both")
+
+    def append(self, pose: RelativePose, preintegration: Preintegration) -> Array:
+        if self._vision:
+            pose = replace(pose, match_covariance=_SIGMA**2 * np.eye(6), shared_jacobian=0 * pose.shared_jacobian)
+        return super().append(pose, preintegration)
+
+    def _set_deltas(self, k: int, deltas: Deltas) -> None:
+        super()._set_deltas(k, replace(deltas, covariance=_SIGMA**2 * np.eye(9)) if self._imu else deltas)
+
+
+class _NoDoubt(Evidence):
+    @property
+    def max_surprise(self) -> float:
+        return np.inf
+
+    def objection(self, state: State, limits: Limits) -> str:
+        return "collecting keyframes" if self.young else ""
+
+
+def ablate(initializer: Initializer, sides: str) -> None:
+    """`sides` is vision, imu or both; or neither, which only switches acceptance off."""
+    initializer.make_window, initializer.make_evidence = partial(_IdentityWindow, sides), _NoDoubt

@@ -1,0 +1,157 @@
+"""The paper's protocol: short segments, each from a cold start, on all cores."""
+
+import math
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from maci2_ros.configuration import Configuration, configure
+from maci2_ros.errors import InputError
+from maci2_ros.estimator.initializer import Update
+from maci2_ros.evaluation.ablation import ablate
+from maci2_ros.evaluation.scoring import Segment, score
+from maci2_ros.evaluation.truth import Truth, load_truth
+from maci2_ros.geometry.relative_pose import RelativePose
+from maci2_ros.io.messages import ImuSample, StereoFrame
+from maci2_ros.io.recording import JITTER_NS, Recording, excerpt, open_recording, paired
+from maci2_ros.numerics import NS_PER_S
+from maci2_ros.pipeline import Pipeline
+from maci2_ros.warm_up import warm_up_frontend, warm_up_initializer
+
+_BATCH_S = 15.0  # Of segment starts: those in one batch share their decoded images.
+
+
+@dataclass(frozen=True)
+class Protocol:
+    stride: float = 2.5
+    length: float = 2.5
+    """Of a segment. Infinity makes each recording one segment."""
+    keyframes: int = 0
+    """Evenly spaced; zero leaves them to the frontend."""
+    start: float = 0.0
+    duration: float = math.inf
+    identity_covariance: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluated:
+    """One recording's results."""
+
+    path: Path
+    configuration: Configuration
+    truth: Truth
+    length: float
+    left_out: list[tuple[float, str]] = field(default_factory=list)
+    """The starts of the segments that the ground truth cannot score, and why."""
+    segments: list[Segment] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.path.parent.name if self.path.name == "mav0" else self.path.name
+
+    @property
+    def images(self) -> str:
+        return "real" if self.truth.rendering_rig is None else "rendered"
+
+    def open(self) -> Recording:
+        return _open(self.path, self.configuration.settings)
+
+
+_open = lru_cache(maxsize=2)(open_recording)
+_work: tuple[Sequence[Evaluated], Protocol]
+
+
+def evaluate(paths: Sequence[Path], protocol: Protocol, options: Mapping[str, Any]) -> list[Evaluated]:
+    """`options` go to `configure`."""
+    results, batches = [], []
+    for number, path in enumerate(tqdm(paths, "reading", leave=False, disable=None)):
+        result, starts = _plan(path.expanduser().resolve(), protocol, options)
+        results.append(result)
+        size = max(1, round(_BATCH_S / protocol.stride))
+        batches += [(number, starts[k : k + size]) for k in range(0, len(starts), size)]
+    # Compiled once here, the code is inherited by every worker.
+    warm_up_frontend(results[0].configuration.rig, results[0].configuration.settings)
+    warm_up_initializer(results[0].configuration.rig, results[0].configuration.settings)
+    workers = min(len(os.sched_getaffinity(0)), len(batches))
+    with (
+        get_context("fork").Pool(workers, _start_worker, (results, protocol)) as pool,
+        tqdm(total=sum(len(starts) for _, starts in batches), unit="segment", leave=False, disable=None) as progress,
+    ):
+        for (number, _), segments in zip(batches, pool.imap(_run_batch, batches), strict=True):
+            results[number].segments.extend(segments)
+            progress.update(len(segments))
+    return results
+
+
+def _plan(path: Path, protocol: Protocol, options: Mapping[str, Any]) -> tuple[Evaluated, list[float]]:
+    configuration = configure(recording=path, **options)
+    first_ns, last_ns = _open(path, configuration.settings).span_ns
+    truth = load_truth(path, configuration.settings)
+    end = min((last_ns - first_ns + JITTER_NS) / NS_PER_S, protocol.start + protocol.duration + 1e-6)
+    length = protocol.length if np.isfinite(protocol.length) else end - protocol.start - 1e-6
+    starts = np.arange(protocol.start, end - length, protocol.stride).tolist()
+    if length <= 0 or not starts:
+        raise InputError(f"{path} has no room for a segment of {protocol.length:g} s from {protocol.start:g} s on")
+    if protocol.keyframes:
+        even = {"keyframe_period": length / protocol.keyframes, "adaptive_keyframes": False}
+        configuration = replace(configuration, settings=configuration.settings.updated(even, "--keyframes"))
+    origin_ns = first_ns + round(configuration.rig.time_offset * NS_PER_S)
+    flaws = [truth.flaw(*(origin_ns + round(t * NS_PER_S) for t in (start, start + length))) for start in starts]
+    if all(flaws):
+        raise InputError(f"no segment of {path} can be scored: {flaws[0]}")
+    left_out = [(start, flaw) for start, flaw in zip(starts, flaws, strict=True) if flaw]
+    return Evaluated(path, configuration, truth, length, left_out), [s for s, flaw in zip(starts, flaws, strict=True) if not flaw]
+
+
+def _start_worker(results: Sequence[Evaluated], protocol: Protocol) -> None:
+    global _work
+    _work = results, protocol
+    _open.cache_clear()  # An inherited file shares its position with the other workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+class _ColdStart:
+    """A pipeline that sees one segment and nothing else."""
+
+    def __init__(self, result: Evaluated, protocol: Protocol, start: float) -> None:
+        self._result, self._start, self._keyframes = result, start, protocol.keyframes or math.inf
+        self._start_ns = result.open().span_ns[0] + round(start * NS_PER_S)
+        self._end_ns = self._start_ns + round(result.length * NS_PER_S) + JITTER_NS
+        self._pipeline = Pipeline(result.configuration.rig, result.configuration.settings)
+        if protocol.identity_covariance:
+            ablate(self._pipeline.initializer, protocol.identity_covariance)
+        self._updates: list[Update] = []
+        self._poses: list[RelativePose] = []
+
+    def add(self, message: StereoFrame | ImuSample) -> None:
+        if not self._start_ns - JITTER_NS <= message.stamp_ns <= self._end_ns + NS_PER_S // 2:
+            return
+        if isinstance(message, ImuSample):
+            self._updates += self._pipeline.add_imu(*message)
+        elif message.stamp_ns <= self._end_ns and len(self._poses) + 1 < self._keyframes:
+            if pose := self._pipeline.frontend.add(*message):
+                self._poses.append(pose)
+                self._updates += self._pipeline.add_pose(pose)
+
+    def score(self) -> Segment:
+        result = self._result
+        return score(self._start, self._start_ns, self._updates, self._poses, result.truth, result.configuration.rig)
+
+
+def _run_batch(batch: tuple[int, list[float]]) -> list[Segment]:
+    (results, protocol), (number, starts) = _work, batch
+    result = results[number]
+    runs = [_ColdStart(result, protocol, start) for start in starts]
+    for message in paired(excerpt(result.open(), starts[0], starts[-1] - starts[0] + result.length)):
+        for run in runs:
+            run.add(message)
+    return [run.score() for run in runs]

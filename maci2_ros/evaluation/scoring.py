@@ -1,0 +1,123 @@
+"""Scores one cold-start segment, and sums up many. docs/results.md defines the figures."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from maci2_ros.estimator.initializer import Update
+from maci2_ros.evaluation.truth import Truth
+from maci2_ros.geometry.relative_pose import RelativePose
+from maci2_ros.geometry.rig import Rig
+from maci2_ros.geometry.rotations import invert, log
+from maci2_ros.numerics import NS_PER_S, Array
+
+MAX_GRAVITY_DEG = 2.0
+
+
+def max_velocity(truth: Truth) -> float:
+    return 0.3 if truth.outdoors else 0.1
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Of a segment's last accepted state."""
+
+    gravity_deg: float
+    gravity_sigma_deg: float
+    velocity_rmse: float
+    speed_rmse: float
+    velocity: float
+    """At the state's own stamp, as `velocity_sigma` is."""
+    velocity_sigma: float
+    gyro_bias: float
+    body_rotation_deg: float
+    first_state_s: float
+
+
+@dataclass(frozen=True)
+class Segment:
+    start: float
+    """Seconds from the recording's first image."""
+    success: bool = False
+    errors: Errors | None = None
+    refusal: str = ""
+    states: int = 0
+    outside_thresholds: int = 0
+    wrong_accepts: int = 0
+    pose_errors: list[tuple[float, float, float, float]] = field(default_factory=list)
+    """Per relative pose: position error and sigma in metres, rotation error and sigma in degrees."""
+
+
+def score(start: float, start_ns: int, updates: Sequence[Update], poses: Sequence[RelativePose], truth: Truth, rig: Rig) -> Segment:
+    states = [update.state for update in updates if update.state]
+    pose_errors = [_pose_error(pose, truth, rig) for pose in poses if pose.valid]
+    if not states:
+        return Segment(start, refusal=updates[-1].waiting_for if updates else "no keyframes", pose_errors=pose_errors)
+    errors = np.array([truth.errors(state.stamp_ns, state.gravity, state.velocity) for state in states])
+    sigmas = np.array([(state.gravity_sigma_deg, state.velocity_sigma) for state in states])
+    outside = errors >= (MAX_GRAVITY_DEG, max_velocity(truth))
+
+    last, stamps = states[-1], states[-1].keyframe_stamps_ns
+    velocities, true_velocities = last.keyframe_velocities, truth.velocity(stamps)
+    turns = Rotation.from_rotvec(last.keyframe_orientations), truth.trajectory.rotation(truth.trajectory.seconds(stamps))
+    estimated, true = (rotations[0].inv() * rotations[1:] for rotations in turns)
+    result = Errors(
+        gravity_deg=float(errors[-1, 0]),
+        gravity_sigma_deg=last.gravity_sigma_deg,
+        velocity_rmse=_rms(np.linalg.norm(velocities - true_velocities, axis=1)),
+        speed_rmse=_rms(np.linalg.norm(velocities, axis=1) - np.linalg.norm(true_velocities, axis=1)),
+        velocity=float(errors[-1, 1]),
+        velocity_sigma=last.velocity_sigma,
+        gyro_bias=float(np.linalg.norm(last.gyro_bias - truth.biases(last.stamp_ns)[:3])),
+        body_rotation_deg=_rms(np.degrees((estimated.inv() * true).magnitude())),
+        first_state_s=(states[0].stamp_ns - start_ns) / NS_PER_S - rig.time_offset,
+    )
+    return Segment(
+        start,
+        success=result.gravity_deg < MAX_GRAVITY_DEG and result.velocity_rmse < max_velocity(truth),
+        errors=result,
+        states=len(states),
+        outside_thresholds=int(outside.any(axis=1).sum()),
+        wrong_accepts=int((outside & (errors > 3 * sigmas)).any(axis=1).sum()),
+        pose_errors=pose_errors,
+    )
+
+
+def _pose_error(pose: RelativePose, truth: Truth, rig: Rig) -> tuple[float, float, float, float]:
+    error = invert(pose.T_start_end) @ truth.camera_motion(pose.interval.start_ns, pose.interval.end_ns, rig)
+    position_sigma, rotation_sigma = np.sqrt(pose.covariance.diagonal().reshape(2, 3).sum(axis=1)).tolist()
+    angle = np.linalg.norm(log(error[:3, :3].copy()))
+    return float(np.linalg.norm(error[:3, 3])), position_sigma, float(np.degrees(angle)), float(np.degrees(rotation_sigma))
+
+
+def _rms(values: Array) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
+def summarize(segments: Sequence[Segment]) -> dict[str, Any]:
+    """Means cover all accepted segments, the failed ones too. With none, they are None."""
+    accepted = [segment.errors for segment in segments if segment.errors]
+    poses = np.array([pose for segment in segments for pose in segment.pose_errors]).reshape(-1, 4)
+
+    def over(values: Iterable[float], statistic: Any = np.mean) -> float | None:
+        listed = np.array(list(values))
+        return float(statistic(listed)) if len(listed) else None
+
+    means = "gravity_deg", "velocity_rmse", "speed_rmse", "gyro_bias", "body_rotation_deg"
+    return {
+        "segments": len(segments),
+        "success": over(segment.success for segment in segments),
+        "refused": len(segments) - len(accepted),
+        **{name: over(getattr(errors, name) for errors in accepted) for name in means},
+        "gravity_over_sigma": over((e.gravity_deg / e.gravity_sigma_deg for e in accepted), _rms),
+        "velocity_over_sigma": over((e.velocity / e.velocity_sigma for e in accepted), _rms),
+        "first_state_s": over((e.first_state_s for e in accepted), np.median),
+        **{name: sum(getattr(s, name) for s in segments) for name in ("states", "outside_thresholds", "wrong_accepts")},
+        "pose_position_m": over(poses[:, 0]),
+        "pose_rotation_deg": over(poses[:, 2]),
+        "pose_position_over_sigma": over(poses[:, 0] / poses[:, 1], _rms),
+        "pose_rotation_over_sigma": over(poses[:, 2] / poses[:, 3], _rms),
+    }

@@ -1,0 +1,64 @@
+"""An evaluation's results as JSON and as a table."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from maci2_ros.evaluation.protocol import Evaluated
+from maci2_ros.evaluation.scoring import summarize
+
+# Key, heading, unit and format.
+COLUMNS = (
+    ("segments", "segments", "", "d"),
+    ("success", "success", "", ".3f"),
+    ("gravity_deg", "gravity", "deg", ".3f"),
+    ("velocity_rmse", "velocity", "m/s", ".4f"),
+    ("speed_rmse", "speed", "m/s", ".4f"),
+    ("gyro_bias", "gyro bias", "rad/s", ".4f"),
+    ("body_rotation_deg", "rotation", "deg", ".3f"),
+    ("gravity_over_sigma", "gravity", "/ sigma", ".2f"),
+    ("velocity_over_sigma", "velocity", "/ sigma", ".2f"),
+    ("first_state_s", "first", "state, s", ".2f"),
+    ("outside_thresholds", "states", "outside", "d"),
+    ("wrong_accepts", "wrong", "accepts", "d"),
+)
+
+
+def to_json(results: Sequence[Evaluated]) -> dict[str, Any]:
+    sequences = [
+        {"name": result.name, "images": result.images}
+        | summarize(result.segments)
+        | {"left_out": [{"start": start, "why": why} for start, why in result.left_out], "notes": result.truth.notes}
+        for result in results
+    ]
+    images = " and ".join(sorted({result.images for result in results}))
+    return summarize([s for result in results for s in result.segments]) | {"images": images, "sequences": sequences}
+
+
+def rows(summary: dict[str, Any]) -> list[list[str]]:
+    """A row per sequence, then the overall one."""
+    entries = [*summary["sequences"], summary | {"name": "overall"}]
+    return [
+        [entry["name"], entry["images"], *("-" if entry[key] is None else format(entry[key], form) for key, _, _, form in COLUMNS)]
+        for entry in entries
+    ]
+
+
+def remarks(summary: dict[str, Any]) -> list[str]:
+    """What the reader must know about the ground truth."""
+    lines = []
+    for entry in summary["sequences"]:
+        lines += [f"{entry['name']}: {note}" for note in entry["notes"]]
+        for why, group in groupby(sorted(entry["left_out"], key=lambda s: s["why"]), lambda s: s["why"]):
+            lines.append(f"{entry['name']}: left out, {why}: segments at {', '.join(format(s['start'], 'g') for s in group)} s.")
+    return lines
+
+
+def table(summary: dict[str, Any]) -> str:
+    cells = [["sequence", "images", *(c[1] for c in COLUMNS)], ["", "", *(c[2] for c in COLUMNS)], *rows(summary)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = [
+        "  ".join(cell.ljust(width) if k < 2 else cell.rjust(width) for k, (cell, width) in enumerate(zip(row, widths, strict=True)))
+        for row in cells
+    ]
+    return "\n".join(lines + remarks(summary))

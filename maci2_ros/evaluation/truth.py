@@ -1,0 +1,134 @@
+"""A recording's ground truth, in the terms that a state has."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from maci2_ros.errors import InputError
+from maci2_ros.geometry.rig import Rig
+from maci2_ros.geometry.rotations import angle_between, invert
+from maci2_ros.geometry.trajectory import GRAVITY, Poses, Trajectory, continuous
+from maci2_ros.inertial.trajectory_fit import Fit, fit_trajectory
+from maci2_ros.io.asl import find_sensors
+from maci2_ros.io.calibration import VBR_CALIBRATION, Section, parse_camchain, vbr_imu_in_body
+from maci2_ros.io.ground_truth import SIMULATION_FILE, read_asl_poses, read_pose_list
+from maci2_ros.io.recording import open_recording
+from maci2_ros.io.text import File, read_yaml
+from maci2_ros.numerics import NS_PER_S, Array
+from maci2_ros.settings import Settings
+
+_DOWN = np.array([0.0, 0.0, -GRAVITY])
+_MAX_BRIDGED_GAP_S = 0.5
+_NOTABLE_TILT_DEG, _UNALIGNED_DEG = 0.3, 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """Stamps are on the IMU's clock, and may be one or an array."""
+
+    trajectory: Trajectory
+    poses: Poses
+    """At least the velocities and biases, to interpolate."""
+    world_gravity: Array
+    flaws: list[tuple[int, int, str]] = field(default_factory=list)
+    """The spans that cannot be scored, and why."""
+    notes: list[str] = field(default_factory=list)
+    rendering_rig: Rig | None = None
+    """The rig that took the images, if they are rendered."""
+    outdoors: bool = False
+
+    def flaw(self, start_ns: int, end_ns: int) -> str:
+        """Why this span cannot be scored, or nothing."""
+        times = self.trajectory.seconds(np.array([start_ns, end_ns]))
+        if times[0] < -0.01 or times[1] > self.trajectory.duration + 0.01:
+            return "outside the ground truth"
+        return next((why for first, last, why in self.flaws if first <= end_ns and start_ns <= last), "")
+
+    def gravity(self, stamps_ns: Array | int) -> Array:
+        return self._to_imu(stamps_ns, self.world_gravity)
+
+    def velocity(self, stamps_ns: Array | int) -> Array:
+        return self._to_imu(stamps_ns, self._interpolate(stamps_ns, self.poses.velocities))
+
+    def biases(self, stamp_ns: int) -> Array:
+        return self._interpolate(stamp_ns, self.poses.biases)
+
+    def errors(self, stamp_ns: int, gravity: Array, velocity: Array) -> tuple[float, float]:
+        """Of gravity in degrees, and of the velocity vector in m/s."""
+        tilt = np.degrees(angle_between(gravity, self.gravity(stamp_ns)))
+        return float(tilt), float(np.linalg.norm(velocity - self.velocity(stamp_ns)))
+
+    def camera_motion(self, start_ns: int, end_ns: int, rig: Rig) -> Array:
+        """The left camera's `T_start_end` between two stamps of the camera's clock."""
+        rig = self.rendering_rig or rig
+        start, end = self.trajectory.pose(self.trajectory.seconds(np.array([start_ns, end_ns])) + rig.time_offset)
+        return invert(start @ rig.T_imu_cam) @ end @ rig.T_imu_cam
+
+    def _to_imu(self, stamps_ns: Array | int, vectors: Array) -> Array:
+        return self.trajectory.rotation(self.trajectory.seconds(stamps_ns)).inv().apply(vectors)
+
+    def _interpolate(self, stamps_ns: Array | int, rows: Array | None) -> Array:
+        assert rows is not None
+        known = self.poses.stamps_ns
+        after = np.clip(np.searchsorted(known, stamps_ns), 1, len(known) - 1)
+        share = np.asarray((stamps_ns - known[after - 1]) / (known[after] - known[after - 1]))[..., None]
+        return rows[after - 1] + share * (rows[after] - rows[after - 1])
+
+
+def load_truth(path: Path, settings: Settings) -> Truth:
+    """Full states are taken as they are. Poses alone are smoothed with the recording's IMU."""
+    sensors: File = find_sensors(path) or (path if path.is_dir() else path.parent)
+    root = sensors.parent if sensors.name == "mav0" else sensors
+    if (root / SIMULATION_FILE).exists():
+        about = Section(read_yaml(root / SIMULATION_FILE), str(root / SIMULATION_FILE))
+        poses, outdoors = read_asl_poses(sensors), about.section("scenario").values["place"] == "street"
+        rig = parse_camchain(about.section("true_rig")).rig
+        return Truth(_interpolant(poses), poses, _DOWN, rendering_rig=rig, outdoors=outdoors)
+
+    vbr = path.is_dir() and (path / VBR_CALIBRATION).exists()
+    poses = _vbr_poses(path) if vbr else read_asl_poses(sensors)
+    fit = fit_trajectory(poses, open_recording(path, settings).imu)
+    tilt = float(np.degrees(angle_between(fit.gravity, _DOWN)))
+    aligned = not vbr and tilt < _UNALIGNED_DEG
+    notes = _disagreements(fit, tilt, settings) if aligned else [f"The ground truth's z axis is {tilt:.1f} deg from up; gravity is taken from the accelerometer."]
+    stamps = poses.stamps_ns
+    flaws = [(int(jump), int(jump), "a jump in the ground truth") for jump in fit.jumps_ns]
+    gaps = np.flatnonzero(np.diff(stamps) > _MAX_BRIDGED_GAP_S * NS_PER_S)
+    flaws += [(int(stamps[k]), int(stamps[k + 1]), "a gap in the ground truth") for k in gaps]
+    trajectory = _interpolant(poses)
+    if poses.velocities is None:
+        trajectory = fit.trajectory
+        dense = trajectory.sample(trajectory.start_ns + np.arange(0, int(trajectory.duration * NS_PER_S), NS_PER_S // 200))
+        biases = np.tile(np.concatenate([fit.gyro_bias, fit.accel_bias]), (len(dense.stamps_ns), 1))
+        poses = Poses(dense.stamps_ns, dense.positions, dense.xyzw, dense.velocities, biases)
+    return Truth(trajectory, poses, _DOWN if aligned else fit.gravity, flaws, notes, outdoors=vbr)
+
+
+def _interpolant(poses: Poses) -> Trajectory:
+    position, xyzw = (make_interp_spline(poses.times, values, k=3) for values in (poses.positions, continuous(poses.xyzw)))
+    return Trajectory(int(poses.stamps_ns[0]), float(poses.times[-1]), position, xyzw)
+
+
+def _vbr_poses(folder: Path) -> Poses:
+    files = sorted(folder.glob("*_gt.txt"))
+    if not files:
+        raise InputError(f"{folder} has no *_gt.txt; VBR publishes ground truth only for its train sequences")
+    return read_pose_list(files[0]).moved_to(vbr_imu_in_body(folder / VBR_CALIBRATION))
+
+
+def _disagreements(fit: Fit, world_tilt_deg: float, settings: Settings) -> list[str]:
+    """A tilted world shows in the fitted gravity. A tilted body frame shows as an unlikely bias."""
+    notes = []
+    if world_tilt_deg > _NOTABLE_TILT_DEG:
+        notes.append(f"The ground truth's gravity disagrees with the accelerometer by {world_tilt_deg:.2f} deg, which adds to every gravity error.")
+    times = np.linspace(0.0, fit.trajectory.duration, 200)
+    felt = fit.trajectory.rotation(times).inv().apply(-fit.gravity).mean(axis=0)
+    body_tilt = angle_between(felt, felt + fit.accel_bias)
+    if body_tilt * GRAVITY > 3 * settings.accel_bias_sigma:
+        notes.append(
+            f"The ground truth's gravity disagrees with the accelerometer by {np.degrees(body_tilt):.1f} deg in the IMU frame, more than "
+            "this IMU's bias explains. Its orientation is probably wrong, as that of EuRoC's own V1_01 is, and so is every gravity error here."
+        )
+    return notes

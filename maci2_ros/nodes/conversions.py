@@ -1,0 +1,170 @@
+"""Between the library's types and ROS messages.
+
+Every number passes through here, because rclpy sends anything but a Python float as garbage.
+"""
+
+from array import array
+from typing import Any
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Point, Pose, Quaternion, Vector3
+from maci2_interfaces import msg
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import Image, Imu
+from std_msgs.msg import Header
+
+from maci2_ros.estimator.layout import GYRO_BIAS, VELOCITY
+from maci2_ros.estimator.state import State
+from maci2_ros.geometry.relative_pose import Interval, RelativePose
+from maci2_ros.geometry.rotations import from_xyzw, to_xyzw, transform
+from maci2_ros.inertial.preintegration import Deltas, Preintegration, Signal
+from maci2_ros.io.messages import ImuSample, stamp_ns, time_ns
+from maci2_ros.numerics import NS_PER_S, Array
+
+
+def header(at_ns: int, frame: str) -> Any:
+    return Header(stamp=_time(at_ns), frame_id=frame)
+
+
+def _time(at_ns: int) -> Any:
+    seconds, nanoseconds = divmod(int(at_ns), NS_PER_S)
+    return Time(sec=seconds, nanosec=nanoseconds)
+
+
+def _pack(kind: Any, values: Any) -> Any:
+    return kind(**dict(zip("xyzw", map(float, values), strict=False)))
+
+
+def unpack(value: Any) -> Array:
+    """A Vector3, Point or Quaternion."""
+    return np.array([getattr(value, axis) for axis in "xyzw" if hasattr(value, axis)])
+
+
+def _fixed(values: Array) -> Array:
+    return np.ascontiguousarray(values, float).ravel()
+
+
+def _sequence(values: Array) -> "array[float]":
+    return array("d", _fixed(values).tobytes())
+
+
+def _matrix(values: Any, *shape: int) -> Array:
+    return np.array(values, float).reshape(shape)
+
+
+def _interval_fields(interval: Interval, frame: str) -> dict[str, Any]:
+    return {"header": header(interval.end_ns, frame), "start": _time(interval.start_ns), "track_id": interval.track_id}
+
+
+def interval_of(message: Any) -> Interval:
+    return Interval(message.track_id, time_ns(message.start), stamp_ns(message))
+
+
+def pose_message(pose: RelativePose, frame: str) -> Any:
+    T = pose.T_start_end
+    return msg.RelativePose(
+        **_interval_fields(pose.interval, frame),
+        valid=pose.valid,
+        lost=pose.lost,
+        inliers=pose.inliers,
+        pose=Pose(position=_pack(Point, T[:3, 3]), orientation=_pack(Quaternion, to_xyzw(T[:3, :3].copy()))),
+        covariance=_fixed(pose.covariance),
+        match_covariance=_fixed(pose.match_covariance),
+        shared_jacobian=_sequence(pose.shared_jacobian),
+    )
+
+
+def pose_of(message: Any) -> RelativePose:
+    return RelativePose(
+        interval_of(message),
+        transform(from_xyzw(unpack(message.pose.orientation)), unpack(message.pose.position)),
+        _matrix(message.match_covariance, 6, 6),
+        _matrix(message.shared_jacobian, 6, -1),
+        message.inliers,
+        "" if message.valid else message.lost or "no reason was given",
+    )
+
+
+def preintegration_message(preintegration: Preintegration, frame: str) -> Any:
+    signal, deltas = preintegration.signal, preintegration.deltas
+    return msg.Preintegration(
+        **_interval_fields(preintegration.interval, frame),
+        delta_position=_pack(Vector3, deltas.position),
+        delta_rotation=_pack(Quaternion, to_xyzw(deltas.rotation)),
+        delta_velocity=_pack(Vector3, deltas.velocity),
+        covariance=_fixed(deltas.covariance),
+        bias_jacobian=_fixed(deltas.bias_jacobian),
+        times=_sequence(signal.times),
+        raw=_sequence(signal.raw),
+        corrected=_sequence(signal.corrected),
+        noise=_sequence(signal.noise),
+        initial_variance=_fixed(signal.initial_variance),
+    )
+
+
+def preintegration_of(message: Any) -> Preintegration:
+    interval = interval_of(message)
+    channels = (_matrix(values, -1, 6) for values in (message.raw, message.corrected, message.noise))
+    signal = Signal(_matrix(message.times, -1), *channels, initial_variance=_matrix(message.initial_variance, 9))  # type: ignore[misc]
+    deltas = Deltas(
+        (interval.end_ns - interval.start_ns) / NS_PER_S,
+        np.zeros(6),
+        unpack(message.delta_position),
+        from_xyzw(unpack(message.delta_rotation)),
+        unpack(message.delta_velocity),
+        _matrix(message.covariance, 9, 9),
+        _matrix(message.bias_jacobian, 9, 6),
+    )
+    return Preintegration(interval, signal, deltas)
+
+
+def state_message(state: State, world_frame: str, imu_frame: str) -> Any:
+    return msg.InitState(
+        header=header(state.stamp_ns, world_frame),
+        child_frame_id=imu_frame,
+        stamp_ns=int(state.stamp_ns),
+        valid=True,
+        epoch=state.epoch,
+        gravity=_pack(Vector3, state.gravity),
+        velocity=_pack(Vector3, state.velocity),
+        orientation=_pack(Quaternion, state.orientation),
+        position=_pack(Point, state.position),
+        gyro_bias=_pack(Vector3, state.gyro_bias),
+        accel_bias=_pack(Vector3, state.accel_bias),
+        t_imu_cam=_fixed(state.T_imu_cam),
+        time_offset=float(state.time_offset),
+        gravity_sigma_deg=state.gravity_sigma_deg,
+        velocity_sigma=state.velocity_sigma,
+        covariance=_fixed(state.covariance),
+    )
+
+
+def withdrawal_message(standing: Any, reason: str) -> Any:
+    """What replaces the `standing` InitState. It keeps the stamp, frames and epoch."""
+    kept = {name: getattr(standing, name) for name in ("header", "child_frame_id", "stamp_ns", "epoch")}
+    return msg.InitState(**kept, valid=False, status=reason)
+
+
+def odometry_message(state: State, world_frame: str, imu_frame: str) -> Any:
+    odometry = Odometry(header=header(state.stamp_ns, world_frame), child_frame_id=imu_frame)
+    odometry.pose.pose = Pose(position=_pack(Point, state.position), orientation=_pack(Quaternion, state.orientation))
+    odometry.pose.covariance = _fixed(state.covariance[:VELOCITY, :VELOCITY])
+    odometry.twist.twist.linear = _pack(Vector3, state.velocity)
+    odometry.twist.twist.angular = _pack(Vector3, state.angular_velocity)
+    twist = np.diag(np.concatenate([np.zeros(3), state.angular_velocity_variance]))
+    twist[:3, :3] = state.covariance[VELOCITY:GYRO_BIAS, VELOCITY:GYRO_BIAS]
+    odometry.twist.covariance = _fixed(twist)
+    return odometry
+
+
+def image_message(at_ns: int, frame: str, grey: Array) -> Any:
+    height, width = grey.shape
+    # rclpy takes an array.array whole, and checks any other sequence item by item.
+    return Image(header=header(at_ns, frame), height=height, width=width, encoding="mono8", step=width, data=array("B", grey.tobytes()))
+
+
+def imu_message(sample: ImuSample, frame: str) -> Any:
+    message = Imu(header=header(sample.stamp_ns, frame), angular_velocity=_pack(Vector3, sample.gyro), linear_acceleration=_pack(Vector3, sample.accel))
+    message.orientation_covariance[0] = -1.0  # REP 145: there is no orientation.
+    return message

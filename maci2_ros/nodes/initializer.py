@@ -1,0 +1,86 @@
+"""The initializer node: `relative_pose` and `preintegration` to `init_state` and `odometry`."""
+
+import time
+from typing import Any
+
+from maci2_interfaces import msg
+from nav_msgs.msg import Odometry
+from rclpy.duration import Duration
+from std_srvs.srv import Trigger
+
+from maci2_ros.estimator.initializer import Update
+from maci2_ros.nodes import conversions
+from maci2_ros.nodes.base import INTERVALS, LATCHED, OK, WARN, Maci2Node
+from maci2_ros.pipeline import make_initializer
+from maci2_ros.warm_up import warm_up_initializer
+
+
+class InitializerNode(Maci2Node):
+    def __init__(self) -> None:
+        super().__init__("initializer")
+        self._world_frame = self.parameter("world_frame", "odom", "The frame id of the world.")
+        self.get_logger().info(f"using {self.description}")
+        warm_up_initializer(self.rig, self.settings)
+        self._initializer = make_initializer(self.rig, self.settings)
+        self._imu_frame = ""
+        self._standing: Any = None
+        self._last_pose = self._last_update = float("-inf")
+        self._states = self.create_publisher(msg.InitState, "init_state", LATCHED)
+        self._odometry = self.create_publisher(Odometry, "odometry", 50)
+        self.create_subscription(msg.RelativePose, "relative_pose", self._on_pose, INTERVALS)
+        self.create_subscription(msg.Preintegration, "preintegration", self._on_preintegration, INTERVALS)
+        self.create_service(Trigger, "reset", self._on_reset)
+        self.watch()
+
+    @property
+    def _idle(self) -> bool:
+        return self.once and self._standing is not None
+
+    def watch(self) -> None:
+        since = time.monotonic() - self.silence_s
+        if self._idle or self._last_update > since:
+            return
+        if self._last_pose > since:
+            self._withdraw(f"waiting for IMU samples on {self.settings.imu_topic}, stamped on the images' clock")
+        else:
+            self._withdraw(f"waiting for stereo images on {self.settings.left_topic} and {self.settings.right_topic}")
+
+    def close(self) -> None:
+        if self._standing is not None and not self.once:
+            self._withdraw("the initializer has stopped")
+            self._states.wait_for_all_acked(Duration(seconds=0.3))
+
+    def _on_pose(self, message: Any) -> None:
+        if self._last_pose < time.monotonic() - self.silence_s:
+            self._last_update = time.monotonic()  # Give the IMU node its time to answer.
+        self._last_pose = time.monotonic()
+        if not self._idle:
+            self._publish(self._initializer.add_pose(conversions.pose_of(message)))
+
+    def _on_preintegration(self, message: Any) -> None:
+        self._imu_frame = message.header.frame_id
+        if not self._idle:
+            self._publish(self._initializer.add_preintegration(conversions.preintegration_of(message)))
+
+    def _on_reset(self, _request: Any, response: Any) -> Any:
+        self._initializer.reset()
+        self._withdraw("reset: starting again")
+        response.success, response.message = True, "starting again"
+        return response
+
+    def _publish(self, updates: list[Update]) -> None:
+        for update in updates:
+            self._last_update, state = time.monotonic(), update.state
+            if state is None:
+                self._withdraw(update.waiting_for)
+                continue
+            self._standing = conversions.state_message(state, self._world_frame, self._imu_frame)
+            self._states.publish(self._standing)
+            self._odometry.publish(conversions.odometry_message(state, self._world_frame, self._imu_frame))
+            self.report(OK, f"initialized: gravity to {state.gravity_sigma_deg:.2f} deg, velocity to {state.velocity_sigma:.3f} m/s")
+
+    def _withdraw(self, reason: str) -> None:
+        if self._standing is not None:
+            self._states.publish(conversions.withdrawal_message(self._standing, reason))
+            self._standing = None
+        self.report(WARN, reason)

@@ -1,0 +1,61 @@
+"""Runs one node as a process: `maci2-node frontend|imu|initializer|player [--ros-args ...]`."""
+
+import signal
+import sys
+from importlib import import_module
+
+from maci2_ros.cli.threads import use_one_thread
+from maci2_ros.errors import InputError
+
+NODES = {"frontend": "FrontendNode", "imu": "ImuNode", "initializer": "InitializerNode", "player": "PlayerNode"}
+
+
+def main() -> int:
+    if len(sys.argv) < 2 or sys.argv[1] not in NODES:
+        print(f"usage: maci2-node {'|'.join(NODES)} [--ros-args ...]", file=sys.stderr)
+        return 2
+    # A flag, unlike KeyboardInterrupt, survives a second signal during shutdown.
+    signals: list[int] = []
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda received, _: signals.append(received))
+    use_one_thread()
+    try:
+        _run(sys.argv[1], signals)
+    except InputError as error:
+        print(f"maci2: {error}", file=sys.stderr)
+        return 2
+    finally:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)  # The interpreter drops Python handlers as it exits.
+    return 0
+
+
+def _run(name: str, signals: list[int]) -> None:
+    require_ros()
+    import rclpy
+    from rclpy.signals import SignalHandlerOptions
+
+    from maci2_ros.nodes.base import ReportedElsewhere, make_executor
+
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        node = getattr(import_module(f"maci2_ros.nodes.{name}"), NODES[name])()
+    except ReportedElsewhere:
+        return
+    executor = make_executor(node)
+    while not (signals or node.finished):
+        node.work(executor)
+    node.close()
+    node.destroy_node()
+    rclpy.shutdown()
+
+
+def require_ros() -> None:
+    for module, cure in (
+        ("rclpy", "source a ROS 2 installation, or run `make setup` in the repository"),
+        ("maci2_interfaces.msg", "install maci2_ros again with ROS 2 sourced, so that its messages are built"),
+    ):
+        try:
+            import_module(module)
+        except ImportError as error:
+            raise InputError(f"the nodes need {module} ({error}): {cure}. `maci2 run` works without ROS.") from None

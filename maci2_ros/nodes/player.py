@@ -1,0 +1,67 @@
+"""The player: publishes a recording, ROS 1 bags included, once the three nodes listen."""
+
+import time
+from typing import Any
+
+from rclpy.duration import Duration
+from sensor_msgs.msg import Image, Imu
+
+from maci2_ros.frontend.odometry import check_image
+from maci2_ros.io.messages import FRAMES, ImuSample
+from maci2_ros.io.recording import excerpt, open_recording
+from maci2_ros.nodes.base import IMAGE_DEPTH, IMU_DEPTH, OK, WARN, Maci2Node
+from maci2_ros.nodes.conversions import image_message, imu_message
+from maci2_ros.numerics import NS_PER_S
+
+_DISCOVERY_S = 0.4  # For the other nodes to find each other, once we have found them all.
+_MAX_PAUSE_S = 2.0
+
+
+class PlayerNode(Maci2Node):
+    def __init__(self) -> None:
+        super().__init__("player")
+        start = self.parameter("start", 0.0, "Seconds of the recording to skip, from its first image.")
+        self._messages = excerpt(open_recording(self.bag, self.settings), start)
+        self._outputs = {
+            "left": self.create_publisher(Image, self.settings.left_topic, IMAGE_DEPTH),
+            "right": self.create_publisher(Image, self.settings.right_topic, IMAGE_DEPTH),
+            "imu": self.create_publisher(Imu, self.settings.imu_topic, IMU_DEPTH),
+        }
+        self._due: float | None = None
+        self._newest_ns: int | None = None
+        self.report(WARN, "waiting for the frontend, the IMU node and the initializer to listen")
+
+    def work(self, executor: Any) -> None:
+        if self._due is None:
+            executor.spin_once(timeout_sec=0.02)
+            if self._everyone_listens():
+                self._due = time.monotonic() + _DISCOVERY_S
+                self.report(OK, f"playing {self.bag}")
+            return
+        message = next(self._messages, None)
+        if message is None:
+            for publisher in self._outputs.values():
+                publisher.wait_for_all_acked(Duration(seconds=2))
+            self.report(OK, "the recording has ended")
+            self.finished = True
+        elif isinstance(message, ImuSample):
+            self._publish_on_time("imu", message.stamp_ns, imu_message(message, FRAMES["imu"]))
+        else:
+            grey = message.decode()
+            check_image(self.rig.stereo, message.side, grey)
+            self._publish_on_time(message.side, message.stamp_ns, image_message(message.stamp_ns, FRAMES[message.side], grey))
+            executor.spin_once(timeout_sec=0.0)
+
+    def _everyone_listens(self) -> bool:
+        """The nodes subscribe only when they are ready to work."""
+        poses, preintegrations = (self.count_subscribers(self.resolve_topic_name(name)) for name in ("relative_pose", "preintegration"))
+        return poses >= 2 and preintegrations >= 1 and all(output.get_subscription_count() for output in self._outputs.values())
+
+    def _publish_on_time(self, sensor: str, stamp_ns: int, message: Any) -> None:
+        assert self._due is not None
+        step = 0.0 if self._newest_ns is None else (stamp_ns - self._newest_ns) / NS_PER_S
+        if step >= 0 or step < -_MAX_PAUSE_S:  # A bag's stamps are only roughly in order.
+            self._newest_ns = stamp_ns
+            self._due += (step if 0 <= step <= _MAX_PAUSE_S else 0.0) / self.rate
+        time.sleep(max(self._due - time.monotonic(), 0.0))
+        self._outputs[sensor].publish(message)
