@@ -14,4 +14,8 @@ geometry_msgs/Pose pose         # T_start_end: the end camera in the start camer
 # Matrices are row-major. covariance = match_covariance + shared_jacobian * shared_jacobian^T.
 float64[36] covariance
 float64[36] match_covariance    # The part that is new in each interval.
-float64[] shared_jacobian       # 6 x K: the effect of K unit-variance errors that all intervals share.
+float64[] shared_jacobian       # 6 x K: the effect of K unit-variance errors s that all intervals share.
+
+# What the matches say of s: it costs s^T * shared_information * s + 2 * shared_gradient^T * s.
+float64[] shared_information    # K x K.
+float64[] shared_gradient       # K.

@@ -29,7 +29,7 @@ def rotation(block: Array) -> Array:
 @kernel
 def retract(unknowns: Array, step: Array) -> Array:
     moved = unknowns + step
-    for start in range(0, len(unknowns), KEYFRAME):
+    for start in range(0, len(unknowns) - RIG + 1, KEYFRAME):
         put_vector(moved, start + ROTATION, log(rotation(step[start:]) @ rotation(unknowns[start:])))
     return moved
 
@@ -38,7 +38,7 @@ def retract(unknowns: Array, step: Array) -> Array:
 def difference(unknowns: Array, origin: Array) -> Array:
     """The step that `retract` needs to get from `origin` to `unknowns`."""
     step = unknowns - origin
-    for start in range(0, len(unknowns), KEYFRAME):
+    for start in range(0, len(unknowns) - RIG + 1, KEYFRAME):
         put_vector(step, start + ROTATION, log(rotation(unknowns[start:]) @ rotation(origin[start:]).T))
     return step
 

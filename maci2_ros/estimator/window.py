@@ -6,7 +6,7 @@ from maci2_ros.estimator import solver
 from maci2_ros.estimator.factors import LINK
 from maci2_ros.estimator.layout import GYRO_BIAS, KEYFRAME, RIG, ROTATION, VELOCITY, rotation
 from maci2_ros.estimator.priors import Belief
-from maci2_ros.geometry.relative_pose import RelativePose
+from maci2_ros.geometry.relative_pose import SHARED_ERRORS, RelativePose
 from maci2_ros.geometry.rotations import level, log
 from maci2_ros.inertial.preintegration import Deltas, Preintegration, Signal, integrate
 from maci2_ros.numerics import NS_PER_S, Array
@@ -47,10 +47,10 @@ class Window:
         A pose that surprises more than `max_surprise` is left out, and the IMU bridges its interval.
         """
         self._slide(pose.interval.end_ns)
-        before = self.solution
+        cost_before = self.solution.cost + self._learn_shared_errors(pose)
         guess = self.append(pose, preintegration)
         self.solution = self.solve(guess)
-        surprise = self.solution.cost - before.cost
+        surprise = self.solution.cost - cost_before
         if not surprise <= max_surprise:
             self._links["visual_whitener"][-1] = 0.0
             self.solution = self.solve(guess)
@@ -92,6 +92,19 @@ class Window:
         information, gradient = turn @ self._prior.information @ turn.T, turn @ self._prior.gradient
         self._prior = solver.Prior(origin, information, gradient)
         self.solution = solver.Solution(unknowns, self.solution.cost, turn @ self.solution.covariance @ turn.T)
+
+    def _learn_shared_errors(self, pose: RelativePose) -> float:
+        """Put what the matches say of the shared errors in the prior. Returns the cost that adds."""
+        shared, (origin, information, gradient) = slice(-SHARED_ERRORS, None), self._prior
+        information, gradient = information.copy(), gradient.copy()
+        pull_at_origin = pose.shared_information @ origin[shared] + pose.shared_gradient
+        information[shared, shared] += pose.shared_information
+        gradient[shared] += pull_at_origin
+        self._prior = solver.Prior(origin, information, gradient)
+        offset = self.solution.unknowns[shared] - origin[shared]
+        pull = pose.shared_information @ offset + pull_at_origin
+        stiffness = np.linalg.inv(self.solution.covariance[shared, shared]) + pose.shared_information
+        return float(offset @ (pull + pull_at_origin) - pull @ np.linalg.solve(stiffness, pull))
 
     def _slide(self, newest_ns: int) -> None:
         while len(self._links) > 1 and (

@@ -29,7 +29,7 @@ class _IdentityWindow(Window):
 
     def append(self, pose: RelativePose, preintegration: Preintegration) -> Array:
         if self._vision:
-            pose = replace(pose, match_covariance=_SIGMA**2 * np.eye(6), shared_jacobian=0 * pose.shared_jacobian)
+            pose = RelativePose(pose.interval, pose.T_start_end, _SIGMA**2 * np.eye(6), lost=pose.lost)
         return super().append(pose, preintegration)
 
     def _set_deltas(self, k: int, deltas: Deltas) -> None:

@@ -9,7 +9,8 @@ from maci2_ros.frontend import two_frame
 from maci2_ros.frontend.matcher import Matcher, Matches
 from maci2_ros.frontend.patches import pyramid
 from maci2_ros.frontend.points import Points
-from maci2_ros.geometry.relative_pose import Interval, RelativePose
+from maci2_ros.frontend.shared_errors import rig_scale
+from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import invert
 from maci2_ros.numerics import NS_PER_S, Array
@@ -20,6 +21,8 @@ _EARLY_S, _EARLY_PERIOD_S = 0.6, 0.1  # A track starts with close keyframes, for
 _MIN_IN_VIEW = 0.6
 _MIN_INLIERS = 12
 _MIN_AGREEMENT = 0.4
+_UNMODELLED_SHARE = 0.2
+_EVIDENCE_VARIANCE = 0.3
 
 
 def check_image(stereo: Stereo, side: str, image: Array) -> None:
@@ -53,6 +56,7 @@ class Frontend:
         while stereo.left.width * stereo.left.height > _MAX_WORKING_PIXELS:
             stereo, self._levels = stereo.halved(), self._levels + 1
         self._stereo, self._make_matcher = stereo, make_matcher
+        self._scale = rig_scale(stereo)
         self._period, self._adaptive = keyframe_period, adaptive
         self._track_id = first_track_id - 1
         self._frame_ns: int | None = None
@@ -111,12 +115,17 @@ class Frontend:
             return RelativePose(interval, lost=f"only {len(matches)} points were matched")
         votes = self._votes(matches)
         T_end_start = two_frame.dominant_motion(matches.start, matches.end, votes)
-        motion = two_frame.solve(matches.start, matches.end, T_end_start, self._stereo.baseline)
+        motion = two_frame.solve(matches.start, matches.end, T_end_start, self._scale)
         inliers = motion.inliers
         count = int(np.count_nonzero(inliers))
         if count < _MIN_INLIERS or votes[inliers].sum() < _MIN_AGREEMENT * votes.sum():
             return RelativePose(interval, lost=f"only {count} of {len(matches)} points move together")
         self._static_ids, self._moving_ids = matches.ids[inliers], matches.ids[~inliers]
         self.landmarks = matches.end[inliers & (matches.end.coordinates[:, 2] > 0)]
-        covariance = np.linalg.inv(motion.information + np.eye(6))
-        return RelativePose(interval, invert(motion.T_end_start), covariance, covariance @ motion.shared_gradient, count)
+        # The shared errors are only the smoothest part of what is wrong with a calibration. The
+        # rest moves the pose anew in each interval, and blurs what the residuals say of them.
+        shared = motion.shared_jacobian
+        covariance = motion.covariance + _UNMODELLED_SHARE**2 * shared @ shared.T
+        blur = np.linalg.inv(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * motion.shared_information)
+        evidence = blur @ motion.shared_information, blur @ motion.shared_gradient
+        return RelativePose(interval, invert(motion.T_end_start), covariance, shared, *evidence, inliers=count)

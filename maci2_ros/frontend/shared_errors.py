@@ -1,35 +1,66 @@
 """Errors of the stereo calibration. Every match shares them, so no number of matches hides them.
 
-The sigmas are those of a careful target calibration that has since been mounted and warmed up.
+Each is a smooth field over the image, and its sigma is in pixels at the image's rim: what a careful
+target calibration leaves once the rig has been mounted and has warmed up.
 """
 
 import numpy as np
 
-from maci2_ros.geometry.relative_pose import SHARED_ERRORS
-from maci2_ros.numerics import Array, kernel
+from maci2_ros.geometry.camera import chart_to_ray, ray_to_chart, unproject
+from maci2_ros.geometry.rig import Stereo
+from maci2_ros.geometry.rotations import invert
+from maci2_ros.numerics import Array, blend, kernel
 
-_BASELINE = 0.007  # Relative.
-_VERGENCE = 6e-4  # Radians between the cameras: the same disparity error everywhere.
-_ROLL = 6e-4  # Radians between the cameras: a disparity error that grows downwards.
-_FOCAL_MISMATCH = 1e-3  # Relative: a disparity error that grows to the right.
-_FOCAL = 0.003  # Relative, both cameras.
-_DISTORTION = 0.005  # Of the cubic term, both cameras.
-_DECENTRING = 0.003  # Radians: the principal point, both cameras.
+_BASELINE = 0.006  # Relative.
+_FOCAL, _ASPECT, _RADIAL, _DECENTRING, _TANGENTIAL = 1.0, 0.2, 1.0, 1.0, 0.3  # Of both lenses.
+_VERGENCE, _MISMATCH = 0.3, 0.3  # Between the two: a constant disparity error, and its other terms.
+_STEP = 1e-5
+
+
+def rig_scale(stereo: Stereo) -> Array:
+    """What `fill_point_errors` needs: the right camera's position, a pixel's angle, and the rim."""
+    camera = stereo.left
+    rim = np.nan_to_num(unproject(camera.lens, 0.0, camera.cy)[0], nan=2.0)
+    return np.array([*invert(stereo.T_right_left)[:3, 3], 1 / camera.fx, abs(rim)])
 
 
 @kernel
-def point_errors(points: Array, baseline: float) -> Array:
-    """(N, 3, SHARED_ERRORS): how one sigma of each error moves each point's u, v and r."""
-    errors = np.zeros((len(points), 3, SHARED_ERRORS))
-    for i in range(len(points)):
-        u, v, r = points[i, 0], points[i, 1], points[i, 2]
-        square = u * u + v * v
-        errors[i, 2, 0] = _BASELINE * r
-        errors[i, 2, 1] = _VERGENCE / baseline
-        errors[i, 2, 2] = _ROLL * v / baseline
-        errors[i, 2, 3] = _FOCAL_MISMATCH * u / baseline
-        for k, stretch, parallax in ((4, _FOCAL, _FOCAL), (5, _DISTORTION * square, _DISTORTION * (square + 2 * u * u))):
-            errors[i, 0, k], errors[i, 1, k], errors[i, 2, k] = stretch * u, stretch * v, parallax * r
-        for k in range(2):  # A shift of x/z or y/z, which the chart compresses off the axis.
-            errors[i, k, 6 + k] = _DECENTRING / (1 + square / 2)
-    return errors
+def _seen_from_right(scale: Array, u: float, v: float, r: float) -> tuple[float, float]:
+    return ray_to_chart(blend(1.0, chart_to_ray(u, v), -r, (scale[0], scale[1], scale[2])))
+
+
+@kernel
+def _lens_fields(x: float, y: float) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Each lens error's shift along u, and along v, at a place given in rims."""
+    square = x * x + y * y
+    along, across = _TANGENTIAL / 3, 2 * _TANGENTIAL / 3 * x * y
+    return (
+        (_FOCAL * x, _ASPECT * x, _RADIAL * square * x, _DECENTRING, 0.0, along * (square + 2 * x * x), across),
+        (_FOCAL * y, -_ASPECT * y, _RADIAL * square * y, 0.0, _DECENTRING, across, along * (square + 2 * y * y)),
+    )
+
+
+@kernel
+def fill_point_errors(scale: Array, u: float, v: float, r: float, errors: Array) -> None:
+    """Set `errors` (3 x SHARED_ERRORS) to what one sigma of each adds to a point's u, v and r."""
+    pixel, rim = scale[3], scale[4]
+    right_u, right_v = _seen_from_right(scale, u, v, r)
+    nearer = _seen_from_right(scale, u, v, r + _STEP)
+    gu, gv = (nearer[0] - right_u) / _STEP, (nearer[1] - right_v) / _STEP
+    square = gu * gu + gv * gv + 1e-6
+    gu, gv = gu / square, gv / square  # From a shift in the right image to one of r.
+    by_u, by_v = _seen_from_right(scale, u + _STEP, v, r), _seen_from_right(scale, u, v + _STEP, r)
+    follows_u = (gu * (by_u[0] - right_u) + gv * (by_u[1] - right_v)) / _STEP
+    follows_v = (gu * (by_v[0] - right_u) + gv * (by_v[1] - right_v)) / _STEP
+
+    errors[0, 0], errors[1, 0], errors[2, 0] = 0.0, 0.0, _BASELINE * r
+    x, y = right_u / rim, right_v / rim
+    left, right = _lens_fields(u / rim, v / rim), _lens_fields(x, y)
+    for k in range(7):
+        du, dv = pixel * left[0][k], pixel * left[1][k]
+        errors[0, 1 + k], errors[1, 1 + k] = du, dv
+        errors[2, 1 + k] = pixel * (gu * right[0][k] + gv * right[1][k]) - follows_u * du - follows_v * dv
+    shapes = _VERGENCE / _MISMATCH, x, y, x * x, x * y, y * y, x * (x * x + y * y)
+    for k in range(7):
+        errors[0, 8 + k] = errors[1, 8 + k] = 0.0
+        errors[2, 8 + k] = _MISMATCH * pixel * shapes[k] / np.sqrt(square)

@@ -9,8 +9,8 @@ from functools import cache
 import numpy as np
 
 from maci2_ros.frontend.points import Points, add_propagated, ray_derivatives
-from maci2_ros.frontend.shared_errors import point_errors
-from maci2_ros.geometry.camera import chart_to_ray
+from maci2_ros.frontend.shared_errors import fill_point_errors
+from maci2_ros.geometry.camera import chart_to_ray, ray_to_chart
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 from maci2_ros.geometry.rotations import exp
 from maci2_ros.numerics import (
@@ -34,13 +34,14 @@ _HYPOTHESES, _SAMPLE = 64, 4
 
 @dataclass(frozen=True, eq=False)
 class Motion:
-    """A solved motion. See `RelativePose` for the two parts of its error."""
+    """A solved motion. See `RelativePose` for the parts of its error."""
 
     T_end_start: Array
-    information: Array
+    covariance: Array
     """6x6."""
+    shared_jacobian: Array
+    shared_information: Array
     shared_gradient: Array
-    """6 x SHARED_ERRORS: `information @ shared_jacobian`."""
     chi2: Array
     """(N,): each point's squared residual in its own sigmas."""
 
@@ -56,26 +57,29 @@ def dominant_motion(start: Points, end: Points, votes: Array) -> Array:
     return _consensus(*measured, votes, samples)
 
 
-def solve(start: Points, end: Points, T_end_start: Array, baseline: float) -> Motion:
-    """Refine a motion under a robust loss.
+def solve(start: Points, end: Points, T_end_start: Array, scale: Array) -> Motion:
+    """Refine a motion under a robust loss. `scale` is from `shared_errors.rig_scale`.
 
     Residuals larger than the covariances predict show errors that the matcher could not see, such
     as those of the lens model. The covariances are then widened to fit them.
     """
     T, everyone = T_end_start.copy(), np.arange(len(start))
-    errors = point_errors(start.coordinates, baseline), point_errors(end.coordinates, baseline)
     widening = 1.0
     for last in (False, True):
         measured = start.coordinates, widening * start.covariance, end.coordinates, widening * end.covariance
         _refine(*measured, everyone, T, 10, _CAUCHY_CHI2, 4 * INLIER_CHI2)
-        motion = Motion(T, *_summarize(*measured, *errors, T))
-        plausible = motion.chi2[motion.chi2 < _MAX_WIDENING * INLIER_CHI2 / 2]
+        rows, chi2 = _weighted_rows(*measured, T, scale)
+        plausible = chi2[chi2 < _MAX_WIDENING * INLIER_CHI2 / 2]
         if last or not len(plausible):
             break
         widening = min(float(np.median(plausible)) / _MEDIAN_CHI2, _MAX_WIDENING)
         if widening < 1.2:
             break
-    return motion
+    products = rows.T @ rows
+    covariance = np.linalg.inv(products[:6, :6] + np.eye(6))
+    gain = covariance @ products[:6, 6:]
+    unexplained = products[6:, 6:] - products[6:, :6] @ gain  # By any pose.
+    return Motion(T, covariance, gain[:, :-1], unexplained[:-1, :-1], unexplained[:-1, -1], chi2)
 
 
 @cache
@@ -198,28 +202,28 @@ def _consensus(
 
 
 @kernel
-def _summarize(
-    start: Array,
-    start_covariance: Array,
-    end: Array,
-    end_covariance: Array,
-    start_errors: Array,
-    end_errors: Array,
-    T: Array,
-) -> tuple[Array, Array, Array]:
+def _weighted_rows(
+    start: Array, start_covariance: Array, end: Array, end_covariance: Array, T: Array, scale: Array
+) -> tuple[Array, Array]:
+    """The inliers' rows (by the pose, by the shared errors, the residual), and every point's chi²."""
     rows, work, chi2 = np.empty((3, 13)), np.empty((2, 3, 3)), np.empty(len(start))
-    information, gradient, shared = np.zeros((6, 6)), np.zeros(6), np.zeros((6, SHARED_ERRORS))
+    stacked, errors = np.zeros((3 * len(start), 7 + SHARED_ERRORS)), np.empty((2, 3, SHARED_ERRORS))
     for i in range(len(start)):
         chi2[i] = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
-        if chi2[i] >= INLIER_CHI2:
+        if chi2[i] >= 2 * INLIER_CHI2:
             continue
-        weight = 1.0 / (1.0 + chi2[i] / _CAUCHY_CHI2)
-        _accumulate(rows, weight, information, gradient)
+        u, v, r = start[i, 0], start[i, 1], start[i, 2]
+        fill_point_errors(scale, u, v, r, errors[0])
+        # At the predicted end, not the measured one, whose noise would pass for a scale error.
+        moved = blend(1.0, rotate(T, chart_to_ray(u, v)), r, translation(T))
+        u, v = ray_to_chart(moved)
+        fill_point_errors(scale, u, v, r / np.sqrt(dot(moved, moved)), errors[1])
+        weight = 1.0 / np.sqrt(1.0 + chi2[i] / _CAUCHY_CHI2)
         for row in range(3):
-            for k in range(SHARED_ERRORS):
-                shift = 0.0
-                for j in range(3):
-                    shift += rows[row, 7 + j] * start_errors[i, j, k] + rows[row, 10 + j] * end_errors[i, j, k]
-                for j in range(6):
-                    shared[j, k] += weight * rows[row, j] * shift
-    return information, shared, chi2
+            out = stacked[3 * i + row]
+            for j in range(6):
+                out[j] = weight * rows[row, j]
+                for k in range(SHARED_ERRORS):
+                    out[6 + k] -= weight * rows[row, 7 + j] * errors[j // 3, j % 3, k]
+            out[-1] = weight * rows[row, 6]
+    return stacked, chi2

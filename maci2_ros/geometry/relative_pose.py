@@ -6,7 +6,7 @@ import numpy as np
 
 from maci2_ros.numerics import Array
 
-SHARED_ERRORS = 8
+SHARED_ERRORS = 15
 """How many errors of the stereo calibration are modelled; `frontend.shared_errors` lists them."""
 
 
@@ -32,12 +32,15 @@ class RelativePose:
     Errors are (position, rotation vector) in the end frame: `T_true = T_start_end @ exp(error)`.
     The error is `noise + shared_jacobian @ s`. `noise` has `match_covariance` (6x6) and is new in
     each interval. `s` is standard normal and the same in all intervals, so it never averages out.
+    The matches also say something of `s`: it costs `s @ shared_information @ s + 2 * shared_gradient @ s`.
     """
 
     interval: Interval
     T_start_end: Array = field(default_factory=lambda: np.eye(4))
     match_covariance: Array = field(default_factory=lambda: np.zeros((6, 6)))
     shared_jacobian: Array = field(default_factory=lambda: np.zeros((6, SHARED_ERRORS)))
+    shared_information: Array = field(default_factory=lambda: np.zeros((SHARED_ERRORS, SHARED_ERRORS)))
+    shared_gradient: Array = field(default_factory=lambda: np.zeros(SHARED_ERRORS))
     inliers: int = 0
     lost: str = ""
     """Why there is no pose, or empty."""

@@ -23,7 +23,7 @@ from maci2_ros.numerics import NS_PER_S, Array, kernel, put_vector
 _MIN_JUMP = 0.015  # Metres.
 _ORIENTATION_TIME_CONSTANT = 0.4
 _POSE_PERIOD = 0.05  # Poses closer than this are not independent.
-_MIN_POSITION_SIGMA = 1.5e-3
+_MIN_POSITION_SIGMA, _LAG_SIGMA = 1.5e-3, 0.01
 _ACCEL_DENSITY, _VIBRATION_SHARE = 0.004, 0.3
 _ACCEL_WALK, _ACCEL_BIAS_SIGMA = 3e-3, 0.5
 
@@ -114,8 +114,11 @@ def _fit_position(
         format="csr",
     )
     normal, pull = motion.T @ motion, motion[: 3 * count].T @ (felt @ rotations.apply(forces).ravel())
+    # A position tracker's clock may lag: by 7 ms in EuRoC's Machine Hall. The last unknown is that lag.
+    normal, pull = sparse.block_diag([normal, [[_LAG_SIGMA**-2]]]), np.append(pull, 0.0)
     seen = per_axis(path.at(times))
-    seen.resize(3 * len(times), normal.shape[0])
+    seen.resize(3 * len(times), normal.shape[0] - 1)
+    seen = sparse.hstack([seen, -smooth(path, times, positions, 0.05, 3)(times, 1).reshape(-1, 1)], format="csr")
     share, sigma, weights = min(np.median(np.diff(times)) / _POSE_PERIOD, 1.0), _MIN_POSITION_SIGMA, np.ones(len(times))
     for _ in range(3):
         weighted = seen.T @ sparse.diags(np.repeat(weights * share / sigma**2, 3))
@@ -124,6 +127,6 @@ def _fit_position(
         errors = (seen @ solution).reshape(-1, 3) - positions
         sigma = max(float(np.median(np.linalg.norm(errors, axis=1))), _MIN_POSITION_SIGMA)
         weights = robust_weights(errors, 3 * _MIN_POSITION_SIGMA)
-    rows = solution.reshape(-1, 3)
+    rows = solution[:-1].reshape(-1, 3)
     gravity = GRAVITY * rows[-1] / np.linalg.norm(rows[-1])
     return path.spline(rows[: path.size]), gravity, drift.spline(rows[path.size : -1])(imu_times).mean(axis=0)

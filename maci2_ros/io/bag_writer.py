@@ -20,7 +20,7 @@ def write_bag(path: Path, storage: str, messages: Iterable[Image | ImuSample], s
     ros1 = storage == "ros1"
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
     serialize = store.serialize_ros1 if ros1 else store.serialize_cdr
-    types: dict[str, Any] = {name.rsplit("/", 1)[1]: kind for name, kind in store.types.items()}
+    types: dict[str, Any] = {name.rsplit("/", 1)[1]: kind for name, kind in store.types.items() if name != "std_msgs/msg/Time"}
 
     def header(stamp_ns: int, frame: str) -> Any:
         return types["Header"](*([0] if ros1 else []), types["Time"](*divmod(stamp_ns, NS_PER_S)), frame)

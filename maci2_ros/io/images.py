@@ -28,7 +28,9 @@ _ENCODINGS |= {"8UC1": _ENCODINGS["mono8"], "16UC1": _ENCODINGS["mono16"], "8UC3
 def decode_file(data: bytes | Array, name: str) -> Array:
     """From PNG, JPEG or any other format that OpenCV reads."""
     flags = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if len(data) else None
+    # libpng would print a complaint of its own about a missing end.
+    cut = not len(data) or (bytes(data[1:4]) == b"PNG" and b"IEND" not in bytes(data[-64:]))
+    image = None if cut else cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if image is None:
         raise InputError(f"{name} is not an image, or is cut short")
     return _to_8_bits(image)

@@ -5,7 +5,7 @@ import time
 from dataclasses import fields
 from typing import Any
 
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
@@ -57,6 +57,7 @@ class Maci2Node(Node):
         """After this long without a message, an input is silent."""
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._status, self._status_sent = (OK, ""), 0.0
+        self._connected = False
         self._logged: dict[str, float] = {}
         self.create_timer(_TICK_S, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
@@ -76,6 +77,15 @@ class Maci2Node(Node):
 
     def watch(self) -> None:
         """Called a few times a second, to check on the inputs."""
+
+    def connected(self) -> bool:
+        """Whether this node has discovered all that it talks to. The player waits for that."""
+        return True
+
+    def peers(self, topic: str) -> tuple[int, int]:
+        """How many publishers and subscribers of a topic this node knows."""
+        name = self.resolve_topic_name(topic)
+        return self.count_publishers(name), self.count_subscribers(name)
 
     def close(self) -> None:
         """Called before the node is destroyed."""
@@ -105,12 +115,14 @@ class Maci2Node(Node):
 
     def _tick(self) -> None:
         self.watch()
-        if self._status[1] and time.monotonic() - self._status_sent >= 1.0 - _TICK_S / 2:
+        was_connected, self._connected = self._connected, self.connected()
+        if was_connected != self._connected or time.monotonic() - self._status_sent >= 1.0 - _TICK_S / 2:
             self._send_status()
 
     def _send_status(self) -> None:
         level, text = self._status
         status = DiagnosticStatus(level=level, name=self.get_fully_qualified_name(), message=text, hardware_id=self.get_namespace())
+        status.values = [KeyValue(key="connected", value=str(self._connected).lower())]
         message = DiagnosticArray(status=[status])
         message.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(message)

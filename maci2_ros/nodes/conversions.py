@@ -72,6 +72,8 @@ def pose_message(pose: RelativePose, frame: str) -> Any:
         covariance=_fixed(pose.covariance),
         match_covariance=_fixed(pose.match_covariance),
         shared_jacobian=_sequence(pose.shared_jacobian),
+        shared_information=_sequence(pose.shared_information),
+        shared_gradient=_sequence(pose.shared_gradient),
     )
 
 
@@ -81,6 +83,8 @@ def pose_of(message: Any) -> RelativePose:
         transform(from_xyzw(unpack(message.pose.orientation)), unpack(message.pose.position)),
         _matrix(message.match_covariance, 6, 6),
         _matrix(message.shared_jacobian, 6, -1),
+        _matrix(message.shared_information, len(message.shared_gradient), -1),
+        _matrix(message.shared_gradient, -1),
         message.inliers,
         "" if message.valid else message.lost or "no reason was given",
     )

@@ -15,6 +15,7 @@ from maci2_ros.nodes.base import make_executor
 from maci2_ros.nodes.local_graph import confined_environment, start_node
 from maci2_ros.nodes.main import NODES
 
+_TOPIC = "/maci2/init_state"
 _DRAIN_S = 0.7
 
 
@@ -23,12 +24,14 @@ def play(recording: Path, on_state: Callable[[Any], None]) -> int:
     os.environ.update(confined_environment())
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     listener = rclpy.create_node("demo")
-    listener.create_subscription(InitState, "/maci2/init_state", on_state, 50)
+    listener.create_subscription(InitState, _TOPIC, on_state, 50)
     executor = make_executor(listener)
     with ExitStack() as stack:
         stack.callback(rclpy.shutdown)
         processes = []
         for name in NODES:
+            while name == "player" and not listener.count_publishers(_TOPIC) and all(p.poll() is None for p in processes):
+                executor.spin_once(timeout_sec=0.05)  # Or we could miss the first states.
             processes.append(stack.enter_context(start_node(name, {"bag": str(recording)})))
             stack.callback(processes[-1].terminate)
         deadline = float("inf")

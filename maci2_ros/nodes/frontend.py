@@ -40,6 +40,9 @@ class FrontendNode(Maci2Node):
         elif self._unpaired > PAIRING_DEPTH:
             self.report(ERROR, f"the left and right stamps are never within {MAX_STEREO_SKEW_NS / 1e6:g} ms: trigger the cameras together")
 
+    def connected(self) -> bool:
+        return self.peers("relative_pose")[1] >= 2 and all(self.peers(camera.topic)[0] for camera in self._inputs)
+
     def _on_image(self, side: Side, message: Any) -> None:
         self._unpaired += 1
         self._synchronize(side, message)

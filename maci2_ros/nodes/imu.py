@@ -29,6 +29,9 @@ class ImuNode(Maci2Node):
         if complaint := complaints([self._input]):
             self.report(WARN, complaint)
 
+    def connected(self) -> bool:
+        return all((self.peers(self._input.topic)[0], self.peers("relative_pose")[0], self.peers("preintegration")[1]))
+
     def _on_sample(self, message: Any) -> None:
         self._frame, sample = message.header.frame_id, imu_sample(message)
         self._publish(self._preintegrator.add_sample(sample.stamp_ns, (*sample.gyro, *sample.accel)))

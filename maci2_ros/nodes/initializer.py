@@ -45,6 +45,9 @@ class InitializerNode(Maci2Node):
         else:
             self._withdraw(f"waiting for stereo images on {self.settings.left_topic} and {self.settings.right_topic}")
 
+    def connected(self) -> bool:
+        return all(self.peers(topic)[0] for topic in ("relative_pose", "preintegration"))
+
     def close(self) -> None:
         if self._standing is not None and not self.once:
             self._withdraw("the initializer has stopped")

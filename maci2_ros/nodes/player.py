@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from diagnostic_msgs.msg import DiagnosticArray, KeyValue
 from rclpy.duration import Duration
 from sensor_msgs.msg import Image, Imu
 
@@ -13,7 +14,6 @@ from maci2_ros.nodes.base import IMAGE_DEPTH, IMU_DEPTH, OK, WARN, Maci2Node
 from maci2_ros.nodes.conversions import image_message, imu_message
 from maci2_ros.numerics import NS_PER_S
 
-_DISCOVERY_S = 0.4  # For the other nodes to find each other, once we have found them all.
 _MAX_PAUSE_S = 2.0
 
 
@@ -27,6 +27,8 @@ class PlayerNode(Maci2Node):
             "right": self.create_publisher(Image, self.settings.right_topic, IMAGE_DEPTH),
             "imu": self.create_publisher(Imu, self.settings.imu_topic, IMU_DEPTH),
         }
+        self._listening: set[str] = set()
+        self._statuses = self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 50)
         self._due: float | None = None
         self._newest_ns: int | None = None
         self.report(WARN, "waiting for the frontend, the IMU node and the initializer to listen")
@@ -35,7 +37,8 @@ class PlayerNode(Maci2Node):
         if self._due is None:
             executor.spin_once(timeout_sec=0.02)
             if self._everyone_listens():
-                self._due = time.monotonic() + _DISCOVERY_S
+                self._due = time.monotonic()
+                self.destroy_subscription(self._statuses)
                 self.report(OK, f"playing {self.bag}")
             return
         message = next(self._messages, None)
@@ -52,10 +55,15 @@ class PlayerNode(Maci2Node):
             self._publish_on_time(message.side, message.stamp_ns, image_message(message.stamp_ns, FRAMES[message.side], grey))
             executor.spin_once(timeout_sec=0.0)
 
+    def _on_diagnostics(self, message: Any) -> None:
+        for status in message.status:
+            if status.hardware_id == self.get_namespace() and KeyValue(key="connected", value="true") in status.values:
+                self._listening.add(status.name)
+
     def _everyone_listens(self) -> bool:
-        """The nodes subscribe only when they are ready to work."""
-        poses, preintegrations = (self.count_subscribers(self.resolve_topic_name(name)) for name in ("relative_pose", "preintegration"))
-        return poses >= 2 and preintegrations >= 1 and all(output.get_subscription_count() for output in self._outputs.values())
+        """Discovery is one-sided, so it takes each node's own word as well as ours."""
+        others = self._listening - {self.get_fully_qualified_name()}
+        return len(others) >= 3 and all(output.get_subscription_count() for output in self._outputs.values())
 
     def _publish_on_time(self, sensor: str, stamp_ns: int, message: Any) -> None:
         assert self._due is not None

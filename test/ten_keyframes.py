@@ -1,0 +1,89 @@
+"""One problem, posed to our solver and to GTSAM: preintegrate, solve, and give the covariance."""
+
+import gtsam
+import numpy as np
+from gtsam.symbol_shorthand import B, V, X
+from synthetic import DENSITIES
+
+from maci2_ros.estimator import priors
+from maci2_ros.estimator.layout import KEYFRAME, rotation
+from maci2_ros.estimator.window import Window
+from maci2_ros.geometry.rotations import invert, level
+from maci2_ros.inertial.preintegration import Preintegration, Signal, integrate
+
+RANDOM_WALK = np.repeat([1e-4, 3e-3], 3)
+
+
+class TenKeyframes:
+    """The calibration is fixed, as GTSAM's stock factors need it."""
+
+    def __init__(self, flight):
+        self.flight, self.signals, self.steps = flight, [], []
+        stamps = np.array(flight.imu_stamps)
+        for pose in flight.poses:
+            first, last = np.searchsorted(stamps, [pose.interval.start_ns, pose.interval.end_ns])
+            times, values = (stamps[first - 1 : last + 1] - pose.interval.start_ns) / 1e9, flight.imu[first - 1 : last + 1]
+            self.signals.append(Signal(times, values, values, np.tile(DENSITIES**2, (len(times), 1)), np.zeros(9)))
+            edges = np.clip(times, 0.0, 0.25)
+            middles = np.column_stack([np.interp((edges[1:] + edges[:-1]) / 2, times, channel) for channel in values.T])
+            self.steps.append([(row[3:].copy(), row[:3].copy(), dt) for row, dt in zip(middles, np.diff(edges), strict=True)])
+        self.force = self.signals[0].raw[:, 3:].mean(axis=0)
+        self.belief = priors.cold_start(flight.rig, flight.settings.gyro_bias_sigma, flight.settings.accel_bias_sigma).levelled(self.force)
+        self.belief.covariance[KEYFRAME:, KEYFRAME:] *= 1e-10
+        T = gtsam.Pose3(flight.rig.T_imu_cam)
+        self.motions = [gtsam.Pose3(T.matrix() @ pose.T_start_end @ invert(T.matrix())) for pose in flight.poses]
+        rotation_first = np.roll(flight.poses[0].match_covariance, (3, 3), axis=(0, 1))
+        self.motion_noise = gtsam.noiseModel.Gaussian.Covariance(T.AdjointMap() @ rotation_first @ T.AdjointMap().T)
+
+    def solve_with_maci2(self):
+        """Each quantity at the last keyframe, with its sigmas."""
+        window = Window(self.flight.poses[0].interval.start_ns, self.belief, 9.81, RANDOM_WALK)
+        for pose, signal in zip(self.flight.poses, self.signals, strict=True):
+            guess = window.append(pose, Preintegration(pose.interval, signal, integrate(signal, 0.25, np.zeros(6))))
+        window.solution = window.solve(guess)
+        last, sigmas = window.keyframes[-1], np.sqrt(window.solution.covariance.diagonal())
+        return {
+            "up": (rotation(last)[2], sigmas[3:5]),
+            "velocity": (last[6:9], sigmas[6:9]),
+            "gyro bias": (last[9:12], sigmas[9:12]),
+            "accel bias": (last[12:15], sigmas[12:15]),
+        }
+
+    def solve_with_gtsam(self):
+        noise, settings, zero = gtsam.noiseModel, self.flight.settings, gtsam.imuBias.ConstantBias()
+        parameters = gtsam.PreintegrationParams.MakeSharedU(9.81)
+        parameters.setGyroscopeCovariance(DENSITIES[0] ** 2 * np.eye(3))
+        parameters.setAccelerometerCovariance(DENSITIES[3] ** 2 * np.eye(3))
+        parameters.setIntegrationCovariance(np.zeros((3, 3)))
+        graph, values, R = gtsam.NonlinearFactorGraph(), gtsam.Values(), level(self.force)
+        pose, gauge = gtsam.Pose3(gtsam.Rot3(R), np.zeros(3)), np.diag([1 / 3, 1 / 3, 1e4, 1e4, 1e4, 1e4])
+        gauge[:3, :3] = gauge[:3, :3] @ R
+        graph.addPriorPose3(X(0), pose, noise.Gaussian.Information(gauge.T @ gauge))
+        graph.addPriorConstantBias(B(0), zero, noise.Diagonal.Sigmas(np.repeat([settings.accel_bias_sigma, settings.gyro_bias_sigma], 3)))
+        walk = noise.Diagonal.Sigmas(np.roll(RANDOM_WALK, 3) * 0.5)
+        for k in range(len(self.steps) + 1):
+            values.insert(X(k), pose)
+            values.insert(V(k), np.zeros(3))
+            values.insert(B(k), zero)
+            if k == len(self.steps):
+                break
+            preintegrated = gtsam.PreintegratedImuMeasurements(parameters, zero)
+            for step in self.steps[k]:
+                preintegrated.integrateMeasurement(*step)
+            graph.add(gtsam.ImuFactor(X(k), V(k), X(k + 1), V(k + 1), B(k), preintegrated))
+            graph.add(gtsam.BetweenFactorConstantBias(B(k), B(k + 1), zero, walk))
+            graph.add(gtsam.BetweenFactorPose3(X(k), X(k + 1), self.motions[k], self.motion_noise))
+            pose = pose.compose(self.motions[k])
+        result = gtsam.GaussNewtonOptimizer(graph, values).optimize()
+        joint = gtsam.Marginals(graph, result).jointMarginalCovariance(gtsam.KeyVector([X(k), V(k), B(k)]))
+        R, bias = result.atPose3(X(k)).rotation().matrix(), result.atConstantBias(B(k))
+        velocity = R.T @ result.atVector(V(k))
+        to_body = np.hstack([gtsam.Rot3.Hat(velocity), np.zeros((3, 3)), R.T])
+        covariance = np.block([[joint.at(a, b) for b in (X(k), V(k))] for a in (X(k), V(k))])
+        bias_sigmas = np.sqrt(joint.at(B(k), B(k)).diagonal())
+        return {
+            "up": (R[2], np.sqrt((R @ covariance[:3, :3] @ R.T).diagonal()[:2])),
+            "velocity": (velocity, np.sqrt((to_body @ covariance @ to_body.T).diagonal())),
+            "gyro bias": (bias.gyroscope(), bias_sigmas[3:]),
+            "accel bias": (bias.accelerometer(), bias_sigmas[:3]),
+        }

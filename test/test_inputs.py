@@ -1,0 +1,163 @@
+"""Calibrations, configs, tables and images, as users have them."""
+
+import re
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+
+from maci2_ros import InputError, configure
+from maci2_ros.configuration import CONFIGS
+from maci2_ros.io import images
+from maci2_ros.io.asl import IMU_COLUMNS
+from maci2_ros.io.messages import StereoPairer
+from maci2_ros.io.text import Table
+from maci2_ros.io.writers import camchain, write_yaml
+
+EUROC = (CONFIGS / "calibration/euroc.yaml").read_text()
+
+
+def assert_same_rig(a, b):
+    for side in ("left", "right"):
+        np.testing.assert_allclose(getattr(a.stereo, side).lens, getattr(b.stereo, side).lens, atol=1e-6)
+    np.testing.assert_allclose(a.stereo.T_right_left, b.stereo.T_right_left, atol=1e-8)
+    np.testing.assert_allclose(a.T_imu_cam, b.T_imu_cam, atol=1e-8)
+
+
+def test_each_form_of_euroc_gives_the_same_rig_and_its_prior(euroc, data, mh01, tmp_path):
+    write_yaml(tmp_path / "kalibr.yaml", camchain(euroc.rig, euroc.settings))
+    for source in (mh01, data / "calibration_files/openvins_imucam_T_imu_cam_euroc.yaml", tmp_path / "kalibr.yaml"):
+        read = configure(calibration=source)
+        assert_same_rig(read.rig, euroc.rig)
+        assert read.settings.accel_bias_sigma == 0.1
+
+
+def test_calibration_comes_from_argument_config_recording_default(tumvi):
+    def width(**sources):
+        return configure(**sources).rig.stereo.left.width
+
+    assert width() == 752
+    assert width(recording=tumvi) == 512
+    assert width(recording=tumvi, config="euroc") == 752
+    assert width(config="euroc", calibration=tumvi / "camchain.yaml") == 512
+
+
+def test_an_unknown_rig_gets_a_wide_prior_and_its_own_topics(tmp_path):
+    (tmp_path / "mine.yaml").write_text(EUROC.replace("458.654", "460.1").replace("/imu0", "/my/imu"))
+    settings = configure(calibration=tmp_path / "mine.yaml").settings
+    assert (settings.accel_bias_sigma, settings.imu_topic) == (0.6, "/my/imu")
+
+
+@pytest.mark.parametrize("text", ["calibration: rig.yaml\naccel_bias_sigma: 5e-2", "/**:\n ros__parameters:\n  calibration: rig.yaml\n  accel_bias_sigma: 0.05"])
+def test_a_config_finds_its_calibration_beside_it(tmp_path, text):
+    (tmp_path / "rig.yaml").write_text(EUROC.replace("458.654", "460"))
+    (tmp_path / "config.yaml").write_text(text)
+    read = configure(config=tmp_path / "config.yaml")
+    assert (read.rig.stereo.left.fx, read.settings.accel_bias_sigma) == (460, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("acel_bias_sigma: 0.1", "did you mean accel_bias_sigma"),
+        ("accel_bias_sigma: 0,1", "must be a number, not '0,1'"),
+        ("max_velocity_sigma: -1", "must be from"),
+        ("max_velocity_sigma: .nan", "must be from"),
+        ("a: [1", "not valid YAML"),
+        ("", "is empty"),
+        (EUROC, "is a calibration"),
+    ],
+)
+def test_a_bad_config_is_named(tmp_path, text, words):
+    (tmp_path / "config.yaml").write_text(text)
+    with pytest.raises(InputError, match=words):
+        configure(config=tmp_path / "config.yaml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_calibration_saved_on_windows(euroc, tmp_path, encoding):
+    (tmp_path / "rig.yaml").write_text(f"%YAML:1.0\n# Zürich\n{EUROC}", encoding, newline="\r\n")
+    assert_same_rig(configure(calibration=tmp_path / "rig.yaml").rig, euroc.rig)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("cam1:", "camera1:", "no `cam1:` section"),
+        ("camera_model: pinhole", "camera_model: omni", "omni-radtan is not supported"),
+        ("458.654, ", "", "intrinsics must be 4 numbers"),
+        ("458.654", "0", "cannot be fx"),
+        ("0.999557249008", "0.5", "not a rigid transform"),
+        ("0.0453689425024", "45.3689425024", "in metres"),
+        ("[752, 480]", "[75200, 48000]", "128 to 8192"),
+    ],
+)
+def test_a_bad_calibration_is_named(tmp_path, old, new, words):
+    (tmp_path / "rig.yaml").write_text(EUROC.replace(old, new))
+    with pytest.raises(InputError, match=words):
+        configure(calibration=tmp_path / "rig.yaml")
+
+
+CSV = f"#timestamp [ns],{','.join(IMU_COLUMNS)}\n1403636588763555585,0.5,1,2,3,4,-5.5\n1403636588768555521,1.5,1,2,3,4,5e-1\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CSV,
+        "\ufeffMy flight\r\n\r\n" + CSV.replace("\n", "\r\n") + ",,,,,,\r\n",
+        CSV.replace(",", ";").replace(".", ","),
+        CSV.replace(",", "\t"),
+        CSV.replace(",", ", ").replace("\n", ",\n"),
+        re.sub(r"([^,\n]+)", r'"\1"', CSV),
+        re.sub(r"(?m)^([^,]+),((?:[^,]+,){2}[^,]+),(.+)$", r"\1,\3,\2", CSV),
+        "\n".join(CSV.splitlines()[:0:-1]),
+    ],
+    ids=["clean", "windows", "decimal commas", "tabs", "spaces", "quoted", "columns moved", "reversed"],
+)
+def test_tables_as_spreadsheets_save_them(tmp_path, text):
+    (tmp_path / "data.csv").write_text(text, "utf-8")
+    table = Table(tmp_path / "data.csv")
+    assert table.stamps_ns.tolist() == [1403636588763555585, 1403636588768555521]
+    assert table.numbers(IMU_COLUMNS).tolist() == [[0.5, 1, 2, 3, 4, -5.5], [1.5, 1, 2, 3, 4, 0.5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [(CSV[:-12], "line 3 has 3 columns"), (CSV.replace("1403636588763555585", "1.40364E+18"), "spreadsheet rounds"), (CSV.replace("-5.5", "x"), "line 2")],
+)
+def test_a_damaged_table_is_named(tmp_path, text, words):
+    (tmp_path / "data.csv").write_text(text)
+    with pytest.raises(InputError, match=words):
+        Table(tmp_path / "data.csv").numbers(IMU_COLUMNS)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "channels", "stored"),
+    [("mono8", 1, "u1"), ("mono16", 1, "<u2"), ("mono16", 1, ">u2"), ("rgb8", 3, "u1"), ("bgra8", 4, "u1"), ("bayer_rggb8", 1, "u1")],
+)
+def test_image_messages_with_padded_rows(encoding, channels, stored):
+    grey = np.tile(np.linspace(0, 255, 64).astype(np.uint8), (8, 1))
+    pixels = (np.repeat(grey, channels, axis=1).astype(int) * (16 if "16" in encoding else 1)).astype(stored)
+    rows = np.pad(pixels.view(np.uint8), ((0, 0), (0, 10)))
+    message = SimpleNamespace(width=64, height=8, step=rows.shape[1], encoding=encoding, is_bigendian=">" in stored, data=rows.tobytes())
+    images.check_message(message)
+    np.testing.assert_allclose(images.to_grey(images.unpack(message), encoding)[:, 1:-1], grey[:, 1:-1], atol=1)
+    message.data = message.data[:-1]
+    with pytest.raises(InputError, match="cannot be held"):
+        images.check_message(message)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+def test_a_truncated_image_file_is_refused(suffix):
+    whole = cv2.imencode(suffix, np.random.default_rng(0).integers(0, 255, (100, 100), np.uint8))[1].tobytes()
+    assert images.decode_file(whole, "it").shape == (100, 100)
+    with pytest.raises(InputError, match="cut short"):
+        images.decode_file(whole[: len(whole) // 2], "it")
+
+
+def test_pairing_stands_skew_and_lost_images():
+    pairer = StereoPairer()
+    stream = [("left", 0), ("left", 50), ("right", 52), ("right", 100), ("right", 149), ("left", 150), ("left", 200), ("right", 220)]
+    assert list(filter(None, (pairer.add(side, ms * 1_000_000, ms) for side, ms in stream))) == [(50, 52), (150, 149)]

@@ -1,0 +1,150 @@
+import os
+import shutil
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+from command import json_lines, maci2
+from ros_graph import THREE, Graph, msg
+
+# isort: split
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import Image, Imu, PointCloud2
+from std_srvs.srv import Trigger
+
+import maci2_ros
+from maci2_ros.io.messages import ImuSample, stamp_ns
+from maci2_ros.io.recording import excerpt, open_recording
+from maci2_ros.nodes import conversions
+from maci2_ros.nodes.base import LATCHED
+
+ALL = (*THREE, "player")
+
+
+@pytest.fixture
+def graph(tmp_path):
+    graph = Graph(tmp_path)
+    yield graph
+    graph.close()
+
+
+def assert_same_states(messages, lines):
+    assert [message.stamp_ns for message in messages] == [line["stamp_ns"] for line in lines]
+    for message, line in zip(messages, lines, strict=True):
+        assert stamp_ns(message) == message.stamp_ns
+        for key, expected in line.items():
+            value = getattr(message, key.lower())
+            np.testing.assert_allclose(conversions.unpack(value) if hasattr(value, "x") else value, np.ravel(expected), atol=1e-6, rtol=0, err_msg=key)
+
+
+@pytest.mark.parametrize("rate", [1, 3])
+@pytest.mark.parametrize("storage", ["ros1", "mcap"])
+def test_a_real_bag_gives_the_states_of_maci2_run(graph, mh01_bags, storage, rate):
+    bag = mh01_bags[storage]
+    expected, keyframes = json_lines("run", bag), [update.stamp_ns for update in maci2_ros.run(bag)]
+    graph.play(bag, rate=rate)
+    graph.wait_for_withdrawal()
+    assert len(expected) > 50
+    assert_same_states(graph.states, expected)
+    for topic in ("relative_pose", "preintegration"):
+        assert [stamp_ns(message) for message in graph.received[topic]] == keyframes
+    assert graph.stop() == dict.fromkeys(ALL, 0)
+
+
+def test_odometry_covariance_and_the_latched_withdrawal(graph, rendered):
+    graph.play(rendered, rate=2, start=1)
+    graph.wait_for_withdrawal()
+    expected = [update.state for update in maci2_ros.run(rendered, start=1.0) if update.state]
+    assert len(graph.received["odometry"]) == len(graph.states) == len(expected)
+    state, odometry, covariance = graph.states[-1], graph.received["odometry"][-1], expected[-1].covariance
+    np.testing.assert_allclose(state.covariance.reshape(22, 22), covariance, rtol=1e-4, atol=1e-12)
+    assert (odometry.header, odometry.child_frame_id) == (state.header, "imu0")
+    assert (odometry.pose.pose.orientation, odometry.twist.twist.linear) == (state.orientation, state.velocity)
+    np.testing.assert_array_equal(odometry.pose.covariance.reshape(6, 6), state.covariance.reshape(22, 22)[:6, :6])
+    graph.listen("/maci2/init_state", msg.InitState, LATCHED, "late")
+    graph.wait(lambda: graph.received["late"], 10)
+    assert not graph.received["late"][0].valid
+    assert "waiting for stereo images" in graph.received["late"][0].status
+
+
+def test_once_publishes_one_state_until_reset(graph, rendered):
+    graph.play(rendered, once=True, rate=0.5)
+    graph.wait(lambda: graph.states)
+    graph.wait(lambda: not graph.node.count_subscribers("/cam0/image_raw"), 5)
+    graph.pause(0.5)
+    assert len(graph.received["init_state"]) == 1
+    reply = graph.node.create_client(Trigger, "/maci2/reset").call_async(Trigger.Request())
+    graph.wait(lambda: reply.done() and len(graph.states) == 2, 20)
+    assert reply.result().success
+    assert [(state.valid, state.epoch) for state in graph.received["init_state"]] == [(True, 1), (False, 1), (True, 2)]
+
+
+def test_a_best_effort_driver_works(graph, rendered, euroc):
+    qos = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
+    topics = {"left": (Image, "/left"), "right": (Image, "/right"), "imu": (Imu, "/gyro")}
+    graph.start(THREE, left_topic="/left", right_topic="/right", imu_topic="/gyro", imu_model="none")
+    graph.wait(lambda: graph.said("nothing publishes /left") and graph.said("nothing publishes /gyro") and graph.said("waiting for stereo"))
+    publishers = {name: graph.node.create_publisher(kind, topic, qos) for name, (kind, topic) in topics.items()}
+    graph.wait(lambda: all(publisher.get_subscription_count() for publisher in publishers.values()), 10)
+    for message in excerpt(open_recording(rendered, euroc.settings)):
+        if isinstance(message, ImuSample):
+            publishers["imu"].publish(conversions.imu_message(message, "body"))
+        else:
+            publishers[message.side].publish(conversions.image_message(message.stamp_ns, "eye", message.decode()))
+            graph.pause(0.01)
+    assert len(graph.states) > 10
+    assert graph.states[-1].child_frame_id == "body"
+
+
+def test_a_wrong_topic_and_a_wrong_size_are_explained(graph):
+    graph.start(THREE)
+    cameras = [graph.node.create_publisher(Image, f"/cam{k}/image_raw", 5) for k in range(2)]
+    graph.node.create_publisher(Imu, "/camera/imu", 5)
+    graph.wait(lambda: graph.said("set imu_topic to one of /camera/imu") and all(c.get_subscription_count() for c in cameras))
+    for k in range(10):
+        cameras[k % 2].publish(conversions.image_message(10**9 + k // 2 * 10**8, "eye", np.zeros((480, 640), np.uint8)))
+    graph.wait(lambda: graph.said("640x480, but the calibration is for 752x480"), 10)
+    assert graph.stop(signal.SIGTERM) == dict.fromkeys(THREE, 0)
+    assert graph.log.count("640x480") == 1
+    assert not graph.received["init_state"]
+
+
+def test_a_missing_bag_is_reported_once(graph, tmp_path):
+    graph.start(ALL, bag=str(tmp_path / "missing.bag"))
+    assert {name: process.wait(60) for name, process in graph.processes.items()} == dict.fromkeys(ALL, 0) | {"initializer": 2}
+    assert graph.log == f"maci2: {tmp_path}/missing.bag does not exist\n"
+
+
+def test_landmarks_are_published_with_their_covariance(graph, rendered):
+    clouds = pytest.importorskip("sensor_msgs_py.point_cloud2", reason="ROS 2's wheels have no sensor_msgs_py")
+    graph.listen("/maci2/landmarks", PointCloud2)
+    graph.play(rendered)
+    graph.wait(lambda: graph.received["landmarks"])
+    points = clouds.read_points(graph.received["landmarks"][0])
+    assert len(points) > 50
+    assert 0.5 < np.median(points["z"]) < 6
+    assert np.median(points["cov_zz"]) > np.median(points["cov_yy"]) > 0
+
+
+def test_ros2_launch(graph, rendered):
+    if not shutil.which("ros2"):
+        pytest.skip("ROS 2's wheels have no `ros2 launch`")
+    graph.listen("/rig/init_state", msg.InitState, name="rig")
+    command = ["ros2", "launch", "maci2_ros", "init.launch.py", f"bag:={rendered}", "rate:=2", "namespace:=rig"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as launch:
+        try:
+            graph.wait(lambda: len(graph.received["rig"]) > 1 and not graph.received["rig"][-1].valid)
+        finally:
+            os.killpg(launch.pid, signal.SIGINT)
+        assert launch.stdout.read().count("finished cleanly") == 4
+    assert launch.returncode == 0
+    assert_same_states(states := graph.received["rig"][:-1], json_lines("run", rendered)[-len(states) :])
+
+
+def test_the_demo_prints_states_beside_the_truth(rendered):
+    result = maci2("demo", rendered)
+    assert result.returncode == 0, result.stderr
+    errors = [[float(part.split()[0]) for part in line.split("Δ")[1:]] for line in result.stdout.splitlines() if "truth" in line]
+    assert len(errors) > 15
+    assert (np.array(errors) < (2.0, 0.1)).all()

@@ -1,0 +1,114 @@
+"""`maci2 run` and the Python API."""
+
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import cv2
+import numpy as np
+import pytest
+from command import MACI2, assert_refused, json_lines, maci2
+
+import maci2_ros
+from maci2_ros.evaluation.truth import load_truth
+from maci2_ros.io.bag_writer import write_bag
+from maci2_ros.io.recording import excerpt, open_recording
+
+
+@pytest.fixture
+def copy(rendered, tmp_path):
+    return shutil.copytree(rendered, tmp_path / "a copy")
+
+
+def test_json_has_the_documented_keys_and_equals_the_api(rendered):
+    lines = json_lines("run", rendered)
+    assert lines == [update.state.to_json() for update in maci2_ros.run(rendered) if update.state]
+    assert set(lines[0]) == {
+        "stamp_ns", "gravity", "velocity", "orientation", "position", "epoch", "gyro_bias", "accel_bias",
+        "T_imu_cam", "time_offset", "gravity_sigma_deg", "velocity_sigma",
+    }  # fmt: skip
+
+
+def test_start_and_duration_count_from_the_first_image(rendered, euroc):
+    first_ns = open_recording(rendered, euroc.settings).span_ns[0]
+    stamps = [(line["stamp_ns"] - first_ns) / 1e9 for line in json_lines("run", rendered, "--start", 1, "--duration", 2)]
+    assert (stamps[0], stamps[-1]) == pytest.approx((1.4, 3.0))
+
+
+@pytest.mark.parametrize("storage", ["zip", "ros1", "mcap", "sqlite3"])
+def test_every_kind_of_recording_gives_the_same_states(rendered, euroc, tmp_path, storage):
+    path = tmp_path / {"zip": "flight.zip", "ros1": "flight.bag"}.get(storage, "flight")
+    if storage == "zip":
+        shutil.make_archive(path.with_suffix(""), "zip", rendered)
+    else:
+        write_bag(path, storage, excerpt(open_recording(rendered, euroc.settings)), euroc.settings)
+    options = {"start": 1.5, "duration": 1.0, "calibration": rendered, "imu_model": "none"}
+    states, expected = ([u.state.to_json() for u in maci2_ros.run(source, **options) if u.state] for source in (path, rendered))
+    assert len(states) == 5
+    assert states == expected
+
+
+def test_no_state_exits_1_with_the_reason(rendered):
+    result = maci2("run", rendered, "--duration", 1, "--accel-bias-sigma", 1)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "tilt the rig" in result.stderr
+
+
+def cut(file):
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (shutil.rmtree, "does not exist"),
+        (lambda folder: (folder / "mav0/imu0/data.csv").unlink(), "imu0/data.csv does not exist"),
+        (lambda folder: shutil.rmtree(folder / "mav0/cam1"), "cam1/data.csv does not exist"),
+        (lambda folder: max((folder / "mav0/cam1/data").iterdir()).unlink(), "lacks 1 images"),
+        (lambda folder: cut(max((folder / "mav0/cam0/data").iterdir())), "cut short"),
+        (lambda folder: cv2.imwrite(str(min((folder / "mav0/cam0/data").iterdir())), np.zeros((480, 640), np.uint8)), "640x480"),
+    ],
+)
+def test_a_damaged_folder_gets_one_message_and_no_state(copy, damage, words):
+    damage(copy)
+    assert_refused(maci2("run", copy, "--json"), words)
+
+
+@pytest.mark.parametrize("storage", ["ros1", "mcap", "sqlite3"])
+def test_a_truncated_bag_gets_one_message(rendered, euroc, tmp_path, storage):
+    path = tmp_path / ("flight.bag" if storage == "ros1" else "flight")
+    write_bag(path, storage, excerpt(open_recording(rendered, euroc.settings), 0, 1), euroc.settings)
+    cut(path if path.is_file() else max(path.iterdir(), key=lambda file: file.stat().st_size))
+    assert_refused(maci2("run", path), "cut short")
+
+
+@pytest.mark.parametrize("name", ["ros1_imu_only.bag", "ros2_mcap_all_types", "ros2_no_sensors/talker.mcap", "ros2_sqlite_all_types"])
+def test_a_bag_without_the_topic_names_it(data, name):
+    assert_refused(maci2("run", data / "bags" / name), "has no sensor_msgs/msg/Image on /cam0/image_raw")
+
+
+def test_a_start_past_the_end_is_refused(rendered):
+    assert_refused(maci2("run", rendered, "--start", 99), "start must be from 0")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signals_exit_0_and_leave_nothing_behind(tmp_path, number):
+    with subprocess.Popen([*MACI2, "simulate", tmp_path / "long", "--duration", "300"], stderr=subprocess.PIPE) as process:
+        while not any(tmp_path.rglob("*.png")):
+            assert process.poll() is None
+            time.sleep(0.1)
+        process.send_signal(number)
+        assert (process.wait(30), process.stderr.read()) == (0, b"")
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_library_imports_neither_ros_nor_torch():
+    code = "import sys, maci2_ros.cli.main, maci2_ros.warm_up, maci2_ros.offline; print({'rclpy', 'torch'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_real_gravity_after_ten_seconds(mh01, euroc):
+    state = list(maci2_ros.run(mh01, duration=10.0, imu_model="none"))[-1].state
+    assert load_truth(mh01, euroc.settings).errors(state.stamp_ns, state.gravity, state.velocity)[0] < 0.35
