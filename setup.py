@@ -78,12 +78,13 @@ setup(
         "numpy>=1.22",
         "rosbags>=0.11",
         "ruamel.yaml>=0.17",
+        "safetensors>=0.4",
         "scipy>=1.8",
         "tqdm>=4.57",
         # A sourced ROS brings the OpenCV that its cv_bridge was built with.
         *([] if "ROS_DISTRO" in os.environ else ["opencv-python-headless>=4.5"]),
     ],
-    extras_require={"test": ["pytest"]},
+    extras_require={"test": ["pytest"], "train": ["torch>=2.0", "pypose>=0.7"], "macvo": ["torch>=2.0", "yacs"]},
     entry_points={"console_scripts": ["maci2 = maci2_ros.cli.main:main", "maci2-node = maci2_ros.nodes.main:main"]},
     cmdclass={"install_data": InstallDataAndMessages, "develop": DevelopWithMessages},
 )

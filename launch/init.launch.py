@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
+
+from launch import LaunchDescription
 
 BAD_INPUT = 2  # A node's exit code.
 
@@ -20,6 +21,9 @@ ARGUMENTS = {
     "right_topic": (str, "The right camera's images."),
     "imu_topic": (str, "The IMU's samples."),
     "imu_model": (str, "A learned IMU model's name or file, or none."),
+    "matcher": (str, "sparse, or macvo for the MAC-VO authors' dense network. Default: sparse."),
+    "macvo_path": (str, "A checkout of MAC-VO."),
+    "macvo_checkpoint": (str, "MAC-VO's weights."),
     "max_gravity_sigma_deg": (float, "Accept no state whose gravity is less certain. Default: 1."),
     "max_velocity_sigma": (float, "Accept no state whose velocity (m/s) is less certain. Default: 0.05."),
     "once": (bool, "Publish one state, then idle until reset. Default: false."),

@@ -1,7 +1,6 @@
 """Decides which calibration and settings are in force."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from maci2_ros.errors import InputError
 from maci2_ros.geometry.rig import Rig
+from maci2_ros.inertial.learned_imu import load_imu_model, shipped_path
 from maci2_ros.io.calibration import Calibration, read_calibration
 from maci2_ros.io.recording import recorded_calibration
 from maci2_ros.io.text import read_yaml
@@ -46,13 +46,16 @@ def configure(
         if named
         else (recorded_calibration(recording) if recording else None) or _load_calibration(DEFAULT_RIG)
     )
-    if not config and (config := calibration.config or _shipped_name(calibration.rig)):
+    shipped = _shipped_name(calibration.rig)
+    if not config and (config := calibration.config or shipped):
         given = _read_config(config)
     settings = Settings().updated(calibration.topics | given | overrides, "arguments")
-    if settings.imu_model != "none":
-        raise InputError(f"imu_model must be none, not {settings.imu_model!r}: there are no learned IMU models")
+    if settings.imu_model == "auto":
+        settings = replace(settings, imu_model=shipped if shipped_path(shipped).exists() else "none")
+    load_imu_model(settings.imu_model)  # A bad file is a mistake of the setup, for every node alike.
     settings_source = f"config {config}" if config else "the settings for an unknown IMU"
-    return Configuration(calibration.rig, settings, f"calibration {calibration.source}, {settings_source}")
+    description = f"calibration {calibration.source}, {settings_source}, IMU model {settings.imu_model}"
+    return Configuration(calibration.rig, settings, description)
 
 
 def _find(name: str, folder: Path, what: str) -> Path:
@@ -64,7 +67,7 @@ def _find(name: str, folder: Path, what: str) -> Path:
 
 
 def _read_config(name: str) -> dict[str, Any]:
-    """A ROS parameter file, or its bare keys. Its calibration's path is relative to it."""
+    """A ROS parameter file, or its bare keys. Paths in it are relative to it."""
     path = _find(name, CONFIGS, "config")
     values = read_yaml(path)
     if "cam0" in values:
@@ -74,8 +77,9 @@ def _read_config(name: str) -> dict[str, Any]:
         raise InputError(f"{path}: the settings must be indented below ros__parameters")
     if nested:
         values = {key: value for parameters in nested for key, value in parameters.items()}
-    if values.get("calibration") and (beside := path.parent / str(values["calibration"])).exists():
-        values["calibration"] = str(beside)
+    for key in ("calibration", "imu_model", "match_covariance", "macvo_path", "macvo_checkpoint"):
+        if values.get(key) and (beside := path.parent / str(values[key])).exists():
+            values[key] = str(beside)
     return values
 
 

@@ -1,16 +1,21 @@
 """The frontend, the preintegrator and the initializer, joined as the three nodes join them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from maci2_ros.estimator.acceptance import Limits
+from maci2_ros.estimator.fusion import Fusion
 from maci2_ros.estimator.initializer import Initializer, Update
+from maci2_ros.estimator.model_guard import GuardedInitializer
 from maci2_ros.estimator.priors import cold_start
-from maci2_ros.frontend.match_covariance import analytic
+from maci2_ros.frontend import match_covariance
+from maci2_ros.frontend.dense_matcher import DenseMatcher
+from maci2_ros.frontend.matcher import IdentityCovariance, Matcher
 from maci2_ros.frontend.odometry import Frontend
 from maci2_ros.frontend.sparse_matcher import SparseMatcher
 from maci2_ros.geometry.relative_pose import RelativePose
-from maci2_ros.geometry.rig import Rig
+from maci2_ros.geometry.rig import Rig, Stereo
 from maci2_ros.inertial.imu_model import RawImu
+from maci2_ros.inertial.learned_imu import load_imu_model
 from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.inertial.preintegrator import Preintegrator
 from maci2_ros.io.messages import ImuSample, StereoFrame
@@ -18,10 +23,22 @@ from maci2_ros.numerics import Array
 from maci2_ros.settings import Settings
 
 
+def _matcher_factory(settings: Settings) -> Callable[[Stereo], Matcher]:
+    if settings.matcher == "macvo":
+        from maci2_ros.frontend.macvo import load_network
+
+        network = load_network(settings.macvo_path, settings.macvo_checkpoint)
+        return lambda stereo: DenseMatcher(stereo, network)
+    if settings.match_covariance == "identity":
+        return lambda stereo: IdentityCovariance(SparseMatcher(stereo, match_covariance.constant))
+    covariance = match_covariance.load(settings.match_covariance)
+    return lambda stereo: SparseMatcher(stereo, covariance)
+
+
 def make_frontend(rig: Rig, settings: Settings, first_track_id: int = 0) -> Frontend:
     return Frontend(
         rig.stereo,
-        lambda stereo: SparseMatcher(stereo, analytic),
+        _matcher_factory(settings),
         settings.keyframe_period,
         adaptive=settings.adaptive_keyframes,
         first_track_id=first_track_id,
@@ -29,13 +46,16 @@ def make_frontend(rig: Rig, settings: Settings, first_track_id: int = 0) -> Fron
 
 
 def make_preintegrator(rig: Rig, settings: Settings) -> Preintegrator:
-    return Preintegrator(RawImu(rig.imu_noise), rig.time_offset)
+    return Preintegrator(load_imu_model(settings.imu_model) or RawImu(rig.imu_noise), rig.time_offset)
 
 
-def make_initializer(rig: Rig, settings: Settings) -> Initializer:
-    belief = cold_start(rig, settings.gyro_bias_sigma, settings.accel_bias_sigma)
-    limits = Limits(settings.max_gravity_sigma_deg, settings.max_velocity_sigma)
-    return Initializer(rig, belief, limits, settings.gravity_magnitude)
+def make_initializer(rig: Rig, settings: Settings, kind: Callable[..., Initializer] = Initializer) -> Fusion:
+    limits, model = Limits(settings.max_gravity_sigma_deg, settings.max_velocity_sigma), load_imu_model(settings.imu_model)
+    raw = kind(rig, cold_start(rig, settings.bias_sigmas), limits, settings.gravity_magnitude)
+    if model is None:
+        return Fusion(raw)
+    learned = kind(rig, cold_start(rig, model.bias_sigma), limits, settings.gravity_magnitude)
+    return Fusion(GuardedInitializer(model, learned, RawImu(rig.imu_noise), raw))
 
 
 class Pipeline:

@@ -21,7 +21,11 @@ class Settings:
     left_topic: str = setting("/cam0/image_raw", "The left camera's sensor_msgs/Image topic.")
     right_topic: str = setting("/cam1/image_raw", "The right camera's sensor_msgs/Image topic.")
     imu_topic: str = setting("/imu0", "The sensor_msgs/Imu topic.")
-    imu_model: str = setting("none", "The learned IMU model, or none for the raw IMU.")
+    imu_model: str = setting("auto", "A learned IMU model's name or file; none; or auto: a shipped rig's own model.")
+    matcher: str = setting("sparse", "sparse, or macvo for the MAC-VO authors' dense network.")
+    match_covariance: str = setting("learned", "The sparse matcher's: learned, a model file, analytic, constant or identity.")
+    macvo_path: str = setting("", "A checkout of MAC-VO, with its submodules.")
+    macvo_checkpoint: str = setting("", "MAC-VO's weights, if not the checkout's Model/MACVO_FrontendCov.pth.")
     accel_bias_sigma: float = setting(0.6, "The accelerometer's bias per axis, one sigma, in m/s².", (1e-4, 5.0))
     gyro_bias_sigma: float = setting(0.05, "The gyro's bias per axis, one sigma, in rad/s.", (1e-5, 1.0))
     gravity_magnitude: float = setting(9.81, "Local gravity, in m/s².", (0.5, 30.0))
@@ -29,6 +33,10 @@ class Settings:
     max_velocity_sigma: float = setting(0.05, "Accept no state whose velocity (m/s) is less certain.", (1e-4, 10.0))
     keyframe_period: float = setting(0.2, "Seconds between keyframes.", (0.01, 1.0))
     adaptive_keyframes: bool = setting(True, "Take keyframes sooner at the start and in fast motion.")
+
+    @property
+    def bias_sigmas(self) -> tuple[float, ...]:
+        return (self.gyro_bias_sigma,) * 3 + (self.accel_bias_sigma,) * 3
 
     def updated(self, changes: Mapping[str, Any], source: str) -> "Settings":
         """With `changes` checked and applied. `source` names them in an error."""
@@ -46,4 +54,6 @@ class Settings:
                 raise InputError(f"{source}: {name} must be {wanted}, not {value!r}")
             if limits and not limits[0] <= value <= limits[1]:
                 raise InputError(f"{source}: {name} must be from {limits[0]:g} to {limits[1]:g}, not {value}")
+        if checked.get("matcher", "sparse") not in ("sparse", "macvo"):
+            raise InputError(f"{source}: matcher must be sparse or macvo, not {checked['matcher']!r}")
         return replace(self, **checked)

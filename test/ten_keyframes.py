@@ -28,7 +28,7 @@ class TenKeyframes:
             middles = np.column_stack([np.interp((edges[1:] + edges[:-1]) / 2, times, channel) for channel in values.T])
             self.steps.append([(row[3:].copy(), row[:3].copy(), dt) for row, dt in zip(middles, np.diff(edges), strict=True)])
         self.force = self.signals[0].raw[:, 3:].mean(axis=0)
-        self.belief = priors.cold_start(flight.rig, flight.settings.gyro_bias_sigma, flight.settings.accel_bias_sigma).levelled(self.force)
+        self.belief = priors.cold_start(flight.rig, flight.settings.bias_sigmas).levelled(self.force)
         self.belief.covariance[KEYFRAME:, KEYFRAME:] *= 1e-10
         T = gtsam.Pose3(flight.rig.T_imu_cam)
         self.motions = [gtsam.Pose3(T.matrix() @ pose.T_start_end @ invert(T.matrix())) for pose in flight.poses]

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="",
         help="The paper's ablation. It switches acceptance off; `neither` does only that.",
     )
+    parser.add_argument("--true-calibration", action="store_true", help="For rendered images: leave out the calibration errors.")
     parser.add_argument("--json", action="store_true", help="Print JSON in place of the table.")
     parser.add_argument("--report", type=Path, metavar="FILE.html", help="Also write a self-contained page.")
     add_run_options(parser)

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from maci2_ros.cli import demo, evaluate, run, simulate
+from maci2_ros.cli import demo, evaluate, run, simulate, train
 from maci2_ros.cli.threads import use_one_thread
 from maci2_ros.errors import InputError
 
@@ -14,7 +14,7 @@ from maci2_ros.errors import InputError
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="maci2", description="Visual-inertial initialization from stereo images and an IMU.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, evaluate, simulate, demo):
+    for module in (run, evaluate, simulate, train, demo):
         command = commands.add_parser(module.__name__.rsplit(".", 1)[1], help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(execute=module.execute)

@@ -28,6 +28,8 @@ def execute(options: argparse.Namespace) -> int:
     with suppress(KeyboardInterrupt):
         for update in tqdm(updates, unit=" keyframes", leave=False, disable=None):
             reason = update.waiting_for
+            if update.notice:
+                tqdm.write(f"maci2: {update.notice}", sys.stderr)
             if update.state:
                 states.append(update.state.to_json())
         interrupted = False

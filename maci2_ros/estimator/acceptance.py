@@ -13,6 +13,7 @@ from maci2_ros.numerics import NS_PER_S
 # A sound pose's surprise is chi² with six degrees of freedom.
 _CONFLICT = 50.0
 _RECONCILED = 20.0  # After a conflict, vision must clearly agree again.
+_HARMLESS_SLIP = 0.06
 _SIGMA_TOLERANCE = 1.5  # The window's errors may be this much larger than predicted.
 _UNKNOWNS = 8  # Velocity, tilt and gyro bias absorb as many residuals.
 _MIN_POSES, _MIN_SPAN_S = 3, 0.39
@@ -40,44 +41,53 @@ class Evidence:
     def __init__(self, start_ns: int, probation_s: float = 0.0) -> None:
         self._probation_s = max(probation_s, _MIN_SPAN_S)
         self._surprises: deque[tuple[int, float]] = deque()
-        self._poses, self._poses_owed = 0, 0
-        self._agreed_ns = self._newest_ns = start_ns
-        self._agreed_s = 0.0
+        self._poses, self._poses_owed, self._worst_slip = 0, 0, 0.0
+        self._seen_ns = self._agreed_ns = self._newest_ns = start_ns
         self._lost = ""
-
-    @property
-    def max_surprise(self) -> float:
-        return _RECONCILED if self._poses_owed else _CONFLICT
+        self.agreed_s = 0.0
+        """The total length of the intervals whose poses were used."""
 
     @property
     def young(self) -> bool:
-        return self._poses < _MIN_POSES or self._agreed_s < self._probation_s
+        return self._poses < _MIN_POSES or self.agreed_s < self._probation_s
 
     @property
     def in_conflict(self) -> bool:
         return self._poses_owed > 0
 
     @property
-    def agreed_s(self) -> float:
-        """The total length of the intervals whose poses were used."""
-        return self._agreed_s
-
-    @property
     def blind_s(self) -> float:
         """For how long the IMU has been on its own."""
+        return (self._newest_ns - self._seen_ns) / NS_PER_S
+
+    @property
+    def disagreed_s(self) -> float:
+        """For how long vision has been in conflict with the IMU, or fitted it too poorly."""
         return (self._newest_ns - self._agreed_ns) / NS_PER_S
 
-    def add(self, pose: RelativePose, surprise: float) -> None:
+    def admits(self, surprise: float, slip: float) -> bool:
+        """Whether to use a pose. `slip` is its mean velocity's distance from the IMU's, in m/s.
+
+        While the IMU is on its own its sigmas grow, until they would admit an object that moves
+        steadily through the view. So after a conflict, the slip itself must shrink.
+        """
+        if not self.in_conflict:
+            return surprise <= _CONFLICT
+        return surprise <= _RECONCILED and slip <= max(_HARMLESS_SLIP, self._worst_slip / 3)
+
+    def add(self, pose: RelativePose, surprise: float, slip: float) -> None:
         self._newest_ns, self._lost = pose.interval.end_ns, pose.lost
-        if pose.valid and surprise <= self.max_surprise:
+        if pose.valid and self.admits(surprise, slip):
             self._surprises.append((self._newest_ns, max(surprise, 0.0)))
             self._poses, self._poses_owed = self._poses + 1, max(self._poses_owed - 1, 0)
-            self._agreed_s += (self._newest_ns - pose.interval.start_ns) / NS_PER_S
-            self._agreed_ns = self._newest_ns
+            self.agreed_s += (self._newest_ns - pose.interval.start_ns) / NS_PER_S
+            self._seen_ns = self._newest_ns
         elif pose.valid:
-            self._poses_owed = _POSES_TO_RECOVER
+            self._poses_owed, self._worst_slip = _POSES_TO_RECOVER, max(slip, self._worst_slip)
         while self._surprises and self._surprises[0][0] < self._newest_ns - SPAN_S * NS_PER_S:
             self._surprises.popleft()
+        if not self.in_conflict and self._consistent():
+            self._agreed_ns, self._worst_slip = self._newest_ns, 0.0
 
     def objection(self, state: State, limits: Limits) -> str:
         """Why the state must not be published, or nothing."""

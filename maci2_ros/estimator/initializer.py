@@ -1,6 +1,5 @@
 """The initializer: feeds the window, publishes what is accepted, and restarts what has failed."""
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,13 +14,14 @@ from maci2_ros.geometry.relative_pose import Interval, RelativePose
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import to_xyzw
 from maci2_ros.inertial.preintegration import Preintegration
-from maci2_ros.inertial.preintegrator import MAX_WAITING
 from maci2_ros.numerics import NS_PER_S
 
 _TRUSTED_S = 0.8  # After this much agreement, a conflict is blamed on the new pose.
 _MAX_BLIND_S = 3.0
-_PROBATION_S = 1.5
-_LOWEST_WALK, _HIGHEST_WALK = np.repeat([1e-4, 3e-3], 3), np.repeat([5e-4, 1e-2], 3)
+_MAX_DISAGREEMENT_S = 10.0  # After that, whatever fills the view counts as the scene.
+_PROBATIONS_S = 1.5, 6.0
+# Stated random walks are measured at rest. In motion, gain errors make a bias seem to wander more.
+_LOWEST_WALK, _HIGHEST_WALK = np.repeat([1e-4, 0.01], 3), np.repeat([5e-4, 0.02], 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,18 +31,18 @@ class Update:
     stamp_ns: int
     state: State | None
     waiting_for: str = ""
+    notice: str = ""
+    """Something that the user should be told, once."""
 
 
 class Initializer:
-    """Poses and preintegrations may arrive in either order; the results are the same."""
+    """Implements `Estimator`."""
 
     def __init__(self, rig: Rig, cold_start: priors.Belief, limits: Limits, gravity: float) -> None:
         self._rig, self._cold_start, self._limits, self._gravity = rig, cold_start, limits, gravity
         stated = np.repeat([rig.imu_noise.gyroscope_random_walk, rig.imu_noise.accelerometer_random_walk], 3)
         self._random_walk = np.clip(stated, _LOWEST_WALK, _HIGHEST_WALK)
         self._offset_ns = round(rig.time_offset * NS_PER_S)
-        self._poses: deque[RelativePose] = deque(maxlen=MAX_WAITING)
-        self._preintegrations: deque[Preintegration] = deque(maxlen=MAX_WAITING)
         self.make_window: Callable[..., Window] = Window
         self.make_evidence: Callable[..., Evidence] = Evidence
         self.epoch = 0
@@ -56,25 +56,12 @@ class Initializer:
         self._learned: tuple[int, priors.Belief] | None = None
         self._probation_s = 0.0
 
-    def add_pose(self, pose: RelativePose) -> list[Update]:
-        self._poses.append(pose)
-        return self._pair(pose.interval)
+    @property
+    def belief(self) -> priors.Belief | None:
+        """Of the newest keyframe, accepted or not."""
+        return None if self._window is None else self._window.belief
 
-    def add_preintegration(self, preintegration: Preintegration) -> list[Update]:
-        self._preintegrations.append(preintegration)
-        return self._pair(preintegration.interval)
-
-    def _pair(self, interval: Interval) -> list[Update]:
-        """Both streams are in order, so whatever lies before a pair will never be paired."""
-        queues = self._poses, self._preintegrations
-        if not all(any(item.interval == interval for item in queue) for queue in queues):
-            return []
-        for queue in queues:
-            while queue[0].interval != interval:
-                queue.popleft()
-        return [self._step(self._poses.popleft(), self._preintegrations.popleft())]
-
-    def _step(self, pose: RelativePose, preintegration: Preintegration) -> Update:
+    def step(self, pose: RelativePose, preintegration: Preintegration) -> Update:
         interval, stamp_ns = pose.interval, pose.interval.end_ns + self._offset_ns
         if self._last is None or not interval.follows(self._last):
             self._window = None
@@ -86,13 +73,16 @@ class Initializer:
             self._window = self._open(interval.start_ns, self._remembered(interval.start_ns).levelled(force))
         window, evidence = self._window, self._evidence
 
-        evidence.add(pose, window.extend(pose, preintegration, evidence.max_surprise))
+        evidence.add(pose, *window.extend(pose, preintegration, evidence.admits))
         if not np.isfinite(window.solution.cost) or (evidence.in_conflict and evidence.agreed_s < _TRUSTED_S):
             return self._abandon(stamp_ns)
         state = self._state(window, preintegration)
         objection = evidence.objection(state, self._limits)
-        if evidence.blind_s > _MAX_BLIND_S:
-            self._restart_after_blindness(window)
+        if evidence.disagreed_s > _MAX_DISAGREEMENT_S:
+            self._lengthen_probation()
+            self._restart_in_place(window)
+        elif evidence.blind_s > _MAX_BLIND_S and not evidence.in_conflict:
+            self._restart_in_place(window)
         if objection:
             return Update(stamp_ns, None, objection)
         if not self._anchored:
@@ -118,18 +108,17 @@ class Initializer:
         return self._cold_start if drifted_away.any() else belief
 
     def _abandon(self, stamp_ns: int) -> Update:
-        """A young window in conflict: which side is wrong is unknown, so nothing of it is kept.
-
-        What makes vision and the IMU disagree may also make them agree by chance for a moment, so
-        the next window must agree for longer.
-        """
-        self._window, self._learned, self._probation_s = None, None, _PROBATION_S
+        """A young window in conflict: which side is wrong is unknown, so nothing of it is kept."""
+        self._window = self._learned = None
+        self._lengthen_probation()
         return Update(stamp_ns, None, DISAGREEMENT)
 
-    def _restart_after_blindness(self, window: Window) -> None:
+    def _lengthen_probation(self) -> None:
+        """What made vision and the IMU disagree may also make them agree for a while, by chance."""
+        self._probation_s = float(np.clip(self._probation_s + 0.5, *_PROBATIONS_S))
+
+    def _restart_in_place(self, window: Window) -> None:
         """Velocity and position are lost by now. The gyro has kept the tilt, which checks the next scene."""
-        if self._evidence.in_conflict:
-            self._probation_s = _PROBATION_S
         self._window = self._open(window.stamps_ns[-1], window.belief.keeping(priors.SENSORS_AND_TILT))
 
     def _state(self, window: Window, preintegration: Preintegration) -> State:
@@ -155,6 +144,7 @@ class Initializer:
             angular_velocity_variance=covariance.diagonal()[GYRO_BIAS:ACCEL_BIAS]
             + signal.noise[-1, :3] * len(signal.times) / preintegration.deltas.duration,
             keyframe_stamps_ns=np.array(window.stamps_ns) + self._offset_ns,
+            keyframe_positions=keyframes[:, :ROTATION].copy(),
             keyframe_velocities=keyframes[:, VELOCITY:GYRO_BIAS].copy(),
             keyframe_orientations=keyframes[:, ROTATION:VELOCITY].copy(),
         )

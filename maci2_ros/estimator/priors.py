@@ -1,5 +1,6 @@
 """What is known before a window's first keyframe."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,10 +45,10 @@ class Belief:
         return Belief(mean, self.covariance)
 
 
-def cold_start(rig: Rig, gyro_bias_sigma: float, accel_bias_sigma: float) -> Belief:
-    """Zero-mean biases and the given calibration."""
+def cold_start(rig: Rig, bias_sigmas: Array | Sequence[float]) -> Belief:
+    """The given calibration, and zero-mean biases with these six sigmas."""
     mean, sigmas = np.zeros(KEYFRAME + RIG), np.ones(KEYFRAME + RIG)
     mean[KEYFRAME : KEYFRAME + 6] = *rig.T_imu_cam[:3, 3], *log(rig.T_imu_cam[:3, :3].copy())
-    sigmas[GYRO_BIAS:ACCEL_BIAS], sigmas[ACCEL_BIAS:KEYFRAME] = gyro_bias_sigma, accel_bias_sigma
+    sigmas[GYRO_BIAS:KEYFRAME] = bias_sigmas
     sigmas[KEYFRAME : KEYFRAME + SHARED] = CALIBRATION_SIGMAS
     return Belief(mean, np.diag(sigmas**2)).keeping(SENSORS)

@@ -41,6 +41,8 @@ class State:
     """(3,)."""
     keyframe_stamps_ns: Array
     """(N,): the window's keyframes, on the IMU's clock. The last is `stamp_ns`."""
+    keyframe_positions: Array
+    """(N, 3)."""
     keyframe_velocities: Array
     """(N, 3): each in the IMU frame at its own time."""
     keyframe_orientations: Array

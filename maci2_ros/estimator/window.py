@@ -1,9 +1,11 @@
 """The sliding window. Keyframes that leave it live on in its prior."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from maci2_ros.estimator import solver
-from maci2_ros.estimator.factors import LINK
+from maci2_ros.estimator.factors import COLUMNS, LINK, visual
 from maci2_ros.estimator.layout import GYRO_BIAS, KEYFRAME, RIG, ROTATION, VELOCITY, rotation
 from maci2_ros.estimator.priors import Belief
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS, RelativePose
@@ -41,20 +43,24 @@ class Window:
         """Of the newest keyframe and the rig."""
         return Belief(self.solution.unknowns[-KEYFRAME - RIG :], self.solution.covariance)
 
-    def extend(self, pose: RelativePose, preintegration: Preintegration, max_surprise: float) -> float:
-        """Add a keyframe and solve. Returns the surprise: the chi² that the pose added.
+    def extend(
+        self, pose: RelativePose, preintegration: Preintegration, admits: Callable[[float, float], bool]
+    ) -> tuple[float, float]:
+        """Add a keyframe and solve. Returns the pose's surprise and its slip.
 
-        A pose that surprises more than `max_surprise` is left out, and the IMU bridges its interval.
+        The surprise is the chi² that the pose adds. The slip is how far it puts the camera from
+        where the IMU does, per second. The IMU bridges a pose that `admits` does not admit.
         """
         self._slide(pose.interval.end_ns)
         cost_before = self.solution.cost + self._learn_shared_errors(pose)
-        guess = self.append(pose, preintegration)
+        guess, link = self.append(pose, preintegration), self._links[-1]
+        miss = visual(self.keyframes[-2], self.keyframes[-1], guess[-RIG:], link)[:3, COLUMNS]
         self.solution = self.solve(guess)
-        surprise = self.solution.cost - cost_before
-        if not surprise <= max_surprise:
-            self._links["visual_whitener"][-1] = 0.0
+        surprise, slip = self.solution.cost - cost_before, float(np.linalg.norm(miss) / link["duration"])
+        if pose.valid and not admits(surprise, slip):
+            link["visual_whitener"] = 0.0
             self.solution = self.solve(guess)
-        return surprise
+        return surprise, slip
 
     def append(self, pose: RelativePose, preintegration: Preintegration) -> Array:
         """Add a keyframe where the IMU predicts it, and return the unknowns, unsolved."""

@@ -37,14 +37,16 @@ class _IdentityWindow(Window):
 
 
 class _NoDoubt(Evidence):
-    @property
-    def max_surprise(self) -> float:
-        return np.inf
+    def admits(self, surprise: float, slip: float) -> bool:
+        return True
 
     def objection(self, state: State, limits: Limits) -> str:
         return "collecting keyframes" if self.young else ""
 
 
-def ablate(initializer: Initializer, sides: str) -> None:
+class AblatedInitializer(Initializer):
     """`sides` is vision, imu or both; or neither, which only switches acceptance off."""
-    initializer.make_window, initializer.make_evidence = partial(_IdentityWindow, sides), _NoDoubt
+
+    def __init__(self, sides: str, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.make_window, self.make_evidence = partial(_IdentityWindow, sides), _NoDoubt

@@ -1,12 +1,9 @@
 """The paper's protocol: short segments, each from a cold start, on all cores."""
 
 import math
-import os
-import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from multiprocessing import get_context
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +13,15 @@ from tqdm import tqdm
 from maci2_ros.configuration import Configuration, configure
 from maci2_ros.errors import InputError
 from maci2_ros.estimator.initializer import Update
-from maci2_ros.evaluation.ablation import ablate
+from maci2_ros.evaluation.ablation import AblatedInitializer
 from maci2_ros.evaluation.scoring import Segment, score
 from maci2_ros.evaluation.truth import Truth, load_truth
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.io.messages import ImuSample, StereoFrame
 from maci2_ros.io.recording import JITTER_NS, Recording, excerpt, open_recording, paired
 from maci2_ros.numerics import NS_PER_S
-from maci2_ros.pipeline import Pipeline
+from maci2_ros.parallel import worker_pool
+from maci2_ros.pipeline import Pipeline, make_initializer
 from maci2_ros.warm_up import warm_up_frontend, warm_up_initializer
 
 _BATCH_S = 15.0  # Of segment starts: those in one batch share their decoded images.
@@ -39,6 +37,8 @@ class Protocol:
     start: float = 0.0
     duration: float = math.inf
     identity_covariance: str = ""
+    true_calibration: bool = False
+    """Give the product the rig that rendered the images, in place of its slightly wrong calibration."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +80,8 @@ def evaluate(paths: Sequence[Path], protocol: Protocol, options: Mapping[str, An
     # Compiled once here, the code is inherited by every worker.
     warm_up_frontend(results[0].configuration.rig, results[0].configuration.settings)
     warm_up_initializer(results[0].configuration.rig, results[0].configuration.settings)
-    workers = min(len(os.sched_getaffinity(0)), len(batches))
     with (
-        get_context("fork").Pool(workers, _start_worker, (results, protocol)) as pool,
+        worker_pool(len(batches), partial(_start_worker, results, protocol)) as pool,
         tqdm(total=sum(len(starts) for _, starts in batches), unit="segment", leave=False, disable=None) as progress,
     ):
         for (number, _), segments in zip(batches, pool.imap(_run_batch, batches), strict=True):
@@ -100,6 +99,10 @@ def _plan(path: Path, protocol: Protocol, options: Mapping[str, Any]) -> tuple[E
     starts = np.arange(protocol.start, end - length, protocol.stride).tolist()
     if length <= 0 or not starts:
         raise InputError(f"{path} has no room for a segment of {protocol.length:g} s from {protocol.start:g} s on")
+    if protocol.true_calibration:
+        if truth.rendering_rig is None:
+            raise InputError(f"{path} is not rendered, so its true calibration is unknown")
+        configuration = replace(configuration, rig=truth.rendering_rig)
     if protocol.keyframes:
         even = {"keyframe_period": length / protocol.keyframes, "adaptive_keyframes": False}
         configuration = replace(configuration, settings=configuration.settings.updated(even, "--keyframes"))
@@ -115,8 +118,6 @@ def _start_worker(results: Sequence[Evaluated], protocol: Protocol) -> None:
     global _work
     _work = results, protocol
     _open.cache_clear()  # An inherited file shares its position with the other workers.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 class _ColdStart:
@@ -128,7 +129,8 @@ class _ColdStart:
         self._end_ns = self._start_ns + round(result.length * NS_PER_S) + JITTER_NS
         self._pipeline = Pipeline(result.configuration.rig, result.configuration.settings)
         if protocol.identity_covariance:
-            ablate(self._pipeline.initializer, protocol.identity_covariance)
+            kind = partial(AblatedInitializer, protocol.identity_covariance)
+            self._pipeline.initializer = make_initializer(result.configuration.rig, result.configuration.settings, kind)
         self._updates: list[Update] = []
         self._poses: list[RelativePose] = []
 

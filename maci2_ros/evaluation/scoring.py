@@ -44,6 +44,7 @@ class Segment:
     success: bool = False
     errors: Errors | None = None
     refusal: str = ""
+    notice: str = ""
     states: int = 0
     outside_thresholds: int = 0
     wrong_accepts: int = 0
@@ -79,6 +80,7 @@ def score(start: float, start_ns: int, updates: Sequence[Update], poses: Sequenc
         start,
         success=result.gravity_deg < MAX_GRAVITY_DEG and result.velocity_rmse < max_velocity(truth),
         errors=result,
+        notice=next((update.notice for update in updates if update.notice), ""),
         states=len(states),
         outside_thresholds=int(outside.any(axis=1).sum()),
         wrong_accepts=int((outside & (errors > 3 * sigmas)).any(axis=1).sum()),
@@ -110,6 +112,7 @@ def summarize(segments: Sequence[Segment]) -> dict[str, Any]:
     return {
         "segments": len(segments),
         "success": over(segment.success for segment in segments),
+        "imu_model_dropped": sum(bool(segment.notice) for segment in segments),
         "refused": len(segments) - len(accepted),
         **{name: over(getattr(errors, name) for errors in accepted) for name in means},
         "gravity_over_sigma": over((e.gravity_deg / e.gravity_sigma_deg for e in accepted), _rms),

@@ -49,6 +49,8 @@ def remarks(summary: dict[str, Any]) -> list[str]:
     lines = []
     for entry in summary["sequences"]:
         lines += [f"{entry['name']}: {note}" for note in entry["notes"]]
+        if entry["imu_model_dropped"]:
+            lines.append(f"{entry['name']}: the IMU model did not fit, and was dropped, in {entry['imu_model_dropped']} segments.")
         for why, group in groupby(sorted(entry["left_out"], key=lambda s: s["why"]), lambda s: s["why"]):
             lines.append(f"{entry['name']}: left out, {why}: segments at {', '.join(format(s['start'], 'g') for s in group)} s.")
     return lines

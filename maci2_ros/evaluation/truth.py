@@ -4,18 +4,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 
 from maci2_ros.errors import InputError
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import angle_between, invert
-from maci2_ros.geometry.trajectory import GRAVITY, Poses, Trajectory, continuous
+from maci2_ros.geometry.trajectory import GRAVITY, Poses, Trajectory, interpolate
 from maci2_ros.inertial.trajectory_fit import Fit, fit_trajectory
-from maci2_ros.io.asl import find_sensors
-from maci2_ros.io.calibration import VBR_CALIBRATION, Section, parse_camchain, vbr_imu_in_body
-from maci2_ros.io.ground_truth import SIMULATION_FILE, read_asl_poses, read_pose_list
-from maci2_ros.io.recording import open_recording
-from maci2_ros.io.text import File, read_yaml
+from maci2_ros.io.calibration import VBR_CALIBRATION, Section, parse_camchain
+from maci2_ros.io.ground_truth import SIMULATION_FILE, STATE_FILE, read_ground_truth
+from maci2_ros.io.recording import open_recording, recording_root
+from maci2_ros.io.text import read_yaml
 from maci2_ros.numerics import NS_PER_S, Array
 from maci2_ros.settings import Settings
 
@@ -79,16 +77,15 @@ class Truth:
 
 def load_truth(path: Path, settings: Settings) -> Truth:
     """Full states are taken as they are. Poses alone are smoothed with the recording's IMU."""
-    sensors: File = find_sensors(path) or (path if path.is_dir() else path.parent)
-    root = sensors.parent if sensors.name == "mav0" else sensors
+    poses, root = read_ground_truth(path), recording_root(path)
+    if poses is None:
+        raise InputError(f"{path} has no ground truth: no {STATE_FILE}, mocap0/data.csv or, for VBR, *_gt.txt")
     if (root / SIMULATION_FILE).exists():
         about = Section(read_yaml(root / SIMULATION_FILE), str(root / SIMULATION_FILE))
-        poses, outdoors = read_asl_poses(sensors), about.section("scenario").values["place"] == "street"
-        rig = parse_camchain(about.section("true_rig")).rig
-        return Truth(_interpolant(poses), poses, _DOWN, rendering_rig=rig, outdoors=outdoors)
+        rig, outdoors = parse_camchain(about.section("true_rig")).rig, about.section("scenario").values["place"] == "street"
+        return Truth(interpolate(poses), poses, _DOWN, rendering_rig=rig, outdoors=outdoors)
 
-    vbr = path.is_dir() and (path / VBR_CALIBRATION).exists()
-    poses = _vbr_poses(path) if vbr else read_asl_poses(sensors)
+    vbr = (root / VBR_CALIBRATION).exists()
     fit = fit_trajectory(poses, open_recording(path, settings).imu)
     tilt = float(np.degrees(angle_between(fit.gravity, _DOWN)))
     aligned = not vbr and tilt < _UNALIGNED_DEG
@@ -97,25 +94,13 @@ def load_truth(path: Path, settings: Settings) -> Truth:
     flaws = [(int(jump), int(jump), "a jump in the ground truth") for jump in fit.jumps_ns]
     gaps = np.flatnonzero(np.diff(stamps) > _MAX_BRIDGED_GAP_S * NS_PER_S)
     flaws += [(int(stamps[k]), int(stamps[k + 1]), "a gap in the ground truth") for k in gaps]
-    trajectory = _interpolant(poses)
+    trajectory = interpolate(poses)
     if poses.velocities is None:
         trajectory = fit.trajectory
         dense = trajectory.sample(trajectory.start_ns + np.arange(0, int(trajectory.duration * NS_PER_S), NS_PER_S // 200))
         biases = np.tile(np.concatenate([fit.gyro_bias, fit.accel_bias]), (len(dense.stamps_ns), 1))
         poses = Poses(dense.stamps_ns, dense.positions, dense.xyzw, dense.velocities, biases)
     return Truth(trajectory, poses, _DOWN if aligned else fit.gravity, flaws, notes, outdoors=vbr)
-
-
-def _interpolant(poses: Poses) -> Trajectory:
-    position, xyzw = (make_interp_spline(poses.times, values, k=3) for values in (poses.positions, continuous(poses.xyzw)))
-    return Trajectory(int(poses.stamps_ns[0]), float(poses.times[-1]), position, xyzw)
-
-
-def _vbr_poses(folder: Path) -> Poses:
-    files = sorted(folder.glob("*_gt.txt"))
-    if not files:
-        raise InputError(f"{folder} has no *_gt.txt; VBR publishes ground truth only for its train sequences")
-    return read_pose_list(files[0]).moved_to(vbr_imu_in_body(folder / VBR_CALIBRATION))
 
 
 def _disagreements(fit: Fit, world_tilt_deg: float, settings: Settings) -> list[str]:
@@ -128,7 +113,7 @@ def _disagreements(fit: Fit, world_tilt_deg: float, settings: Settings) -> list[
     body_tilt = angle_between(felt, felt + fit.accel_bias)
     if body_tilt * GRAVITY > 3 * settings.accel_bias_sigma:
         notes.append(
-            f"The ground truth's gravity disagrees with the accelerometer by {np.degrees(body_tilt):.1f} deg in the IMU frame, more than "
+            f"The ground truth's gravity disagrees with the accelerometer by {np.degrees(body_tilt):.1f} deg in the IMU frame, bias included: more than "
             "this IMU's bias explains. Its orientation is probably wrong, as that of EuRoC's own V1_01 is, and so is every gravity error here."
         )
     return notes

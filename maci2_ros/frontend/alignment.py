@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from maci2_ros.frontend.appearance import APPEARANCE, describe
 from maci2_ros.frontend.patches import (
     centre,
     inner,
@@ -39,19 +40,22 @@ class Prediction:
 class Alignment:
     """N matches in the target image. A failed one has NaN pixels."""
 
+    origins: Array
+    """(N, 2): in the source image."""
+    predicted: Prediction
     pixels: Array
     """(N, 2)."""
     fit_covariance: Array
     """(N, 2, 2), in px²: what the residual and the gradients alone imply."""
-    correlation: Array
-    """(N,): of the two patches, once aligned."""
+    appearance: Array
+    """(N, APPEARANCE): see `appearance.describe`."""
     deformation: Array
     """(N, 2, 2): the warp that the fit needed beyond the predicted one."""
 
 
 def align(source: Array, target: Array, pixels: Array, predicted: Prediction) -> Alignment:
     """Find `source`'s patches at (N, 2) `pixels` in `target`, near where they are predicted."""
-    return Alignment(*_align(source, target, pixels, predicted.pixels, predicted.warps, predicted.slant))
+    return Alignment(pixels, predicted, *_align(source, target, pixels, predicted.pixels, predicted.warps, predicted.slant))
 
 
 @kernel
@@ -60,13 +64,14 @@ def _align(
 ) -> tuple[Array, Array, Array, Array]:
     count = len(pixels)
     found, covariance = np.full((count, 2), np.nan), np.zeros((count, 2, 2))
-    correlations, deformation = np.zeros(count), np.zeros((count, 2, 2))
+    appearance, deformation = np.zeros((count, APPEARANCE), np.float32), np.zeros((count, 2, 2))
     padded = np.empty((SIZE + 2) ** 2, np.float32)
     basis = np.empty((7, SIZE**2), np.float32)  # Shift (2), warp (4), then the template for gain.
     work = np.empty((5, SIZE**2), np.float32)
     offset_x, offset_y, xs, ys, patch = work[0], work[1], work[2], work[3], work[4]
     for k in range(SIZE**2):
         offset_x[k], offset_y[k] = k % SIZE - HALF, k // SIZE - HALF
+    sums = np.empty((9, 6), np.float32)
     gram, factor, step, bent = np.empty((7, 7)), np.empty((7, 7)), np.empty(7), np.empty(4)
 
     for i in range(count):
@@ -82,7 +87,7 @@ def _align(
         sx, sy = loose * (d * slant[i, 0] - b * slant[i, 1]), loose * (a * slant[i, 1] - c * slant[i, 0])
         stiff = 1.0 / (_WARP_SIGMA**2 * (_WARP_SIGMA**2 + sx * sx + sy * sy))
         xx, xy, yy = stiff * (_WARP_SIGMA**2 + sy * sy), -stiff * sx * sy, stiff * (_WARP_SIGMA**2 + sx * sx)
-        correlation, noise, moved = 0.0, 0.0, np.inf
+        correlation, gain, noise, moved = 0.0, 1.0, 0.0, np.inf
         for _ in range(10):
             if not inside(target, x, y, HALF * max(abs(a) + abs(b), abs(c) + abs(d)) + 0.01):
                 moved = np.inf
@@ -119,7 +124,8 @@ def _align(
         travel = np.hypot(x - guesses[i, 0], y - guesses[i, 1])
         if not (moved < 0.2**2 and travel < _MAX_TRAVEL and correlation > _MIN_CORRELATION):
             continue
-        found[i, 0], found[i, 1], correlations[i] = x, y, correlation
+        found[i, 0], found[i, 1] = x, y
+        describe(basis, patch, gain, SIZE, sums, appearance[i])
         for k in range(2):
             step[:] = 0.0
             step[0], step[1] = (a, b) if k == 0 else (c, d)
@@ -127,7 +133,7 @@ def _align(
             covariance[i, k, 0] = noise * (a * step[0] + b * step[1])
             covariance[i, k, 1] = noise * (c * step[0] + d * step[1])
             deformation[i, k, 0], deformation[i, k, 1] = -bent[2 * k], -bent[2 * k + 1]
-    return found, covariance, correlations, deformation
+    return found, covariance, appearance, deformation
 
 
 @kernel

@@ -9,6 +9,7 @@ from maci2_ros.frontend.points import Points
 from maci2_ros.numerics import Array
 
 _MAX_SIGMA_OVER_MEDIAN = 6.0
+_IDENTITY_SIGMA = 0.03  # Metres.
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +24,15 @@ class Matches:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def __getitem__(self, which: Array) -> "Matches":
+        return Matches(self.ids[which], self.start[which], self.end[which])
+
     def certain(self) -> "Matches":
         """Without the matches whose direction is far less certain than most."""
         if not len(self):
             return self
         variance = self.end.covariance[:, 0, 0] + self.end.covariance[:, 1, 1]
-        chosen = variance <= _MAX_SIGMA_OVER_MEDIAN**2 * np.median(variance)
-        return Matches(self.ids[chosen], self.start[chosen], self.end[chosen])
+        return self[variance <= _MAX_SIGMA_OVER_MEDIAN**2 * np.median(variance)]
 
 
 class Matcher(Protocol):
@@ -38,3 +41,21 @@ class Matcher(Protocol):
 
     def match(self, right: Array) -> Matches:
         """Make the last frame a keyframe, and match it to the keyframe before, if there is one."""
+
+
+class IdentityCovariance:
+    """For ablations: wraps a `Matcher`, and gives every point the same isotropic covariance in space."""
+
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher = matcher
+
+    def follow(self, left: Array) -> float:
+        return self._matcher.follow(left)
+
+    def match(self, right: Array) -> Matches:
+        matches = self._matcher.match(right)
+        for points in (matches.start, matches.end):
+            inverse_range = np.maximum(points.coordinates[:, 2:], 0.02)
+            sigmas = _IDENTITY_SIGMA * inverse_range ** np.array([1, 1, 2])
+            points.covariance[:] = sigmas[:, :, None] ** 2 * np.eye(3)
+        return matches[matches.end.coordinates[:, 2] > 0]

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from maci2_ros.errors import InputError
-from maci2_ros.frontend import two_frame
 from maci2_ros.frontend.matcher import Matcher, Matches
 from maci2_ros.frontend.patches import pyramid
 from maci2_ros.frontend.points import Points
+from maci2_ros.frontend.scene_motion import Lost, SceneMotion
 from maci2_ros.frontend.shared_errors import rig_scale
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
 from maci2_ros.geometry.rig import Stereo
@@ -19,8 +19,6 @@ _MAX_WORKING_PIXELS = 640_000  # Larger images are halved.
 _MAX_FRAME_GAP_S = 1.0
 _EARLY_S, _EARLY_PERIOD_S = 0.6, 0.1  # A track starts with close keyframes, for an early state.
 _MIN_IN_VIEW = 0.6
-_MIN_INLIERS = 12
-_MIN_AGREEMENT = 0.4
 _UNMODELLED_SHARE = 0.2
 _EVIDENCE_VARIANCE = 0.3
 
@@ -56,11 +54,10 @@ class Frontend:
         while stereo.left.width * stereo.left.height > _MAX_WORKING_PIXELS:
             stereo, self._levels = stereo.halved(), self._levels + 1
         self._stereo, self._make_matcher = stereo, make_matcher
-        self._scale = rig_scale(stereo)
         self._period, self._adaptive = keyframe_period, adaptive
         self._track_id = first_track_id - 1
         self._frame_ns: int | None = None
-        self.landmarks = Points(np.empty((0, 3)), np.empty((0, 3, 3)))
+        self.landmarks = Points.none()
         """The last keyframe's points that moved with the scene."""
 
     def add(self, stamp_ns: int, left: Array, right: Array) -> RelativePose | None:
@@ -88,7 +85,7 @@ class Frontend:
     def _start_track(self, stamp_ns: int, left: Array, right: Array) -> None:
         self._track_id += 1
         self._track_ns = self._keyframe_ns = stamp_ns
-        self._moving_ids = self._static_ids = np.empty(0, int)
+        self._scene = SceneMotion(rig_scale(self._stereo))
         self._matcher = self._make_matcher(self._stereo)
         self._matcher.follow(self._shrink(left))
         self._matcher.match(self._shrink(right))
@@ -100,32 +97,17 @@ class Frontend:
             period = min(period, _EARLY_PERIOD_S)
         return (stamp_ns - self._keyframe_ns) / NS_PER_S > period - 0.45 * gap
 
-    def _votes(self, matches: Matches) -> Array:
-        """How much each point counts when several things move: the scene is what lies behind."""
-        inverse_range = matches.start.coordinates[:, 2]
-        typical = max(float(np.median(inverse_range)), 1e-3)
-        votes = typical / np.clip(inverse_range, typical / 2, typical * 2)
-        votes[np.isin(matches.ids, self._static_ids)] *= 2.0
-        votes[np.isin(matches.ids, self._moving_ids)] *= 0.25
-        return votes
-
     def _measure(self, interval: Interval, matches: Matches) -> RelativePose:
-        self.landmarks = matches.end[:0]
-        if len(matches) < _MIN_INLIERS:
-            return RelativePose(interval, lost=f"only {len(matches)} points were matched")
-        votes = self._votes(matches)
-        T_end_start = two_frame.dominant_motion(matches.start, matches.end, votes)
-        motion = two_frame.solve(matches.start, matches.end, T_end_start, self._scale)
-        inliers = motion.inliers
-        count = int(np.count_nonzero(inliers))
-        if count < _MIN_INLIERS or votes[inliers].sum() < _MIN_AGREEMENT * votes.sum():
-            return RelativePose(interval, lost=f"only {count} of {len(matches)} points move together")
-        self._static_ids, self._moving_ids = matches.ids[inliers], matches.ids[~inliers]
-        self.landmarks = matches.end[inliers & (matches.end.coordinates[:, 2] > 0)]
+        try:
+            motion = self._scene.solve(matches)
+        except Lost as lost:
+            self.landmarks = Points.none()
+            return RelativePose(interval, lost=str(lost))
+        self.landmarks = matches.end[motion.inliers & (matches.end.coordinates[:, 2] > 0)]
         # The shared errors are only the smoothest part of what is wrong with a calibration. The
         # rest moves the pose anew in each interval, and blurs what the residuals say of them.
         shared = motion.shared_jacobian
         covariance = motion.covariance + _UNMODELLED_SHARE**2 * shared @ shared.T
         blur = np.linalg.inv(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * motion.shared_information)
         evidence = blur @ motion.shared_information, blur @ motion.shared_gradient
-        return RelativePose(interval, invert(motion.T_end_start), covariance, shared, *evidence, inliers=count)
+        return RelativePose(interval, invert(motion.T_end_start), covariance, shared, *evidence, inliers=int(motion.inliers.sum()))

@@ -26,6 +26,10 @@ class Points:
     covariance: Array
     """(N, 3, 3)."""
 
+    @staticmethod
+    def none() -> "Points":
+        return Points(np.empty((0, 3)), np.empty((0, 3, 3)))
+
     def __len__(self) -> int:
         return len(self.coordinates)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from maci2_ros.frontend import corners, epipolar, tracking
 from maci2_ros.frontend.alignment import align
-from maci2_ros.frontend.match_covariance import MatchCovariance
+from maci2_ros.frontend.match_covariance import Candidates, MatchCovariance
 from maci2_ros.frontend.matcher import Matches
 from maci2_ros.frontend.patches import pyramid
 from maci2_ros.frontend.points import Points, predict, triangulate
@@ -26,6 +26,7 @@ class _Keyframe:
     ids: Array
     pixels: Array
     points: Points
+    ambiguity: Array
 
 
 class SparseMatcher:
@@ -35,8 +36,7 @@ class SparseMatcher:
         self._stereo, self._covariance = stereo, covariance
         self._pyramid: list[Array] = []
         self._followed = self._flow = np.empty((0, 2))
-        nothing = Points(np.empty((0, 3)), np.empty((0, 3, 3)))
-        self._keyframe = _Keyframe(np.empty((0, 0), np.uint8), np.empty(0, int), self._flow, nothing)
+        self._keyframe = _Keyframe(np.empty((0, 0), np.uint8), np.empty(0, int), self._flow, Points.none(), np.empty(0))
         self._next_id = 0
 
     def follow(self, left: Array) -> float:
@@ -56,7 +56,8 @@ class SparseMatcher:
 
         pixels = np.concatenate([pixels, fresh])
         covariance = np.concatenate([covariance, np.zeros((len(fresh), 2, 2))])
-        points = triangulate(self._stereo, pixels, covariance, *self._match_in_stereo(left, right, pixels))
+        found = epipolar.search(self._stereo, self._pyramid[1], cv2.pyrDown(right), pixels)
+        points = triangulate(self._stereo, pixels, covariance, *self._match_in_stereo(left, right, pixels, found))
         matches = Matches(previous.ids[matched], previous.points[matched], points[: len(matched)])
 
         ids = np.concatenate([matches.ids, self._next_id + np.arange(len(fresh))])
@@ -64,7 +65,7 @@ class SparseMatcher:
         kept = np.concatenate([keep, np.ones(len(fresh), bool)]) & points.has_depth
         anchors = points[kept]
         anchors.covariance[:, :2, :2] = 0.0  # The next template is cut here, so the pixel is exact.
-        self._keyframe = _Keyframe(left, ids[kept], pixels[kept], anchors)
+        self._keyframe = _Keyframe(left, ids[kept], pixels[kept], anchors, found.ambiguity[kept])
         self._flow, self._followed = self._nearest_flow(pixels[kept]), pixels[kept]
         return matches
 
@@ -83,16 +84,16 @@ class SparseMatcher:
         # The motion finds again the points that tracking lost.
         predicted.pixels[alive] = followed
         alignment = align(previous.image, left, previous.pixels, predicted)
-        matched = np.flatnonzero(~np.isnan(alignment.pixels[:, 0]))
-        return matched, alignment.pixels[matched], self._covariance(alignment)[matched]
+        pixels, covariance = self._covariance(Candidates(alignment, previous.ambiguity, is_stereo=False))
+        matched = np.flatnonzero(~np.isnan(pixels[:, 0]))
+        return matched, pixels[matched], covariance[matched]
 
-    def _match_in_stereo(self, left: Array, right: Array, pixels: Array) -> tuple[Array, Array]:
+    def _match_in_stereo(self, left: Array, right: Array, pixels: Array, found: epipolar.StereoSearch) -> tuple[Array, Array]:
         stereo = self._stereo
-        found = epipolar.search(stereo, self._pyramid[1], cv2.pyrDown(right), pixels)
         inverse_range = np.where(found.ambiguity < _MAX_AMBIGUITY, found.inverse_range, np.nan)
         predicted = predict(stereo.left, stereo.right, stereo.T_right_left, pixels, inverse_range)
         alignment = align(left, _smooth(right), pixels, predicted)
-        return alignment.pixels, self._covariance(alignment)
+        return self._covariance(Candidates(alignment, found.ambiguity, is_stereo=True))
 
     def _nearest_flow(self, pixels: Array) -> Array:
         """The last frame's flow at `pixels`, from the nearest followed keypoint."""

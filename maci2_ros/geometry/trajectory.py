@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.interpolate import BSpline
+from scipy.interpolate import BSpline, make_interp_spline
 from scipy.spatial.transform import Rotation
 
 from maci2_ros.geometry.rotations import transform
@@ -87,3 +87,9 @@ def smooth_poses(poses: Poses, cutoff_hz: float) -> Trajectory:
     position = smooth(basis, times, poses.positions, time_constant, 3)
     xyzw = smooth(basis, times, continuous(poses.xyzw), time_constant, 3)
     return Trajectory(int(poses.stamps_ns[0]), float(times[-1]), position, xyzw)
+
+
+def interpolate(poses: Poses) -> Trajectory:
+    """For poses that are smooth already."""
+    position, xyzw = (make_interp_spline(poses.times, values, k=3) for values in (poses.positions, continuous(poses.xyzw)))
+    return Trajectory(int(poses.stamps_ns[0]), float(poses.times[-1]), position, xyzw)

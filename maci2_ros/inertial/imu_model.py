@@ -12,7 +12,7 @@ from maci2_ros.numerics import Array
 # everything below; either way a MEMS IMU in use, with no vibration, lies in this range.
 _LOWEST_DENSITY = np.repeat([2.5e-4, 5e-3], 3)
 _HIGHEST_DENSITY = np.repeat([5e-4, 8e-3], 3)
-_VIBRATION_SHARE = np.repeat([0.15, 0.25], 3)  # Of sample-to-sample vibration; the rest cancels.
+_VIBRATION_SHARE = np.repeat([0.15, 0.4], 3)  # Of sample-to-sample vibration; the rest cancels.
 _GAIN_ERROR = np.repeat([1.5e-3, 4e-3], 3)  # √s: scale and misalignment, taken as noise.
 _WANDER = np.repeat([3.0, 15.0], 3)  # Per √s: how far the signal may stray between samples.
 _GAP_S = 0.012
@@ -32,16 +32,21 @@ class RawImu:
 
     def __call__(self, times: Array, samples: Array) -> Signal:
         noise = np.tile(self._white, (len(times), 1))
-        steps = np.diff(times, prepend=min(times[0], 0.0))
         if len(times) > 2:
-            vibration = np.square(np.diff(samples, 2, axis=0)).mean(axis=0) / 6 * np.median(steps)
-            vibration = 0.7 * vibration + 0.3 * np.repeat(vibration.reshape(2, 3).mean(axis=1), 3)
+            shake = vibration(samples) * np.median(np.diff(times))
+            shake = 0.7 * shake + 0.3 * np.repeat(shake.reshape(2, 3).mean(axis=1), 3)  # Axes leak into each other.
             rate, sway = np.square(samples[:, :3]).mean(axis=0).sum(), samples[:, 3:].mean(axis=0)
             motion = np.repeat([rate, (np.linalg.norm(sway) - 9.81) ** 2 + rate], 3)
-            noise += _VIBRATION_SHARE**2 * vibration + _GAIN_ERROR**2 * motion
-        return Signal(times, samples, samples, noise + gap_noise(steps), np.zeros(9))
+            noise += _VIBRATION_SHARE**2 * shake + _GAIN_ERROR**2 * motion
+        return Signal(times, samples, samples, noise + gap_noise(times), np.zeros(9))
 
 
-def gap_noise(steps: Array) -> Array:
-    """(N, 6) squared densities for the samples that end long `steps`: a Brownian bridge's error."""
+def vibration(samples: Array) -> Array:
+    """Each channel's variance from sample to sample, smooth motion aside."""
+    return np.square(np.diff(samples, 2, axis=0)).mean(axis=0) / 6
+
+
+def gap_noise(times: Array) -> Array:
+    """(N, 6) squared densities for the samples that end long gaps: a Brownian bridge's error."""
+    steps = np.diff(times, prepend=min(times[0], 0.0))
     return np.outer(np.maximum(steps - _GAP_S, 0.0) ** 2, _WANDER**2 / 6)

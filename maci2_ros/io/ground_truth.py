@@ -6,6 +6,9 @@ import numpy as np
 
 from maci2_ros.errors import InputError
 from maci2_ros.geometry.trajectory import Poses
+from maci2_ros.io.asl import find_sensors
+from maci2_ros.io.calibration import VBR_CALIBRATION, vbr_imu_in_body
+from maci2_ros.io.recording import recording_root
 from maci2_ros.io.text import File, Table
 
 STATE_FILE = "state_groundtruth_estimate0/data.csv"
@@ -15,8 +18,12 @@ POSE_COLUMNS = [f"p_RS_R_{axis}" for axis in "xyz"] + [f"q_RS_{axis}" for axis i
 MOTION_COLUMNS = [f"{quantity}_{axis}" for quantity in ("v_RS_R", "b_w_RS_S", "b_a_RS_S") for axis in "xyz"]
 
 
-def read_asl_poses(sensors: File) -> Poses:
-    """From an ASL recording's folder of sensors."""
+def read_ground_truth(recording: Path) -> Poses | None:
+    """The IMU's poses, if the recording has any."""
+    root = recording_root(recording)
+    if isinstance(root, Path) and (root / VBR_CALIBRATION).exists() and (lists := sorted(root.glob("*_gt.txt"))):
+        return read_pose_list(lists[0]).moved_to(vbr_imu_in_body(root / VBR_CALIBRATION))
+    sensors = find_sensors(recording) or root
     for name in (STATE_FILE, "mocap0/data.csv"):
         if (sensors / name).exists():
             table = Table(sensors / name)
@@ -26,7 +33,7 @@ def read_asl_poses(sensors: File) -> Poses:
                 motion = table.numbers(MOTION_COLUMNS, 1 + len(POSE_COLUMNS))
                 poses = Poses(poses.stamps_ns, poses.positions, poses.xyzw, motion[:, :3], motion[:, 3:])
             return _usable(poses, sensors / name)
-    raise InputError(f"{sensors} has no ground truth: neither {STATE_FILE} nor mocap0/data.csv")
+    return None
 
 
 def read_pose_list(file: Path) -> Poses:

@@ -10,6 +10,7 @@ from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io.asl import AslRecording, find_sensors
 from maci2_ros.io.calibration import Calibration, find_calibration
 from maci2_ros.io.messages import Image, ImuSample, StereoFrame, StereoPairer
+from maci2_ros.io.text import File
 from maci2_ros.numerics import NS_PER_S
 from maci2_ros.settings import Settings
 
@@ -40,12 +41,16 @@ def open_recording(path: str | Path, settings: Settings) -> Recording:
     return BagRecording(path, settings)
 
 
+def recording_root(path: Path) -> File:
+    """The folder that holds what comes with a recording: its calibration and its ground truth."""
+    sensors = find_sensors(path) or (path if path.is_dir() else path.parent)
+    return sensors.parent if sensors.name == "mav0" else sensors
+
+
 def recorded_calibration(path: str | Path) -> Calibration | None:
-    """The calibration that a recording carries."""
+    """The calibration that a recording carries. A file beside a lone bag may be of anything."""
     path = _existing(path)
-    if (sensors := find_sensors(path)) is not None:
-        return find_calibration(sensors.parent if sensors.name == "mav0" else sensors)
-    return find_calibration(path) if path.is_dir() else None
+    return find_calibration(recording_root(path)) if path.is_dir() or path.suffix.lower() == ".zip" else None
 
 
 def excerpt(recording: Recording, start: float = 0.0, duration: float = math.inf) -> Iterator[Image | ImuSample]:

@@ -22,7 +22,7 @@ class InitializerNode(Maci2Node):
         self.get_logger().info(f"using {self.description}")
         warm_up_initializer(self.rig, self.settings)
         self._initializer = make_initializer(self.rig, self.settings)
-        self._imu_frame = ""
+        self._imu_frame = self._notice = ""
         self._standing: Any = None
         self._last_pose = self._last_update = float("-inf")
         self._states = self.create_publisher(msg.InitState, "init_state", LATCHED)
@@ -67,6 +67,7 @@ class InitializerNode(Maci2Node):
 
     def _on_reset(self, _request: Any, response: Any) -> Any:
         self._initializer.reset()
+        self._notice = ""
         self._withdraw("reset: starting again")
         response.success, response.message = True, "starting again"
         return response
@@ -74,13 +75,16 @@ class InitializerNode(Maci2Node):
     def _publish(self, updates: list[Update]) -> None:
         for update in updates:
             self._last_update, state = time.monotonic(), update.state
+            if update.notice:
+                self.get_logger().warning(update.notice)
+                self._notice = f"; {update.notice}"
             if state is None:
                 self._withdraw(update.waiting_for)
                 continue
             self._standing = conversions.state_message(state, self._world_frame, self._imu_frame)
             self._states.publish(self._standing)
             self._odometry.publish(conversions.odometry_message(state, self._world_frame, self._imu_frame))
-            self.report(OK, f"initialized: gravity to {state.gravity_sigma_deg:.2f} deg, velocity to {state.velocity_sigma:.3f} m/s")
+            self.report(OK, f"initialized: gravity to {state.gravity_sigma_deg:.2f} deg, velocity to {state.velocity_sigma:.3f} m/s{self._notice}")
 
     def _withdraw(self, reason: str) -> None:
         if self._standing is not None:

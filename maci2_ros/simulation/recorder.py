@@ -1,7 +1,6 @@
 """Renders a scenario into a folder that `maci2 run` and `maci2 evaluate` read."""
 
 import heapq
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,6 +18,7 @@ from maci2_ros.io.bag_writer import write_bag
 from maci2_ros.io.ground_truth import SIMULATION_FILE
 from maci2_ros.io.messages import Image, ImuSample
 from maci2_ros.io.writers import camchain, new_folder, write_asl, write_states, write_yaml
+from maci2_ros.parallel import cores
 from maci2_ros.settings import Settings
 from maci2_ros.simulation.scenario import Scenario, Simulation, prepare
 from maci2_ros.simulation.simulator import Shot, Simulator
@@ -65,12 +65,11 @@ def _render(simulation: Simulation, label: str) -> Iterator[tuple[int, Shot, Sho
     def pair(stamp_ns: int) -> tuple[int, Shot, Shot]:
         return stamp_ns, simulation.simulator.shoot(stamp_ns, "left"), simulation.simulator.shoot(stamp_ns, "right")
 
-    cores = len(os.sched_getaffinity(0))
     pending: deque[Future[tuple[int, Shot, Shot]]] = deque()
-    with ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         for stamp_ns in tqdm(simulation.image_stamps_ns.tolist(), label, unit="pair", disable=None):
             pending.append(pool.submit(pair, stamp_ns))
-            if len(pending) > 2 * cores:
+            if len(pending) > 2 * cores():
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
 

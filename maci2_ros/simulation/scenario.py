@@ -12,7 +12,7 @@ from maci2_ros.geometry.trajectory import Poses, smooth_poses
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.inertial.trajectory_fit import fit_trajectory
 from maci2_ros.io.asl import AslRecording, find_sensors
-from maci2_ros.io.ground_truth import read_asl_poses, read_pose_list
+from maci2_ros.io.ground_truth import read_ground_truth, read_pose_list
 from maci2_ros.numerics import NS_PER_S, Array
 from maci2_ros.simulation.choices import MOTIONS, Faults
 from maci2_ros.simulation.imu import simulate_imu
@@ -68,7 +68,9 @@ def prepare(scenario: Scenario) -> Simulation:
         trajectory = smooth_poses(mounted(read_pose_list(source), rig), _POSE_LIST_CUTOFF_HZ)
     else:
         samples = AslRecording(sensors).imu
-        fit = fit_trajectory(read_asl_poses(sensors), samples)
+        if (poses := read_ground_truth(source)) is None:
+            raise InputError(f"{source} has no ground truth to render along")
+        fit = fit_trajectory(poses, samples)
         trajectory = fit.trajectory
         recorded = samples, np.tile(np.concatenate([fit.gyro_bias, fit.accel_bias]), (len(samples), 1))
     imu, biases = simulate_imu(trajectory, rng) if recorded is None or scenario.simulate_imu else recorded

@@ -1,0 +1,46 @@
+"""Brings each interval's two measurements together for the initializer."""
+
+from collections import deque
+from typing import Protocol
+
+from maci2_ros.estimator.initializer import Update
+from maci2_ros.geometry.relative_pose import Interval, RelativePose
+from maci2_ros.inertial.preintegration import Preintegration
+from maci2_ros.inertial.preintegrator import MAX_WAITING
+
+
+class Estimator(Protocol):
+    def step(self, pose: RelativePose, preintegration: Preintegration) -> Update: ...
+
+    def reset(self) -> None: ...
+
+
+class Fusion:
+    """Poses and preintegrations may arrive in either order; the results are the same."""
+
+    def __init__(self, estimator: Estimator) -> None:
+        self._estimator = estimator
+        self._poses: deque[RelativePose] = deque(maxlen=MAX_WAITING)
+        self._preintegrations: deque[Preintegration] = deque(maxlen=MAX_WAITING)
+
+    def reset(self) -> None:
+        """Forget everything, the biases included."""
+        self._estimator.reset()
+
+    def add_pose(self, pose: RelativePose) -> list[Update]:
+        self._poses.append(pose)
+        return self._pair(pose.interval)
+
+    def add_preintegration(self, preintegration: Preintegration) -> list[Update]:
+        self._preintegrations.append(preintegration)
+        return self._pair(preintegration.interval)
+
+    def _pair(self, interval: Interval) -> list[Update]:
+        """Both streams are in order, so whatever lies before a pair will never be paired."""
+        queues = self._poses, self._preintegrations
+        if not all(any(item.interval == interval for item in queue) for queue in queues):
+            return []
+        for queue in queues:
+            while queue[0].interval != interval:
+                queue.popleft()
+        return [self._estimator.step(self._poses.popleft(), self._preintegrations.popleft())]
