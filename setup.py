@@ -32,11 +32,21 @@ def install_messages(prefix: str) -> None:
             "CMAKE_INSTALL_PREFIX": os.path.abspath(prefix),
             "CMAKE_PREFIX_PATH": ";".join(ROS_PREFIXES),
             "PYTHON_EXECUTABLE": sys.executable,
-            "PYTHON_INSTALL_DIR": os.path.relpath(sysconfig.get_path("purelib", "posix_prefix", {"base": "/"}), "/"),
+            "PYTHON_INSTALL_DIR": os.path.relpath(
+                sysconfig.get_path("purelib", "posix_prefix", {"base": "/"}), "/"
+            ),
             "Python3_EXECUTABLE": sys.executable,
         }
         for command in (
-            ["-S", str(SOURCE / "interfaces"), "-B", build, "--no-warn-unused-cli", "-Wno-dev", *(f"-D{k}={v}" for k, v in options.items())],
+            [
+                "-S",
+                str(SOURCE / "interfaces"),
+                "-B",
+                build,
+                "--no-warn-unused-cli",
+                "-Wno-dev",
+                *(f"-D{k}={v}" for k, v in options.items()),
+            ],
             ["--build", build, "--target", "install", "--parallel", str(os.cpu_count())],
         ):
             subprocess.run(["cmake", *command], check=True, env=environment)
@@ -84,7 +94,13 @@ setup(
         # A sourced ROS brings the OpenCV that its cv_bridge was built with.
         *([] if "ROS_DISTRO" in os.environ else ["opencv-python-headless>=4.5"]),
     ],
-    extras_require={"test": ["pytest"], "train": ["torch>=2.0", "pypose>=0.7"], "macvo": ["torch>=2.0", "yacs"]},
-    entry_points={"console_scripts": ["maci2 = maci2_ros.cli.main:main", "maci2-node = maci2_ros.nodes.main:main"]},
+    extras_require={
+        "test": ["pytest"],
+        "train": ["torch>=2.0", "pypose>=0.7"],
+        "macvo": ["torch>=2.0", "yacs"],
+    },
+    entry_points={
+        "console_scripts": ["maci2 = maci2_ros.cli.main:main", "maci2-node = maci2_ros.nodes.main:main"]
+    },
     cmdclass={"install_data": InstallDataAndMessages, "develop": DevelopWithMessages},
 )

@@ -36,7 +36,9 @@ def parse(name, text):
     try:
         return {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
     except (KeyError, ValueError):
-        raise ValueError(f"{name} must be {'true or false' if kind is bool else 'a number'}, not {text!r}") from None
+        raise ValueError(
+            f"{name} must be {'true or false' if kind is bool else 'a number'}, not {text!r}"
+        ) from None
 
 
 def stop_on_bad_input(event, _context):
@@ -46,7 +48,11 @@ def stop_on_bad_input(event, _context):
 
 def nodes(context):
     given = context.launch_configurations
-    values = {name: ParameterValue(parse(name, given[name]), value_type=kind) for name, (kind, _) in ARGUMENTS.items() if given[name]}
+    values = {
+        name: ParameterValue(parse(name, given[name]), value_type=kind)
+        for name, (kind, _) in ARGUMENTS.items()
+        if given[name]
+    }
     return [
         Node(
             package="maci2_ros",
@@ -63,8 +69,13 @@ def nodes(context):
 def generate_launch_description():
     return LaunchDescription(
         [
-            DeclareLaunchArgument("namespace", default_value="maci2", description="Of the nodes and their outputs."),
-            *(DeclareLaunchArgument(name, default_value="", description=text) for name, (_, text) in ARGUMENTS.items()),
+            DeclareLaunchArgument(
+                "namespace", default_value="maci2", description="Of the nodes and their outputs."
+            ),
+            *(
+                DeclareLaunchArgument(name, default_value="", description=text)
+                for name, (_, text) in ARGUMENTS.items()
+            ),
             OpaqueFunction(function=nodes),
         ]
     )

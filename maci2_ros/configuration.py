@@ -28,9 +28,7 @@ class Configuration:
     """Where they came from, for the log."""
 
 
-def configure(
-    *, config: str | Path = "", recording: str | Path = "", **overrides: Any
-) -> Configuration:
+def configure(*, config: str | Path = "", recording: str | Path = "", **overrides: Any) -> Configuration:
     """Combine a config (a shipped rig's name or a file) with `overrides`, which are `Settings`.
 
     The calibration is the first of: `calibration=`, the config's, the recording's, EuRoC's. With no
@@ -72,7 +70,11 @@ def _read_config(name: str) -> dict[str, Any]:
     values = read_yaml(path)
     if "cam0" in values:
         raise InputError(f"{path} is a calibration: give it as the calibration, not as the config")
-    nested = [node["ros__parameters"] for node in values.values() if isinstance(node, dict) and "ros__parameters" in node]
+    nested = [
+        node["ros__parameters"]
+        for node in values.values()
+        if isinstance(node, dict) and "ros__parameters" in node
+    ]
     if not all(isinstance(parameters, dict) for parameters in nested):
         raise InputError(f"{path}: the settings must be indented below ros__parameters")
     if nested:

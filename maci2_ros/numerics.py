@@ -12,6 +12,8 @@ Vector3 = tuple[float, float, float]
 """Compiled inner loops pass tuples, which cost no allocation."""
 
 NS_PER_S = 1_000_000_000
+single = cast(Callable[[Any], float], np.float32)
+"""Keeps compiled arithmetic in single precision, where twice as many numbers fit in a register."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -19,7 +21,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def kernel(function: _Function) -> _Function:
     """Compile on first use and cache on disk. Sums may be reordered; NaN keeps its meaning."""
     reorder = {"reassoc", "contract", "arcp", "nsz"}
-    return cast(_Function, numba.njit(cache=True, nogil=True, fastmath=reorder, error_model="numpy")(function))
+    return cast(
+        _Function, numba.njit(cache=True, nogil=True, fastmath=reorder, error_model="numpy")(function)
+    )
 
 
 @kernel

@@ -11,7 +11,9 @@ from maci2_ros.io.recording import excerpt, open_recording, paired
 from maci2_ros.pipeline import Pipeline
 
 
-def run(recording: str | Path, *, start: float = 0.0, duration: float = math.inf, **options: Any) -> Iterator[Update]:
+def run(
+    recording: str | Path, *, start: float = 0.0, duration: float = math.inf, **options: Any
+) -> Iterator[Update]:
     """One `Update` per keyframe. `start` counts from the first image; `options` go to `configure`."""
     configuration = configure(recording=recording, **options)
     messages = excerpt(open_recording(recording, configuration.settings), start, duration)

@@ -50,7 +50,10 @@ def make_preintegrator(rig: Rig, settings: Settings) -> Preintegrator:
 
 
 def make_initializer(rig: Rig, settings: Settings, kind: Callable[..., Initializer] = Initializer) -> Fusion:
-    limits, model = Limits(settings.max_gravity_sigma_deg, settings.max_velocity_sigma), load_imu_model(settings.imu_model)
+    limits, model = (
+        Limits(settings.max_gravity_sigma_deg, settings.max_velocity_sigma),
+        load_imu_model(settings.imu_model),
+    )
     raw = kind(rig, cold_start(rig, settings.bias_sigmas), limits, settings.gravity_magnitude)
     if model is None:
         return Fusion(raw)

@@ -21,16 +21,28 @@ class Settings:
     left_topic: str = setting("/cam0/image_raw", "The left camera's sensor_msgs/Image topic.")
     right_topic: str = setting("/cam1/image_raw", "The right camera's sensor_msgs/Image topic.")
     imu_topic: str = setting("/imu0", "The sensor_msgs/Imu topic.")
-    imu_model: str = setting("auto", "A learned IMU model's name or file; none; or auto: a shipped rig's own model.")
+    imu_model: str = setting(
+        "auto", "A learned IMU model's name or file; none; or auto: a shipped rig's own model."
+    )
     matcher: str = setting("sparse", "sparse, or macvo for the MAC-VO authors' dense network.")
-    match_covariance: str = setting("learned", "The sparse matcher's: learned, a model file, analytic, constant or identity.")
+    match_covariance: str = setting(
+        "learned", "The sparse matcher's: learned, a model file, analytic, constant or identity."
+    )
     macvo_path: str = setting("", "A checkout of MAC-VO, with its submodules.")
-    macvo_checkpoint: str = setting("", "MAC-VO's weights, if not the checkout's Model/MACVO_FrontendCov.pth.")
-    accel_bias_sigma: float = setting(0.6, "The accelerometer's bias per axis, one sigma, in m/s².", (1e-4, 5.0))
+    macvo_checkpoint: str = setting(
+        "", "MAC-VO's weights, if not the checkout's Model/MACVO_FrontendCov.pth."
+    )
+    accel_bias_sigma: float = setting(
+        0.6, "The accelerometer's bias per axis, one sigma, in m/s².", (1e-4, 5.0)
+    )
     gyro_bias_sigma: float = setting(0.05, "The gyro's bias per axis, one sigma, in rad/s.", (1e-5, 1.0))
     gravity_magnitude: float = setting(9.81, "Local gravity, in m/s².", (0.5, 30.0))
-    max_gravity_sigma_deg: float = setting(1.0, "Accept no state whose gravity is less certain.", (1e-3, 30.0))
-    max_velocity_sigma: float = setting(0.05, "Accept no state whose velocity (m/s) is less certain.", (1e-4, 10.0))
+    max_gravity_sigma_deg: float = setting(
+        1.0, "Accept no state whose gravity is less certain.", (1e-3, 30.0)
+    )
+    max_velocity_sigma: float = setting(
+        0.05, "Accept no state whose velocity (m/s) is less certain.", (1e-4, 10.0)
+    )
     keyframe_period: float = setting(0.2, "Seconds between keyframes.", (0.01, 1.0))
     adaptive_keyframes: bool = setting(True, "Take keyframes sooner at the start and in fast motion.")
 
@@ -41,7 +53,7 @@ class Settings:
     def updated(self, changes: Mapping[str, Any], source: str) -> "Settings":
         """With `changes` checked and applied. `source` names them in an error."""
         known = {entry.name: entry for entry in fields(self)}
-        checked = {}
+        checked: dict[str, Any] = {}
         for name, value in changes.items():
             if name not in known:
                 close = difflib.get_close_matches(str(name), known, 1)

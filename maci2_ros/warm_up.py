@@ -8,6 +8,7 @@ import numpy as np
 
 from maci2_ros.configuration import configure
 from maci2_ros.estimator.window import SPAN_S
+from maci2_ros.frontend.patches import resample
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import from_xyzw, to_xyzw
@@ -23,10 +24,16 @@ def warm_up_frontend(rig: Rig, settings: Settings) -> None:
     """A textured sky, which both cameras see at infinity."""
     stereo, rng = rig.stereo, np.random.default_rng(0)
     left = cv2.resize(rng.integers(0, 255, (60, 80), np.uint8), (stereo.left.width, stereo.left.height))
-    coarse = np.dstack(np.meshgrid(*((np.arange(32) + 0.5) * size / 32 - 0.5 for size in (stereo.right.width, stereo.right.height))))
+    coarse = np.dstack(
+        np.meshgrid(
+            *((np.arange(32) + 0.5) * size / 32 - 0.5 for size in (stereo.right.width, stereo.right.height))
+        )
+    )
     seen = stereo.left.project(stereo.right.rays(coarse.reshape(-1, 2)) @ stereo.T_right_left[:3, :3])
-    lookup = cv2.resize(np.nan_to_num(seen).reshape(32, 32, 2).astype(np.float32), (stereo.right.width, stereo.right.height))
-    right, frontend = cv2.remap(left, lookup, np.empty(0), cv2.INTER_LINEAR), make_frontend(rig, settings)
+    lookup = cv2.resize(
+        np.nan_to_num(seen).reshape(32, 32, 2).astype(np.float32), (stereo.right.width, stereo.right.height)
+    )
+    right, frontend = resample(left, lookup), make_frontend(rig, settings)
     for k in range(3):
         frontend.add(k * _STEP_NS, left, right)
     frontend.landmarks.cartesian()

@@ -42,8 +42,13 @@ def load_weights(path: Path, kind: str, shapes: Mapping[str, tuple[int, ...]]) -
     if header.get("kind") != kind:
         raise InputError(f"{path} is not a maci2 {kind} model; its kind is {header.get('kind')}")
     if header.get("format_version") != str(FORMAT_VERSION):
-        raise InputError(f"{path} has format version {header.get('format_version')}, and this release reads {FORMAT_VERSION}: update maci2_ros")
-    if {name: tensor.shape for name, tensor in tensors.items()} != shapes or not all(np.isfinite(t).all() for t in tensors.values()):
+        raise InputError(
+            f"{path} has format version {header.get('format_version')}, and this release reads "
+            f"{FORMAT_VERSION}: update maci2_ros"
+        )
+    if {name: tensor.shape for name, tensor in tensors.items()} != shapes or not all(
+        np.isfinite(t).all() for t in tensors.values()
+    ):
         raise InputError(f"{path} is damaged: its tensors are not those of a {kind} model")
     return Weights(tensors, about)
 
@@ -51,5 +56,7 @@ def load_weights(path: Path, kind: str, shapes: Mapping[str, tuple[int, ...]]) -
 def save_weights(path: Path, kind: str, weights: Weights) -> None:
     header = {"kind": kind, "format_version": str(FORMAT_VERSION), "about": json.dumps(weights.about)}
     with TemporaryDirectory(dir=path.parent) as scratch:
-        Path(scratch, "model").write_bytes(save({name: np.ascontiguousarray(t, np.float32) for name, t in weights.tensors.items()}, header))
+        Path(scratch, "model").write_bytes(
+            save({name: np.ascontiguousarray(t, np.float32) for name, t in weights.tensors.items()}, header)
+        )
         os.replace(Path(scratch, "model"), path)

@@ -30,7 +30,12 @@ class Graph:
         self.received, self.processes, self._log = defaultdict(list), {}, folder / "nodes.log"
         self._log.touch()
         self.listen("/diagnostics", DiagnosticArray)
-        for topic, kind in (("init_state", msg.InitState), ("relative_pose", msg.RelativePose), ("preintegration", msg.Preintegration), ("odometry", Odometry)):
+        for topic, kind in (
+            ("init_state", msg.InitState),
+            ("relative_pose", msg.RelativePose),
+            ("preintegration", msg.Preintegration),
+            ("odometry", Odometry),
+        ):
             self.listen(f"/maci2/{topic}", kind)
 
     def listen(self, topic, kind, qos=500, name=None):
@@ -43,7 +48,12 @@ class Graph:
     def play(self, bag, **parameters):
         """The player starts once this listener has found the nodes, so that it misses nothing."""
         self.start(THREE, bag=str(bag), **parameters)
-        self.wait(lambda: all(self.node.count_publishers(f"/maci2/{topic}") for topic in ("odometry", "relative_pose", "preintegration")))
+        self.wait(
+            lambda: all(
+                self.node.count_publishers(f"/maci2/{topic}")
+                for topic in ("odometry", "relative_pose", "preintegration")
+            )
+        )
         self.start(["player"], bag=str(bag), **parameters)
 
     @property
@@ -55,7 +65,9 @@ class Graph:
         return [state for state in self.received["init_state"] if state.valid]
 
     def said(self, words):
-        return any(words in status.message for array in self.received["diagnostics"] for status in array.status)
+        return any(
+            words in status.message for array in self.received["diagnostics"] for status in array.status
+        )
 
     def wait(self, condition, timeout=180.0):
         """The timeout leaves room for a first compile on a slow machine."""

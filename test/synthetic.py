@@ -19,13 +19,21 @@ class Flight:
         rng, self.rig, self.settings = np.random.default_rng(seed), configuration.rig, configuration.settings
         self.trajectory = trajectory = make_motion(motion, self.rig, duration + 0.6, rng)
         error = CALIBRATION_SIGMAS * rng.standard_normal(7)
-        self.T_imu_cam = transform(exp(error[3:6]) @ self.rig.T_imu_cam[:3, :3], self.rig.T_imu_cam[:3, 3] + error[:3])
-        self.bias = np.repeat([self.settings.gyro_bias_sigma, self.settings.accel_bias_sigma], 3) * rng.standard_normal(6)
+        self.T_imu_cam = transform(
+            exp(error[3:6]) @ self.rig.T_imu_cam[:3, :3], self.rig.T_imu_cam[:3, 3] + error[:3]
+        )
+        self.bias = np.repeat(
+            [self.settings.gyro_bias_sigma, self.settings.accel_bias_sigma], 3
+        ) * rng.standard_normal(6)
         if accel_bias is not None:
             self.bias[3:] = accel_bias
         times = np.arange(0.0, duration + 0.6, 0.005)
         self.imu_stamps = (trajectory.start_ns + np.rint(times * 1e9).astype(np.int64)).tolist()
-        self.imu = trajectory.imu(times) + self.bias + DENSITIES * np.sqrt(200) * rng.standard_normal((len(times), 6))
+        self.imu = (
+            trajectory.imu(times)
+            + self.bias
+            + DENSITIES * np.sqrt(200) * rng.standard_normal((len(times), 6))
+        )
         times = 0.3017 + np.arange(0.0, duration + 1e-6, period)
         stamps = (trajectory.start_ns + np.rint(times * 1e9).astype(np.int64)).tolist()
         cameras = trajectory.pose(times + self.rig.time_offset + error[6]) @ self.T_imu_cam
@@ -46,7 +54,11 @@ class Flight:
         events += [(pose.interval.end_ns, k, pose) for k, pose in enumerate(self.poses)]
         updates = []
         for _, k, pose in sorted(events, key=lambda event: event[:2]):
-            updates += pipeline.add_pose(pose) if pose else pipeline.add_imu(self.imu_stamps[k], self.imu[k, :3], self.imu[k, 3:])
+            updates += (
+                pipeline.add_pose(pose)
+                if pose
+                else pipeline.add_imu(self.imu_stamps[k], self.imu[k, :3], self.imu[k, 3:])
+            )
         return updates
 
     def errors(self, state):

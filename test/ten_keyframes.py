@@ -22,24 +22,42 @@ class TenKeyframes:
         stamps = np.array(flight.imu_stamps)
         for pose in flight.poses:
             first, last = np.searchsorted(stamps, [pose.interval.start_ns, pose.interval.end_ns])
-            times, values = (stamps[first - 1 : last + 1] - pose.interval.start_ns) / 1e9, flight.imu[first - 1 : last + 1]
-            self.signals.append(Signal(times, values, values, np.tile(DENSITIES**2, (len(times), 1)), np.zeros(9)))
+            times, values = (
+                (stamps[first - 1 : last + 1] - pose.interval.start_ns) / 1e9,
+                flight.imu[first - 1 : last + 1],
+            )
+            self.signals.append(
+                Signal(times, values, values, np.tile(DENSITIES**2, (len(times), 1)), np.zeros(9))
+            )
             edges = np.clip(times, 0.0, 0.25)
-            middles = np.column_stack([np.interp((edges[1:] + edges[:-1]) / 2, times, channel) for channel in values.T])
-            self.steps.append([(row[3:].copy(), row[:3].copy(), dt) for row, dt in zip(middles, np.diff(edges), strict=True)])
+            middles = np.column_stack(
+                [np.interp((edges[1:] + edges[:-1]) / 2, times, channel) for channel in values.T]
+            )
+            self.steps.append(
+                [
+                    (row[3:].copy(), row[:3].copy(), dt)
+                    for row, dt in zip(middles, np.diff(edges), strict=True)
+                ]
+            )
         self.force = self.signals[0].raw[:, 3:].mean(axis=0)
         self.belief = priors.cold_start(flight.rig, flight.settings.bias_sigmas).levelled(self.force)
         self.belief.covariance[KEYFRAME:, KEYFRAME:] *= 1e-10
         T = gtsam.Pose3(flight.rig.T_imu_cam)
-        self.motions = [gtsam.Pose3(T.matrix() @ pose.T_start_end @ invert(T.matrix())) for pose in flight.poses]
+        self.motions = [
+            gtsam.Pose3(T.matrix() @ pose.T_start_end @ invert(T.matrix())) for pose in flight.poses
+        ]
         rotation_first = np.roll(flight.poses[0].match_covariance, (3, 3), axis=(0, 1))
-        self.motion_noise = gtsam.noiseModel.Gaussian.Covariance(T.AdjointMap() @ rotation_first @ T.AdjointMap().T)
+        self.motion_noise = gtsam.noiseModel.Gaussian.Covariance(
+            T.AdjointMap() @ rotation_first @ T.AdjointMap().T
+        )
 
     def solve_with_maci2(self):
         """Each quantity at the last keyframe, with its sigmas."""
         window = Window(self.flight.poses[0].interval.start_ns, self.belief, 9.81, RANDOM_WALK)
         for pose, signal in zip(self.flight.poses, self.signals, strict=True):
-            guess = window.append(pose, Preintegration(pose.interval, signal, integrate(signal, 0.25, np.zeros(6))))
+            guess = window.append(
+                pose, Preintegration(pose.interval, signal, integrate(signal, 0.25, np.zeros(6)))
+            )
         window.solution = window.solve(guess)
         last, sigmas = window.keyframes[-1], np.sqrt(window.solution.covariance.diagonal())
         return {
@@ -59,7 +77,11 @@ class TenKeyframes:
         pose, gauge = gtsam.Pose3(gtsam.Rot3(R), np.zeros(3)), np.diag([1 / 3, 1 / 3, 1e4, 1e4, 1e4, 1e4])
         gauge[:3, :3] = gauge[:3, :3] @ R
         graph.addPriorPose3(X(0), pose, noise.Gaussian.Information(gauge.T @ gauge))
-        graph.addPriorConstantBias(B(0), zero, noise.Diagonal.Sigmas(np.repeat([settings.accel_bias_sigma, settings.gyro_bias_sigma], 3)))
+        graph.addPriorConstantBias(
+            B(0),
+            zero,
+            noise.Diagonal.Sigmas(np.repeat([settings.accel_bias_sigma, settings.gyro_bias_sigma], 3)),
+        )
         walk = noise.Diagonal.Sigmas(np.roll(RANDOM_WALK, 3) * 0.5)
         for k in range(len(self.steps) + 1):
             values.insert(X(k), pose)

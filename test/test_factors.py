@@ -8,6 +8,8 @@ from maci2_ros.estimator import factors
 from maci2_ros.estimator.layout import KEYFRAME, RIG, SHARED, TIME_SHIFT
 from maci2_ros.geometry.rotations import exp
 
+BLOCKS = [KEYFRAME, KEYFRAME, RIG]
+
 
 @pytest.fixture(params=range(3))
 def problem(request):
@@ -16,7 +18,10 @@ def problem(request):
     for name in link.dtype.names:
         link[name] = 0.3 * rng.standard_normal(link[name].shape)
     link["duration"] = 0.2
-    link["delta_rotation"], link["camera_rotation"] = exp(0.3 * rng.standard_normal(3)), exp(0.3 * rng.standard_normal(3))
+    link["delta_rotation"], link["camera_rotation"] = (
+        exp(0.3 * rng.standard_normal(3)),
+        exp(0.3 * rng.standard_normal(3)),
+    )
     return 0.5 * rng.standard_normal(2 * KEYFRAME + RIG), link
 
 
@@ -26,21 +31,30 @@ def autograd(residual, unknowns, link):
     measured = {name: torch.tensor(link[name].copy()) for name in link.dtype.names}
 
     def perturbed(step):
-        blocks = zip(torch.tensor(unknowns).split(KEYFRAME), step.split(KEYFRAME), strict=True)
-        return residual(torch, pp, measured, *((x + d, pp.so3(d[3:6]).Exp() * pp.so3(x[3:6]).Exp()) for x, d in blocks))
+        blocks = zip(torch.tensor(unknowns).split(BLOCKS), step.split(BLOCKS), strict=True)
+        return residual(
+            torch, pp, measured, *((x + d, pp.so3(d[3:6]).Exp() * pp.so3(x[3:6]).Exp()) for x, d in blocks)
+        )
 
     zero = torch.zeros(len(unknowns), dtype=torch.float64)
-    return np.column_stack([torch.autograd.functional.jacobian(perturbed, zero).numpy(), perturbed(zero).numpy()])
+    return np.column_stack(
+        [torch.autograd.functional.jacobian(perturbed, zero).numpy(), perturbed(zero).numpy()]
+    )
 
 
 def test_inertial_factor(problem):
     def residual(torch, pp, link, start, end, _):
         (a, Ra), (b, Rb), dt = start, end, link["duration"]
-        gravity, shift = torch.tensor([0, 0, -9.81], dtype=torch.float64), link["bias_jacobian"] @ (a[9:] - link["bias"])
+        gravity, shift = (
+            torch.tensor([0, 0, -9.81], dtype=torch.float64),
+            link["bias_jacobian"] @ (a[9:] - link["bias"]),
+        )
         turn = pp.mat2SO3(link["delta_rotation"]) * pp.so3(shift[3:6]).Exp()
         return torch.cat(
             [
-                Ra.Inv() @ (b[:3] - a[:3] - Ra @ a[6:9] * dt - gravity * dt**2 / 2) - link["delta_position"] - shift[:3],
+                Ra.Inv() @ (b[:3] - a[:3] - Ra @ a[6:9] * dt - gravity * dt**2 / 2)
+                - link["delta_position"]
+                - shift[:3],
                 (turn.Inv() * Ra.Inv() * Rb).Log().tensor(),
                 Ra.Inv() @ (Rb @ b[6:9] - Ra @ a[6:9] - gravity * dt) - link["delta_velocity"] - shift[6:],
                 b[9:] - a[9:],
@@ -60,7 +74,9 @@ def test_visual_factor(problem):
             cameras.append((x[:3] + R @ x[6:9] * c[TIME_SHIFT] + later @ c[:3], later * Rc))
         (pa, Ra), (pb, Rb) = cameras
         back = pp.mat2SO3(link["camera_rotation"]).Inv()
-        error = torch.cat([back @ (Ra.Inv() @ (pb - pa) - link["camera_position"]), (back * Ra.Inv() * Rb).Log().tensor()])
+        error = torch.cat(
+            [back @ (Ra.Inv() @ (pb - pa) - link["camera_position"]), (back * Ra.Inv() * Rb).Log().tensor()]
+        )
         return error - link["shared_jacobian"] @ c[SHARED:]
 
     unknowns, link = problem

@@ -62,7 +62,9 @@ def test_projection_agrees_with_opencv(model, distortion):
     project = cv2.fisheye.projectPoints if model == "equidistant" else cv2.projectPoints
     expected = project(points[:, None], np.zeros(3), np.zeros(3), K, np.array(distortion))[0][:, 0]
     np.testing.assert_allclose(camera.project(points), expected, atol=1e-8)
-    np.testing.assert_allclose(camera.rays(expected), points / np.linalg.norm(points, axis=1)[:, None], atol=1e-8)
+    np.testing.assert_allclose(
+        camera.rays(expected), points / np.linalg.norm(points, axis=1)[:, None], atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("name", ["euroc", "tumvi"])

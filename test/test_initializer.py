@@ -53,7 +53,10 @@ def test_an_unknown_imu_waits_for_a_tilt(euroc):
     assert_no_wrong_state(flight, updates)
 
 
-@pytest.mark.parametrize(("limit", "words"), [("max_gravity_sigma_deg", "gravity is known"), ("max_velocity_sigma", "velocity is known")])
+@pytest.mark.parametrize(
+    ("limit", "words"),
+    [("max_gravity_sigma_deg", "gravity is known"), ("max_velocity_sigma", "velocity is known")],
+)
 def test_limits_hold_states_back(euroc, limit, words):
     updates = Flight(with_settings(euroc, **{limit: 1e-3})).run()
     assert "+" not in pattern(updates)
@@ -67,7 +70,9 @@ def test_the_world_starts_at_the_first_keyframe_without_twist(euroc):
     np.testing.assert_allclose(first, level(first[2]), atol=1e-9)
     np.testing.assert_allclose(from_xyzw(state.orientation) @ state.gravity, (0, 0, -9.81), atol=1e-9)
     times = flight.trajectory.seconds(state.keyframe_stamps_ns[[0, -1]])
-    travel = flight.trajectory.rotation(times[0]).inv().apply(np.diff(flight.trajectory.position(times), axis=0))
+    travel = (
+        flight.trajectory.rotation(times[0]).inv().apply(np.diff(flight.trajectory.position(times), axis=0))
+    )
     np.testing.assert_allclose(first.T @ state.position, travel[0], atol=5e-3)
 
 
@@ -140,6 +145,8 @@ def test_reset_forgets_everything_and_raises_the_epoch(euroc):
 
 def test_a_wrongly_mounted_imu_gives_no_state_in_motion(euroc):
     flight = Flight(euroc, "wave", duration=6.0)
-    turned = replace(euroc.rig, T_imu_cam=transform(exp(np.array([0.0, 0.0, 1.57])), np.zeros(3)) @ euroc.rig.T_imu_cam)
+    turned = replace(
+        euroc.rig, T_imu_cam=transform(exp(np.array([0.0, 0.0, 1.57])), np.zeros(3)) @ euroc.rig.T_imu_cam
+    )
     assert_no_wrong_state(flight, updates := flight.run(Pipeline(turned, euroc.settings)))
     assert any("disagree" in update.waiting_for for update in updates)

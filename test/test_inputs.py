@@ -27,7 +27,11 @@ def assert_same_rig(a, b):
 
 def test_each_form_of_euroc_gives_the_same_rig_and_its_prior(euroc, data, mh01, tmp_path):
     write_yaml(tmp_path / "kalibr.yaml", camchain(euroc.rig, euroc.settings))
-    for source in (mh01, data / "calibration_files/openvins_imucam_T_imu_cam_euroc.yaml", tmp_path / "kalibr.yaml"):
+    for source in (
+        mh01,
+        data / "calibration_files/openvins_imucam_T_imu_cam_euroc.yaml",
+        tmp_path / "kalibr.yaml",
+    ):
         read = configure(calibration=source)
         assert_same_rig(read.rig, euroc.rig)
         assert read.settings.accel_bias_sigma == 0.1
@@ -49,7 +53,13 @@ def test_an_unknown_rig_gets_a_wide_prior_and_its_own_topics(tmp_path):
     assert (settings.accel_bias_sigma, settings.imu_topic) == (0.6, "/my/imu")
 
 
-@pytest.mark.parametrize("text", ["calibration: rig.yaml\naccel_bias_sigma: 5e-2", "/**:\n ros__parameters:\n  calibration: rig.yaml\n  accel_bias_sigma: 0.05"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "calibration: rig.yaml\naccel_bias_sigma: 5e-2",
+        "/**:\n ros__parameters:\n  calibration: rig.yaml\n  accel_bias_sigma: 0.05",
+    ],
+)
 def test_a_config_finds_its_calibration_beside_it(tmp_path, text):
     (tmp_path / "rig.yaml").write_text(EUROC.replace("458.654", "460"))
     (tmp_path / "config.yaml").write_text(text)
@@ -99,7 +109,10 @@ def test_a_bad_calibration_is_named(tmp_path, old, new, words):
         configure(calibration=tmp_path / "rig.yaml")
 
 
-CSV = f"#timestamp [ns],{','.join(IMU_COLUMNS)}\n1403636588763555585,0.5,1,2,3,4,-5.5\n1403636588768555521,1.5,1,2,3,4,5e-1\n"
+CSV = (
+    "#timestamp "
+    f"[ns],{','.join(IMU_COLUMNS)}\n1403636588763555585,0.5,1,2,3,4,-5.5\n1403636588768555521,1.5,1,2,3,4,5e-1\n"
+)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +138,11 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [(CSV[:-12], "line 3 has 3 columns"), (CSV.replace("1403636588763555585", "1.40364E+18"), "spreadsheet rounds"), (CSV.replace("-5.5", "x"), "line 2")],
+    [
+        (CSV[:-12], "line 3 has 3 columns"),
+        (CSV.replace("1403636588763555585", "1.40364E+18"), "spreadsheet rounds"),
+        (CSV.replace("-5.5", "x"), "line 2"),
+    ],
 )
 def test_a_damaged_table_is_named(tmp_path, text, words):
     (tmp_path / "data.csv").write_text(text)
@@ -135,15 +152,31 @@ def test_a_damaged_table_is_named(tmp_path, text, words):
 
 @pytest.mark.parametrize(
     ("encoding", "channels", "stored"),
-    [("mono8", 1, "u1"), ("mono16", 1, "<u2"), ("mono16", 1, ">u2"), ("rgb8", 3, "u1"), ("bgra8", 4, "u1"), ("bayer_rggb8", 1, "u1")],
+    [
+        ("mono8", 1, "u1"),
+        ("mono16", 1, "<u2"),
+        ("mono16", 1, ">u2"),
+        ("rgb8", 3, "u1"),
+        ("bgra8", 4, "u1"),
+        ("bayer_rggb8", 1, "u1"),
+    ],
 )
 def test_image_messages_with_padded_rows(encoding, channels, stored):
     grey = np.tile(np.linspace(0, 255, 64).astype(np.uint8), (8, 1))
     pixels = (np.repeat(grey, channels, axis=1).astype(int) * (16 if "16" in encoding else 1)).astype(stored)
     rows = np.pad(pixels.view(np.uint8), ((0, 0), (0, 10)))
-    message = SimpleNamespace(width=64, height=8, step=rows.shape[1], encoding=encoding, is_bigendian=">" in stored, data=rows.tobytes())
+    message = SimpleNamespace(
+        width=64,
+        height=8,
+        step=rows.shape[1],
+        encoding=encoding,
+        is_bigendian=">" in stored,
+        data=rows.tobytes(),
+    )
     images.check_message(message)
-    np.testing.assert_allclose(images.to_grey(images.unpack(message), encoding)[:, 1:-1], grey[:, 1:-1], atol=1)
+    np.testing.assert_allclose(
+        images.to_grey(images.unpack(message), encoding)[:, 1:-1], grey[:, 1:-1], atol=1
+    )
     message.data = message.data[:-1]
     with pytest.raises(InputError, match="cannot be held"):
         images.check_message(message)
@@ -159,5 +192,17 @@ def test_a_truncated_image_file_is_refused(suffix):
 
 def test_pairing_stands_skew_and_lost_images():
     pairer = StereoPairer()
-    stream = [("left", 0), ("left", 50), ("right", 52), ("right", 100), ("right", 149), ("left", 150), ("left", 200), ("right", 220)]
-    assert list(filter(None, (pairer.add(side, ms * 1_000_000, ms) for side, ms in stream))) == [(50, 52), (150, 149)]
+    stream = [
+        ("left", 0),
+        ("left", 50),
+        ("right", 52),
+        ("right", 100),
+        ("right", 149),
+        ("left", 150),
+        ("left", 200),
+        ("right", 220),
+    ]
+    assert list(filter(None, (pairer.add(side, ms * 1_000_000, ms) for side, ms in stream))) == [
+        (50, 52),
+        (150, 149),
+    ]

@@ -35,7 +35,13 @@ def assert_same_states(messages, lines):
         assert stamp_ns(message) == message.stamp_ns
         for key, expected in line.items():
             value = getattr(message, key.lower())
-            np.testing.assert_allclose(conversions.unpack(value) if hasattr(value, "x") else value, np.ravel(expected), atol=1e-6, rtol=0, err_msg=key)
+            np.testing.assert_allclose(
+                conversions.unpack(value) if hasattr(value, "x") else value,
+                np.ravel(expected),
+                atol=1e-6,
+                rtol=0,
+                err_msg=key,
+            )
 
 
 @pytest.mark.parametrize("rate", [1, 3])
@@ -60,8 +66,13 @@ def test_odometry_covariance_and_the_latched_withdrawal(graph, rendered):
     state, odometry, covariance = graph.states[-1], graph.received["odometry"][-1], expected[-1].covariance
     np.testing.assert_allclose(state.covariance.reshape(22, 22), covariance, rtol=1e-4, atol=1e-12)
     assert (odometry.header, odometry.child_frame_id) == (state.header, "imu0")
-    assert (odometry.pose.pose.orientation, odometry.twist.twist.linear) == (state.orientation, state.velocity)
-    np.testing.assert_array_equal(odometry.pose.covariance.reshape(6, 6), state.covariance.reshape(22, 22)[:6, :6])
+    assert (odometry.pose.pose.orientation, odometry.twist.twist.linear) == (
+        state.orientation,
+        state.velocity,
+    )
+    np.testing.assert_array_equal(
+        odometry.pose.covariance.reshape(6, 6), state.covariance.reshape(22, 22)[:6, :6]
+    )
     graph.listen("/maci2/init_state", msg.InitState, LATCHED, "late")
     graph.wait(lambda: graph.received["late"], 10)
     assert not graph.received["late"][0].valid
@@ -77,21 +88,35 @@ def test_once_publishes_one_state_until_reset(graph, rendered):
     reply = graph.node.create_client(Trigger, "/maci2/reset").call_async(Trigger.Request())
     graph.wait(lambda: reply.done() and len(graph.states) == 2, 20)
     assert reply.result().success
-    assert [(state.valid, state.epoch) for state in graph.received["init_state"]] == [(True, 1), (False, 1), (True, 2)]
+    assert [(state.valid, state.epoch) for state in graph.received["init_state"]] == [
+        (True, 1),
+        (False, 1),
+        (True, 2),
+    ]
 
 
 def test_a_best_effort_driver_works(graph, rendered, euroc):
     qos = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
     topics = {"left": (Image, "/left"), "right": (Image, "/right"), "imu": (Imu, "/gyro")}
     graph.start(THREE, left_topic="/left", right_topic="/right", imu_topic="/gyro", imu_model="none")
-    graph.wait(lambda: graph.said("nothing publishes /left") and graph.said("nothing publishes /gyro") and graph.said("waiting for stereo"))
-    publishers = {name: graph.node.create_publisher(kind, topic, qos) for name, (kind, topic) in topics.items()}
+    graph.wait(
+        lambda: (
+            graph.said("nothing publishes /left")
+            and graph.said("nothing publishes /gyro")
+            and graph.said("waiting for stereo")
+        )
+    )
+    publishers = {
+        name: graph.node.create_publisher(kind, topic, qos) for name, (kind, topic) in topics.items()
+    }
     graph.wait(lambda: all(publisher.get_subscription_count() for publisher in publishers.values()), 10)
     for message in excerpt(open_recording(rendered, euroc.settings)):
         if isinstance(message, ImuSample):
             publishers["imu"].publish(conversions.imu_message(message, "body"))
         else:
-            publishers[message.side].publish(conversions.image_message(message.stamp_ns, "eye", message.decode()))
+            publishers[message.side].publish(
+                conversions.image_message(message.stamp_ns, "eye", message.decode())
+            )
             graph.pause(0.01)
     assert len(graph.states) > 10
     assert graph.states[-1].child_frame_id == "body"
@@ -101,9 +126,16 @@ def test_a_wrong_topic_and_a_wrong_size_are_explained(graph):
     graph.start(THREE)
     cameras = [graph.node.create_publisher(Image, f"/cam{k}/image_raw", 5) for k in range(2)]
     graph.node.create_publisher(Imu, "/camera/imu", 5)
-    graph.wait(lambda: graph.said("set imu_topic to one of /camera/imu") and all(c.get_subscription_count() for c in cameras))
+    graph.wait(
+        lambda: (
+            graph.said("set imu_topic to one of /camera/imu")
+            and all(c.get_subscription_count() for c in cameras)
+        )
+    )
     for k in range(10):
-        cameras[k % 2].publish(conversions.image_message(10**9 + k // 2 * 10**8, "eye", np.zeros((480, 640), np.uint8)))
+        cameras[k % 2].publish(
+            conversions.image_message(10**9 + k // 2 * 10**8, "eye", np.zeros((480, 640), np.uint8))
+        )
     graph.wait(lambda: graph.said("640x480, but the calibration is for 752x480"), 10)
     assert graph.stop(signal.SIGTERM) == dict.fromkeys(THREE, 0)
     assert graph.log.count("640x480") == 1
@@ -112,12 +144,16 @@ def test_a_wrong_topic_and_a_wrong_size_are_explained(graph):
 
 def test_a_missing_bag_is_reported_once(graph, tmp_path):
     graph.start(ALL, bag=str(tmp_path / "missing.bag"))
-    assert {name: process.wait(60) for name, process in graph.processes.items()} == dict.fromkeys(ALL, 0) | {"initializer": 2}
+    assert {name: process.wait(60) for name, process in graph.processes.items()} == dict.fromkeys(ALL, 0) | {
+        "initializer": 2
+    }
     assert graph.log == f"maci2: {tmp_path}/missing.bag does not exist\n"
 
 
 def test_landmarks_are_published_with_their_covariance(graph, rendered):
-    clouds = pytest.importorskip("sensor_msgs_py.point_cloud2", reason="ROS 2's wheels have no sensor_msgs_py")
+    clouds = pytest.importorskip(
+        "sensor_msgs_py.point_cloud2", reason="ROS 2's wheels have no sensor_msgs_py"
+    )
     graph.listen("/maci2/landmarks", PointCloud2)
     graph.play(rendered)
     graph.wait(lambda: graph.received["landmarks"])
@@ -131,7 +167,15 @@ def test_ros2_launch(graph, rendered):
     if not shutil.which("ros2"):
         pytest.skip("ROS 2's wheels have no `ros2 launch`")
     graph.listen("/rig/init_state", msg.InitState, name="rig")
-    command = ["ros2", "launch", "maci2_ros", "init.launch.py", f"bag:={rendered}", "rate:=2", "namespace:=rig"]
+    command = [
+        "ros2",
+        "launch",
+        "maci2_ros",
+        "init.launch.py",
+        f"bag:={rendered}",
+        "rate:=2",
+        "namespace:=rig",
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as launch:
         try:
             graph.wait(lambda: len(graph.received["rig"]) > 1 and not graph.received["rig"][-1].valid)
@@ -145,6 +189,10 @@ def test_ros2_launch(graph, rendered):
 def test_the_demo_prints_states_beside_the_truth(rendered):
     result = maci2("demo", rendered)
     assert result.returncode == 0, result.stderr
-    errors = [[float(part.split()[0]) for part in line.split("Δ")[1:]] for line in result.stdout.splitlines() if "truth" in line]
+    errors = [
+        [float(part.split()[0]) for part in line.split("Δ")[1:]]
+        for line in result.stdout.splitlines()
+        if "truth" in line
+    ]
     assert len(errors) > 15
     assert (np.array(errors) < (2.0, 0.1)).all()

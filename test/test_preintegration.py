@@ -15,12 +15,21 @@ BIAS = np.array([0.02, -0.05, 0.08, 0.1, -0.2, 0.05])
 
 
 def shaking(times):
-    return np.sin(np.outer(times, [7, 9, 5, 11, 6, 8]) + np.arange(6)) * np.repeat([1.5, 3.0], 3) + (0, 0, 0, 0, 0, 9.81)
+    return np.sin(np.outer(times, [7, 9, 5, 11, 6, 8]) + np.arange(6)) * np.repeat([1.5, 3.0], 3) + (
+        0,
+        0,
+        0,
+        0,
+        0,
+        9.81,
+    )
 
 
 def deltas(values=None, bias=BIAS):
     values = shaking(TIMES) if values is None else values
-    return integrate(Signal(TIMES, values, values, np.tile(DENSITIES**2, (len(TIMES), 1)), np.zeros(9)), DURATION, bias)
+    return integrate(
+        Signal(TIMES, values, values, np.tile(DENSITIES**2, (len(TIMES), 1)), np.zeros(9)), DURATION, bias
+    )
 
 
 def difference(a, b):
@@ -43,12 +52,16 @@ def test_agrees_with_gtsam():
     np.testing.assert_allclose(ours.velocity, theirs.deltaVij(), atol=3e-4)
     np.testing.assert_allclose(ours.position, theirs.deltaPij(), atol=6e-5)
     np.testing.assert_allclose(
-        ours.covariance.diagonal().reshape(3, 3).sum(axis=1), theirs.preintMeasCov().diagonal().reshape(3, 3).sum(axis=1)[[1, 0, 2]], rtol=0.02
+        ours.covariance.diagonal().reshape(3, 3).sum(axis=1),
+        theirs.preintMeasCov().diagonal().reshape(3, 3).sum(axis=1)[[1, 0, 2]],
+        rtol=0.02,
     )
 
 
 def test_bias_jacobian_is_the_derivative():
-    numeric = np.column_stack([difference(deltas(bias=BIAS + step), deltas(bias=BIAS - step)) / 2e-6 for step in 1e-6 * np.eye(6)])
+    numeric = np.column_stack(
+        [difference(deltas(bias=BIAS + step), deltas(bias=BIAS - step)) / 2e-6 for step in 1e-6 * np.eye(6)]
+    )
     np.testing.assert_allclose(deltas().bias_jacobian, numeric, atol=1e-5)
 
 
@@ -56,7 +69,9 @@ def test_covariance_matches_monte_carlo():
     rng, clean = np.random.default_rng(0), deltas()
     noises = DENSITIES * np.sqrt(200) * rng.standard_normal((3000, len(TIMES), 6))
     errors = np.array([difference(deltas(shaking(TIMES) + noise), clean) for noise in noises])
-    np.testing.assert_allclose(np.cov(np.linalg.solve(np.linalg.cholesky(clean.covariance), errors.T)), np.eye(9), atol=0.12)
+    np.testing.assert_allclose(
+        np.cov(np.linalg.solve(np.linalg.cholesky(clean.covariance), errors.T)), np.eye(9), atol=0.12
+    )
 
 
 def test_ends_are_interpolated_exactly():
@@ -69,7 +84,14 @@ def test_ends_are_interpolated_exactly():
 
 def test_disordered_repeated_and_nan_samples_change_nothing():
     samples = [(k * 5_000_000, tuple(values)) for k, values in enumerate(shaking(TIMES))]
-    disordered = [*samples[:10], samples[11], samples[10], samples[11], (57_000_000, (np.nan,) * 6), *samples[12:]]
+    disordered = [
+        *samples[:10],
+        samples[11],
+        samples[10],
+        samples[11],
+        (57_000_000, (np.nan,) * 6),
+        *samples[12:],
+    ]
     results = []
     for stream in (samples, disordered):
         preintegrator = Preintegrator(RawImu(ImuNoise()), 0.0)
@@ -86,6 +108,8 @@ def test_a_gap_widens_the_covariance_to_cover_its_error():
 
 def test_either_stream_may_come_first(euroc):
     flight = Flight(euroc)
-    early, late = ([update.state.to_json() for update in flight.run(lead=lead) if update.state] for lead in (10.0, -10.0))
+    early, late = (
+        [update.state.to_json() for update in flight.run(lead=lead) if update.state] for lead in (10.0, -10.0)
+    )
     assert len(early) > 20
     assert early == late

@@ -33,7 +33,10 @@ def test_json_has_the_documented_keys_and_equals_the_api(rendered):
 
 def test_start_and_duration_count_from_the_first_image(rendered, euroc):
     first_ns = open_recording(rendered, euroc.settings).span_ns[0]
-    stamps = [(line["stamp_ns"] - first_ns) / 1e9 for line in json_lines("run", rendered, "--start", 1, "--duration", 2)]
+    stamps = [
+        (line["stamp_ns"] - first_ns) / 1e9
+        for line in json_lines("run", rendered, "--start", 1, "--duration", 2)
+    ]
     assert (stamps[0], stamps[-1]) == pytest.approx((1.4, 3.0))
 
 
@@ -45,7 +48,10 @@ def test_every_kind_of_recording_gives_the_same_states(rendered, euroc, tmp_path
     else:
         write_bag(path, storage, excerpt(open_recording(rendered, euroc.settings)), euroc.settings)
     options = {"start": 1.5, "duration": 1.0, "calibration": rendered, "imu_model": "none"}
-    states, expected = ([u.state.to_json() for u in maci2_ros.run(source, **options) if u.state] for source in (path, rendered))
+    states, expected = (
+        [u.state.to_json() for u in maci2_ros.run(source, **options) if u.state]
+        for source in (path, rendered)
+    )
     assert len(states) == 5
     assert states == expected
 
@@ -68,7 +74,12 @@ def cut(file):
         (lambda folder: shutil.rmtree(folder / "mav0/cam1"), "cam1/data.csv does not exist"),
         (lambda folder: max((folder / "mav0/cam1/data").iterdir()).unlink(), "lacks 1 images"),
         (lambda folder: cut(max((folder / "mav0/cam0/data").iterdir())), "cut short"),
-        (lambda folder: cv2.imwrite(str(min((folder / "mav0/cam0/data").iterdir())), np.zeros((480, 640), np.uint8)), "640x480"),
+        (
+            lambda folder: cv2.imwrite(
+                str(min((folder / "mav0/cam0/data").iterdir())), np.zeros((480, 640), np.uint8)
+            ),
+            "640x480",
+        ),
     ],
 )
 def test_a_damaged_folder_gets_one_message_and_no_state(copy, damage, words):
@@ -84,7 +95,10 @@ def test_a_truncated_bag_gets_one_message(rendered, euroc, tmp_path, storage):
     assert_refused(maci2("run", path), "cut short")
 
 
-@pytest.mark.parametrize("name", ["ros1_imu_only.bag", "ros2_mcap_all_types", "ros2_no_sensors/talker.mcap", "ros2_sqlite_all_types"])
+@pytest.mark.parametrize(
+    "name",
+    ["ros1_imu_only.bag", "ros2_mcap_all_types", "ros2_no_sensors/talker.mcap", "ros2_sqlite_all_types"],
+)
 def test_a_bag_without_the_topic_names_it(data, name):
     assert_refused(maci2("run", data / "bags" / name), "has no sensor_msgs/msg/Image on /cam0/image_raw")
 
@@ -95,7 +109,9 @@ def test_a_start_past_the_end_is_refused(rendered):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_signals_exit_0_and_leave_nothing_behind(tmp_path, number):
-    with subprocess.Popen([*MACI2, "simulate", tmp_path / "long", "--duration", "300"], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [*MACI2, "simulate", tmp_path / "long", "--duration", "300"], stderr=subprocess.PIPE
+    ) as process:
         while not any(tmp_path.rglob("*.png")):
             assert process.poll() is None
             time.sleep(0.1)
@@ -105,7 +121,10 @@ def test_signals_exit_0_and_leave_nothing_behind(tmp_path, number):
 
 
 def test_the_library_imports_neither_ros_nor_torch():
-    code = "import sys, maci2_ros.cli.main, maci2_ros.warm_up, maci2_ros.offline; print({'rclpy', 'torch'} & set(sys.modules))"
+    code = (
+        "import sys, maci2_ros.cli.main, maci2_ros.warm_up, maci2_ros.offline; print({'rclpy', 'torch'} "
+        "& set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

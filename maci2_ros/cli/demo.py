@@ -12,7 +12,9 @@ from maci2_ros.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recording", nargs="?", type=Path, metavar="RECORDING", help="Default: 5 s of rendered flight.")
+    parser.add_argument(
+        "recording", nargs="?", type=Path, metavar="RECORDING", help="Default: 5 s of rendered flight."
+    )
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -37,7 +39,7 @@ def _show(recording: Path) -> int:
     from maci2_ros.nodes.demo import play
 
     first_ns = open_recording(recording, (settings := configure(recording=recording).settings)).span_ns[0]
-    truth, shown = None, []
+    truth, shown = None, list[int]()
     with suppress(InputError):  # Most recordings have none.
         truth = load_truth(recording, settings)
 

@@ -12,17 +12,46 @@ from maci2_ros.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recordings", nargs="+", type=Path, metavar="RECORDING", help="EuRoC, TUM-VI, VBR or simulated.")
-    parser.add_argument("--stride", type=number(0.01, 1e6), default=2.5, metavar="S", help="Between segments' starts. Default: 2.5.")
-    parser.add_argument("--length", type=number(0.5), default=2.5, metavar="S", help="Of a segment; inf runs each recording whole. Default: 2.5.")
-    parser.add_argument("--keyframes", type=number(4, kind=int), default=0, metavar="N", help="Evenly spaced; 10 is the paper's.")
+    parser.add_argument(
+        "recordings", nargs="+", type=Path, metavar="RECORDING", help="EuRoC, TUM-VI, VBR or simulated."
+    )
+    parser.add_argument(
+        "--stride",
+        type=number(0.01, 1e6),
+        default=2.5,
+        metavar="S",
+        help="Between segments' starts. Default: 2.5.",
+    )
+    parser.add_argument(
+        "--length",
+        type=number(0.5),
+        default=2.5,
+        metavar="S",
+        help="Of a segment; inf runs each recording whole. Default: 2.5.",
+    )
+    parser.add_argument(
+        "--keyframes",
+        type=number(4, kind=int),
+        default=0,
+        metavar="N",
+        help="Evenly spaced; 10 is the paper's.",
+    )
     parser.add_argument(
         "--identity-covariance",
         choices=("vision", "imu", "both", "neither"),
         default="",
         help="The paper's ablation. It switches acceptance off; `neither` does only that.",
     )
-    parser.add_argument("--true-calibration", action="store_true", help="For rendered images: leave out the calibration errors.")
+    parser.add_argument(
+        "--smooth-truth",
+        action="store_true",
+        help="Fit full-state ground truth with the IMU too, as poses always are.",
+    )
+    parser.add_argument(
+        "--true-calibration",
+        action="store_true",
+        help="For rendered images: leave out the calibration errors.",
+    )
     parser.add_argument("--json", action="store_true", help="Print JSON in place of the table.")
     parser.add_argument("--report", type=Path, metavar="FILE.html", help="Also write a self-contained page.")
     add_run_options(parser)
@@ -32,7 +61,9 @@ def execute(options: argparse.Namespace) -> int:
     from maci2_ros.evaluation import summary
     from maci2_ros.evaluation.protocol import Protocol, evaluate
 
-    if options.report and (options.report.suffix not in (".html", ".htm") or not options.report.parent.is_dir()):
+    if options.report and (
+        options.report.suffix not in (".html", ".htm") or not options.report.parent.is_dir()
+    ):
         raise InputError(f"the report must be an .html file in a folder that exists, not {options.report}")
     protocol = Protocol(**{field.name: getattr(options, field.name) for field in fields(Protocol)})
     results = evaluate(options.recordings, protocol, configuration_options(options))
@@ -41,5 +72,7 @@ def execute(options: argparse.Namespace) -> int:
     if options.report:
         from maci2_ros.evaluation.report import render
 
-        options.report.write_text(render(results, figures, shlex.join(["maci2", *sys.argv[1:]])), encoding="utf-8")
+        options.report.write_text(
+            render(results, figures, shlex.join(["maci2", *sys.argv[1:]])), encoding="utf-8"
+        )
     return 0

@@ -12,10 +12,14 @@ from maci2_ros.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="maci2", description="Visual-inertial initialization from stereo images and an IMU.")
+    parser = argparse.ArgumentParser(
+        prog="maci2", description="Visual-inertial initialization from stereo images and an IMU."
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (run, evaluate, simulate, train, demo):
-        command = commands.add_parser(module.__name__.rsplit(".", 1)[1], help=module.__doc__, description=module.__doc__)
+        command = commands.add_parser(
+            module.__name__.rsplit(".", 1)[1], help=module.__doc__, description=module.__doc__
+        )
         module.add_arguments(command)
         command.set_defaults(execute=module.execute)
     options = parser.parse_args(arguments)

@@ -32,20 +32,30 @@ def add_fields(parser: argparse.ArgumentParser, title: str, record: Any) -> None
         elif field.metadata["limits"]:
             how = {"type": number(*field.metadata["limits"]), "metavar": "X"}
         default = f" Default: {field.default}." if field.default != "" else ""
-        group.add_argument(f"--{field.name.replace('_', '-')}", help=field.metadata["description"] + default, **how)
+        group.add_argument(
+            f"--{field.name.replace('_', '-')}", help=field.metadata["description"] + default, **how
+        )
 
 
 def given_fields(options: argparse.Namespace, record: Any) -> dict[str, Any]:
-    return {field.name: value for field in fields(record) if (value := getattr(options, field.name)) is not None}
+    return {
+        field.name: value for field in fields(record) if (value := getattr(options, field.name)) is not None
+    }
 
 
 def add_excerpt(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--start", type=number(0), default=0.0, metavar="S", help="Seconds to skip, from the first image.")
-    parser.add_argument("--duration", type=number(1e-3), default=math.inf, metavar="S", help="Seconds to use.")
+    parser.add_argument(
+        "--start", type=number(0), default=0.0, metavar="S", help="Seconds to skip, from the first image."
+    )
+    parser.add_argument(
+        "--duration", type=number(1e-3), default=math.inf, metavar="S", help="Seconds to use."
+    )
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", default="", metavar="NAME|FILE", help="A shipped rig's name, or a config file.")
+    parser.add_argument(
+        "--config", default="", metavar="NAME|FILE", help="A shipped rig's name, or a config file."
+    )
     add_excerpt(parser)
     add_fields(parser, "settings (these override the config)", Settings)
 

@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +11,9 @@ from maci2_ros.cli.options import add_run_options, configuration_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recording", metavar="RECORDING", help="A ROS 1 bag, a ROS 2 bag, or an ASL folder or zip.")
+    parser.add_argument(
+        "recording", metavar="RECORDING", help="A ROS 1 bag, a ROS 2 bag, or an ASL folder or zip."
+    )
     parser.add_argument("--json", action="store_true", help="Print one JSON line per accepted state.")
     add_run_options(parser)
 
@@ -21,10 +23,15 @@ def execute(options: argparse.Namespace) -> int:
 
     from maci2_ros.offline import run
 
-    updates = run(options.recording, start=options.start, duration=options.duration, **configuration_options(options))
+    updates = run(
+        options.recording, start=options.start, duration=options.duration, **configuration_options(options)
+    )
     # States are printed at the end, so that a recording which turns out to be damaged gives none.
     states, interrupted = [], True
-    reason = "no keyframe interval has both stereo images and IMU samples: is it too short, or are they on different clocks?"
+    reason = (
+        "no keyframe interval has both stereo images and IMU samples: is it too short, or are they on "
+        "different clocks?"
+    )
     with suppress(KeyboardInterrupt):
         for update in tqdm(updates, unit=" keyframes", leave=False, disable=None):
             reason = update.waiting_for
@@ -43,7 +50,7 @@ def execute(options: argparse.Namespace) -> int:
     return 0
 
 
-def vector(values: Sequence[float], digits: int = 3) -> str:
+def vector(values: Iterable[float], digits: int = 3) -> str:
     return " ".join(f"{value:{digits + 4}.{digits}f}" for value in values)
 
 

@@ -93,7 +93,9 @@ class Evidence:
         """Why the state must not be published, or nothing."""
         if self.in_conflict:
             return DISAGREEMENT
-        if self._lost and (self.young or self.blind_s > _MAX_BRIDGE_S or state.velocity_sigma > limits.max_velocity_sigma):
+        if self._lost and (
+            self.young or self.blind_s > _MAX_BRIDGE_S or state.velocity_sigma > limits.max_velocity_sigma
+        ):
             return tracking_lost(self._lost)
         if self.young:
             return "collecting keyframes to check vision against the IMU"

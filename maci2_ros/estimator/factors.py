@@ -61,7 +61,9 @@ def inertial(start: Array, end: Array, link: np.void, gravity: float) -> Array:
 
     travel = end[:3] - start[:3]
     travel[2] += 0.5 * gravity * dt * dt
-    _put_residual(rows, POSITION, R_start_world @ travel - dt * start_velocity - link["delta_position"] - correction[:3])
+    _put_residual(
+        rows, POSITION, R_start_world @ travel - dt * start_velocity - link["delta_position"] - correction[:3]
+    )
     put(rows, POSITION, POSITION, R_start_world, -1.0)
     put(rows, POSITION, ROTATION, R_start_world @ hat(travel), 1.0)
     put(rows, POSITION, VELOCITY, identity, -dt)
@@ -80,7 +82,9 @@ def inertial(start: Array, end: Array, link: np.void, gravity: float) -> Array:
     reached = R_world_end @ end_velocity
     put(rows, VELOCITY, KEYFRAME + ROTATION, R_start_world @ hat(reached), -1.0)
     reached[2] += gravity * dt
-    _put_residual(rows, VELOCITY, R_start_world @ reached - start_velocity - link["delta_velocity"] - correction[6:])
+    _put_residual(
+        rows, VELOCITY, R_start_world @ reached - start_velocity - link["delta_velocity"] - correction[6:]
+    )
     put(rows, VELOCITY, ROTATION, R_start_world @ hat(reached), 1.0)
     put(rows, VELOCITY, VELOCITY, identity, -1.0)
     put(rows, VELOCITY, GYRO_BIAS, by_bias[6:], -1.0)

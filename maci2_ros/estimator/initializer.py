@@ -45,6 +45,7 @@ class Initializer:
         self._offset_ns = round(rig.time_offset * NS_PER_S)
         self.make_window: Callable[..., Window] = Window
         self.make_evidence: Callable[..., Evidence] = Evidence
+        self._anchored = False
         self.epoch = 0
         """Of the latest accepted state; the first has 1."""
         self.reset()

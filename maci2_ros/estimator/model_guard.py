@@ -25,7 +25,9 @@ class GuardedInitializer:
     intervals agree without it, under a bias that it rules out.
     """
 
-    def __init__(self, model: LearnedImu, learned: Initializer, raw_model: ImuModel, raw: Initializer) -> None:
+    def __init__(
+        self, model: LearnedImu, learned: Initializer, raw_model: ImuModel, raw: Initializer
+    ) -> None:
         self._model, self._learned, self._raw_model, self._raw = model, learned, raw_model, raw
         self._recent: deque[tuple[RelativePose, Preintegration]] = deque(maxlen=_RECENT)
         self._dropped = False
@@ -43,23 +45,35 @@ class GuardedInitializer:
         self._recent.append((pose, preintegration))
         epoch, cause = self._learned.epoch, self._model.objection(preintegration.signal)
         update = self._learned.step(pose, preintegration)
-        if not (cause or update.waiting_for == DISAGREEMENT or self._beyond_prior(self._learned, np.zeros(6))):
+        if not (
+            cause or update.waiting_for == DISAGREEMENT or self._beyond_prior(self._learned, np.zeros(6))
+        ):
             return update
 
         self._raw.reset()
         self._raw.epoch = epoch
         replayed = [self._step_raw(*pair) for pair in self._recent]
         if not cause and all(result.waiting_for != DISAGREEMENT for result in replayed):
-            cause = self._beyond_prior(self._raw, np.mean([(p.signal.raw - p.signal.corrected).mean(axis=0) for _, p in self._recent], axis=0))
+            cause = self._beyond_prior(
+                self._raw,
+                np.mean([(p.signal.raw - p.signal.corrected).mean(axis=0) for _, p in self._recent], axis=0),
+            )
         if not cause:
             return update
         self._dropped = True
-        notice = f"the IMU model {self._model.sensor} is not for this sensor: {cause}. Going on with the raw IMU."
+        notice = (
+            f"the IMU model {self._model.sensor} is not for this sensor: {cause}. Going on with the raw IMU."
+        )
         return replace(replayed[-1], notice=notice)
 
     def _step_raw(self, pose: RelativePose, preintegration: Preintegration) -> Update:
         signal = self._raw_model(preintegration.signal.times, preintegration.signal.raw)
-        return self._raw.step(pose, Preintegration(pose.interval, signal, integrate(signal, preintegration.deltas.duration, np.zeros(6))))
+        return self._raw.step(
+            pose,
+            Preintegration(
+                pose.interval, signal, integrate(signal, preintegration.deltas.duration, np.zeros(6))
+            ),
+        )
 
     def _beyond_prior(self, initializer: Initializer, expected: Array) -> str:
         if (belief := initializer.belief) is None:
@@ -71,4 +85,7 @@ class GuardedInitializer:
         if sigmas[worst] <= _BEYOND_PRIOR:
             return ""
         sensor, unit = ("gyro", "rad/s") if worst < 3 else ("accelerometer", "m/s²")
-        return f"the {sensor}'s bias is {offsets[worst]:.3f} {unit} ({sigmas[worst]:.0f} sigmas) from what the model expects"
+        return (
+            f"the {sensor}'s bias is {offsets[worst]:.3f} {unit} ({sigmas[worst]:.0f} sigmas) from what "
+            "the model expects"
+        )

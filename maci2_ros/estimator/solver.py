@@ -51,7 +51,12 @@ def marginalize_oldest(unknowns: Array, links: Array, prior: Prior, gravity: flo
 
 @kernel
 def _linearize(
-    unknowns: Array, links: Array, origin: Array, prior_information: Array, prior_gradient: Array, gravity: float
+    unknowns: Array,
+    links: Array,
+    origin: Array,
+    prior_information: Array,
+    prior_gradient: Array,
+    gravity: float,
 ) -> tuple[Array, Array, float]:
     """The lower triangle of the information matrix, half the cost's gradient, and the cost."""
     size = len(unknowns)
@@ -89,10 +94,17 @@ def _scatter(block: Array, pull: Array, first: int, information: Array, gradient
 
 @kernel
 def _solve(
-    unknowns: Array, links: Array, origin: Array, prior_information: Array, prior_gradient: Array, gravity: float
+    unknowns: Array,
+    links: Array,
+    origin: Array,
+    prior_information: Array,
+    prior_gradient: Array,
+    gravity: float,
 ) -> tuple[Array, float, Array]:
     for _ in range(_MAX_ITERATIONS):
-        factor, gradient, cost = _linearize(unknowns, links, origin, prior_information, prior_gradient, gravity)
+        factor, gradient, cost = _linearize(
+            unknowns, links, origin, prior_information, prior_gradient, gravity
+        )
         step = -gradient
         cholesky(factor)
         cholesky_solve(factor, step)

@@ -69,13 +69,16 @@ class Window:
         self.stamps_ns.append(pose.interval.end_ns)
         link, keyframes = self._links[-1], self.keyframes
         if pose.valid:
-            link["camera_position"], link["camera_rotation"] = pose.T_start_end[:3, 3], pose.T_start_end[:3, :3]
+            link["camera_position"], link["camera_rotation"] = (
+                pose.T_start_end[:3, 3],
+                pose.T_start_end[:3, :3],
+            )
             link["shared_jacobian"] = pose.shared_jacobian
             link["visual_whitener"] = _whitener(pose.match_covariance)
         self._set_deltas(-1, preintegration.deltas)
         biases = keyframes[:, GYRO_BIAS:]
         stale = np.abs(biases[:, :3] - self._links["bias"][:, :3]).max(axis=1) > _STALE_GYRO_BIAS
-        for k in np.flatnonzero(stale):
+        for k in np.flatnonzero(stale).tolist():
             self._set_deltas(k, integrate(self._signals[k], self._links["duration"][k], biases[k].copy()))
         unknowns = self.solution.unknowns
         guess = np.concatenate([unknowns[:-RIG], self._predict(keyframes[-1], link), unknowns[-RIG:]])
@@ -97,7 +100,9 @@ class Window:
         turn[:3, :3] = turn[3:6, 3:6] = R_new_old
         information, gradient = turn @ self._prior.information @ turn.T, turn @ self._prior.gradient
         self._prior = solver.Prior(origin, information, gradient)
-        self.solution = solver.Solution(unknowns, self.solution.cost, turn @ self.solution.covariance @ turn.T)
+        self.solution = solver.Solution(
+            unknowns, self.solution.cost, turn @ self.solution.covariance @ turn.T
+        )
 
     def _learn_shared_errors(self, pose: RelativePose) -> float:
         """Put what the matches say of the shared errors in the prior. Returns the cost that adds."""
@@ -127,7 +132,9 @@ class Window:
         link["duration"], link["bias"] = deltas.duration, deltas.bias
         link["delta_position"], link["delta_velocity"] = deltas.position, deltas.velocity
         link["delta_rotation"], link["bias_jacobian"] = deltas.rotation, deltas.bias_jacobian
-        link["inertial_whitener"] = np.diag(np.concatenate([np.zeros(9), 1 / (self._random_walk * deltas.duration**0.5)]))
+        link["inertial_whitener"] = np.diag(
+            np.concatenate([np.zeros(9), 1 / (self._random_walk * deltas.duration**0.5)])
+        )
         link["inertial_whitener"][:9, :9] = _whitener(deltas.covariance)
         link["rates"] = signal.corrected[[0, -1], :3] - deltas.bias[:3]
 
@@ -137,7 +144,9 @@ class Window:
         R_start_end = link["delta_rotation"] @ rotation(correction)
         fall, velocity = -self._gravity * dt * R_world_start[2], start[VELOCITY:GYRO_BIAS]
         end = start.copy()
-        end[:ROTATION] += R_world_start @ (dt * (velocity + fall / 2) + link["delta_position"] + correction[:3])
+        end[:ROTATION] += R_world_start @ (
+            dt * (velocity + fall / 2) + link["delta_position"] + correction[:3]
+        )
         end[ROTATION:VELOCITY] = log(R_world_start @ R_start_end)
         end[VELOCITY:GYRO_BIAS] = R_start_end.T @ (velocity + fall + link["delta_velocity"] + correction[6:])
         return end

@@ -37,6 +37,7 @@ class Protocol:
     start: float = 0.0
     duration: float = math.inf
     identity_covariance: str = ""
+    smooth_truth: bool = False
     true_calibration: bool = False
     """Give the product the rig that rendered the images, in place of its slightly wrong calibration."""
 
@@ -82,7 +83,9 @@ def evaluate(paths: Sequence[Path], protocol: Protocol, options: Mapping[str, An
     warm_up_initializer(results[0].configuration.rig, results[0].configuration.settings)
     with (
         worker_pool(len(batches), partial(_start_worker, results, protocol)) as pool,
-        tqdm(total=sum(len(starts) for _, starts in batches), unit="segment", leave=False, disable=None) as progress,
+        tqdm(
+            total=sum(len(starts) for _, starts in batches), unit="segment", leave=False, disable=None
+        ) as progress,
     ):
         for (number, _), segments in zip(batches, pool.imap(_run_batch, batches), strict=True):
             results[number].segments.extend(segments)
@@ -93,12 +96,14 @@ def evaluate(paths: Sequence[Path], protocol: Protocol, options: Mapping[str, An
 def _plan(path: Path, protocol: Protocol, options: Mapping[str, Any]) -> tuple[Evaluated, list[float]]:
     configuration = configure(recording=path, **options)
     first_ns, last_ns = _open(path, configuration.settings).span_ns
-    truth = load_truth(path, configuration.settings)
+    truth = load_truth(path, configuration.settings, protocol.smooth_truth)
     end = min((last_ns - first_ns + JITTER_NS) / NS_PER_S, protocol.start + protocol.duration + 1e-6)
     length = protocol.length if np.isfinite(protocol.length) else end - protocol.start - 1e-6
     starts = np.arange(protocol.start, end - length, protocol.stride).tolist()
     if length <= 0 or not starts:
-        raise InputError(f"{path} has no room for a segment of {protocol.length:g} s from {protocol.start:g} s on")
+        raise InputError(
+            f"{path} has no room for a segment of {protocol.length:g} s from {protocol.start:g} s on"
+        )
     if protocol.true_calibration:
         if truth.rendering_rig is None:
             raise InputError(f"{path} is not rendered, so its true calibration is unknown")
@@ -107,11 +112,15 @@ def _plan(path: Path, protocol: Protocol, options: Mapping[str, Any]) -> tuple[E
         even = {"keyframe_period": length / protocol.keyframes, "adaptive_keyframes": False}
         configuration = replace(configuration, settings=configuration.settings.updated(even, "--keyframes"))
     origin_ns = first_ns + round(configuration.rig.time_offset * NS_PER_S)
-    flaws = [truth.flaw(*(origin_ns + round(t * NS_PER_S) for t in (start, start + length))) for start in starts]
+    flaws = [
+        truth.flaw(*(origin_ns + round(t * NS_PER_S) for t in (start, start + length))) for start in starts
+    ]
     if all(flaws):
         raise InputError(f"no segment of {path} can be scored: {flaws[0]}")
     left_out = [(start, flaw) for start, flaw in zip(starts, flaws, strict=True) if flaw]
-    return Evaluated(path, configuration, truth, length, left_out), [s for s, flaw in zip(starts, flaws, strict=True) if not flaw]
+    return Evaluated(path, configuration, truth, length, left_out), [
+        s for s, flaw in zip(starts, flaws, strict=True) if not flaw
+    ]
 
 
 def _start_worker(results: Sequence[Evaluated], protocol: Protocol) -> None:
@@ -130,7 +139,9 @@ class _ColdStart:
         self._pipeline = Pipeline(result.configuration.rig, result.configuration.settings)
         if protocol.identity_covariance:
             kind = partial(AblatedInitializer, protocol.identity_covariance)
-            self._pipeline.initializer = make_initializer(result.configuration.rig, result.configuration.settings, kind)
+            self._pipeline.initializer = make_initializer(
+                result.configuration.rig, result.configuration.settings, kind
+            )
         self._updates: list[Update] = []
         self._poses: list[RelativePose] = []
 
@@ -139,14 +150,17 @@ class _ColdStart:
             return
         if isinstance(message, ImuSample):
             self._updates += self._pipeline.add_imu(*message)
-        elif message.stamp_ns <= self._end_ns and len(self._poses) + 1 < self._keyframes:
-            if pose := self._pipeline.frontend.add(*message):
-                self._poses.append(pose)
-                self._updates += self._pipeline.add_pose(pose)
+            return
+        wanted = message.stamp_ns <= self._end_ns and len(self._poses) + 1 < self._keyframes
+        if wanted and (pose := self._pipeline.frontend.add(*message)):
+            self._poses.append(pose)
+            self._updates += self._pipeline.add_pose(pose)
 
     def score(self) -> Segment:
         result = self._result
-        return score(self._start, self._start_ns, self._updates, self._poses, result.truth, result.configuration.rig)
+        return score(
+            self._start, self._start_ns, self._updates, self._poses, result.truth, result.configuration.rig
+        )
 
 
 def _run_batch(batch: tuple[int, list[float]]) -> list[Segment]:

@@ -24,7 +24,11 @@ _BLUE, _RED = "#1f6fb2", "#c62828"
 
 
 def render(results: Sequence[Evaluated], summary: dict[str, Any], command: str) -> str:
-    ranked = sorted(((result, segment) for result in results for segment in result.segments), key=lambda pair: _badness(*pair), reverse=True)
+    ranked = sorted(
+        ((result, segment) for result in results for segment in result.segments),
+        key=lambda pair: _badness(*pair),
+        reverse=True,
+    )
     return fill_page(
         "evaluation.html",
         command=command,
@@ -39,7 +43,9 @@ def render(results: Sequence[Evaluated], summary: dict[str, Any], command: str) 
 
 
 def fill_page(template: str, **values: Any) -> str:
-    pages = Environment(loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined)
+    pages = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
+    )
     return pages.get_template(template).render(**values)
 
 
@@ -53,21 +59,36 @@ def figure_uri(figure: Figure) -> str:
 
 def _badness(result: Evaluated, segment: Segment) -> tuple[bool, bool, float]:
     errors = segment.errors
-    share = max(errors.gravity_deg / MAX_GRAVITY_DEG, errors.velocity_rmse / max_velocity(result.truth)) if errors else 1.0
+    share = (
+        max(errors.gravity_deg / MAX_GRAVITY_DEG, errors.velocity_rmse / max_velocity(result.truth))
+        if errors
+        else 1.0
+    )
     return segment.wrong_accepts > 0, not segment.success, share
 
 
 def _state_errors(segments: Sequence[Segment]) -> Array:
     """(N, 4): gravity's error and sigma, then velocity's; NaN for a refusal."""
-    return np.array([(e.gravity_deg, e.gravity_sigma_deg, e.velocity, e.velocity_sigma) if (e := s.errors) else (np.nan,) * 4 for s in segments])
+    return np.array(
+        [
+            (e.gravity_deg, e.gravity_sigma_deg, e.velocity, e.velocity_sigma)
+            if (e := s.errors)
+            else (np.nan,) * 4
+            for s in segments
+        ]
+    )
 
 
 def _timeline(result: Evaluated) -> str:
     figure = Figure((11, 3.4), layout="constrained")
     starts, errors = [segment.start for segment in result.segments], _state_errors(result.segments)
     failed = [segment.start for segment in result.segments if not segment.success]
-    for k, (axes, label) in enumerate(zip(figure.subplots(2, sharex=True), ("gravity, deg", "velocity, m/s"), strict=True)):
-        axes.fill_between(starts, 3 * errors[:, 2 * k + 1], color=_BLUE, alpha=0.18, linewidth=0, label="3 sigma")
+    for k, (axes, label) in enumerate(
+        zip(figure.subplots(2, sharex=True), ("gravity, deg", "velocity, m/s"), strict=True)
+    ):
+        axes.fill_between(
+            starts, 3 * errors[:, 2 * k + 1], color=_BLUE, alpha=0.18, linewidth=0, label="3 sigma"
+        )
         axes.plot(starts, errors[:, 2 * k], ".-", color=_BLUE, linewidth=0.8, markersize=3, label="error")
         if failed:
             axes.plot(failed, np.zeros(len(failed)), "x", color=_RED, clip_on=False, label="failed")
@@ -98,7 +119,15 @@ def _scatter(axes: Axes, pairs: Array) -> None:
     if not len(pairs):
         return
     limits = np.quantile(pairs, 0.002) / 1.5, pairs.max() * 1.5
-    axes.loglog(pairs[:, 1], pairs[:, 0], ".", color=_BLUE, markersize=3, alpha=min(0.8, 12 / np.sqrt(len(pairs))), markeredgewidth=0)
+    axes.loglog(
+        pairs[:, 1],
+        pairs[:, 0],
+        ".",
+        color=_BLUE,
+        markersize=3,
+        alpha=min(0.8, 12 / np.sqrt(len(pairs))),
+        markeredgewidth=0,
+    )
     axes.plot(limits, limits, color="black", linewidth=0.8)
     axes.plot(limits, 3 * np.array(limits), "--", color=_RED, linewidth=0.8)
     axes.set(xlim=limits, ylim=limits)
@@ -112,6 +141,10 @@ def _frames(result: Evaluated, segment: Segment) -> list[str]:
         images = (m for m in excerpt(result.open(), start, 1.0) if isinstance(m, Image) and m.side == "left")
         if image := next(images, None):
             grey = image.decode()
-            small = cv2.resize(grey, (360, 360 * grey.shape[0] // grey.shape[1]), interpolation=cv2.INTER_AREA)
-            uris.append(f"data:image/jpeg;base64,{base64.b64encode(cv2.imencode('.jpg', small)[1].tobytes()).decode()}")
+            small = cv2.resize(
+                grey, (360, 360 * grey.shape[0] // grey.shape[1]), interpolation=cv2.INTER_AREA
+            )
+            uris.append(
+                f"data:image/jpeg;base64,{base64.b64encode(cv2.imencode('.jpg', small)[1].tobytes()).decode()}"
+            )
     return uris

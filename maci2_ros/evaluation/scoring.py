@@ -52,18 +52,30 @@ class Segment:
     """Per relative pose: position error and sigma in metres, rotation error and sigma in degrees."""
 
 
-def score(start: float, start_ns: int, updates: Sequence[Update], poses: Sequence[RelativePose], truth: Truth, rig: Rig) -> Segment:
+def score(
+    start: float,
+    start_ns: int,
+    updates: Sequence[Update],
+    poses: Sequence[RelativePose],
+    truth: Truth,
+    rig: Rig,
+) -> Segment:
     states = [update.state for update in updates if update.state]
     pose_errors = [_pose_error(pose, truth, rig) for pose in poses if pose.valid]
     if not states:
-        return Segment(start, refusal=updates[-1].waiting_for if updates else "no keyframes", pose_errors=pose_errors)
+        return Segment(
+            start, refusal=updates[-1].waiting_for if updates else "no keyframes", pose_errors=pose_errors
+        )
     errors = np.array([truth.errors(state.stamp_ns, state.gravity, state.velocity) for state in states])
     sigmas = np.array([(state.gravity_sigma_deg, state.velocity_sigma) for state in states])
     outside = errors >= (MAX_GRAVITY_DEG, max_velocity(truth))
 
     last, stamps = states[-1], states[-1].keyframe_stamps_ns
     velocities, true_velocities = last.keyframe_velocities, truth.velocity(stamps)
-    turns = Rotation.from_rotvec(last.keyframe_orientations), truth.trajectory.rotation(truth.trajectory.seconds(stamps))
+    turns = (
+        Rotation.from_rotvec(last.keyframe_orientations),
+        truth.trajectory.rotation(truth.trajectory.seconds(stamps)),
+    )
     estimated, true = (rotations[0].inv() * rotations[1:] for rotations in turns)
     result = Errors(
         gravity_deg=float(errors[-1, 0]),
@@ -92,7 +104,12 @@ def _pose_error(pose: RelativePose, truth: Truth, rig: Rig) -> tuple[float, floa
     error = invert(pose.T_start_end) @ truth.camera_motion(pose.interval.start_ns, pose.interval.end_ns, rig)
     position_sigma, rotation_sigma = np.sqrt(pose.covariance.diagonal().reshape(2, 3).sum(axis=1)).tolist()
     angle = np.linalg.norm(log(error[:3, :3].copy()))
-    return float(np.linalg.norm(error[:3, 3])), position_sigma, float(np.degrees(angle)), float(np.degrees(rotation_sigma))
+    return (
+        float(np.linalg.norm(error[:3, 3])),
+        position_sigma,
+        float(np.degrees(angle)),
+        float(np.degrees(rotation_sigma)),
+    )
 
 
 def _rms(values: Array) -> float:
@@ -118,9 +135,12 @@ def summarize(segments: Sequence[Segment]) -> dict[str, Any]:
         "gravity_over_sigma": over((e.gravity_deg / e.gravity_sigma_deg for e in accepted), _rms),
         "velocity_over_sigma": over((e.velocity / e.velocity_sigma for e in accepted), _rms),
         "first_state_s": over((e.first_state_s for e in accepted), np.median),
-        **{name: sum(getattr(s, name) for s in segments) for name in ("states", "outside_thresholds", "wrong_accepts")},
+        **{
+            name: sum(getattr(s, name) for s in segments)
+            for name in ("states", "outside_thresholds", "wrong_accepts")
+        },
         "pose_position_m": over(poses[:, 0]),
         "pose_rotation_deg": over(poses[:, 2]),
-        "pose_position_over_sigma": over(poses[:, 0] / poses[:, 1], _rms),
-        "pose_rotation_over_sigma": over(poses[:, 2] / poses[:, 3], _rms),
+        "pose_position_over_sigma": _rms(poses[:, 0]) / _rms(poses[:, 1]) if len(poses) else None,
+        "pose_rotation_over_sigma": _rms(poses[:, 2]) / _rms(poses[:, 3]) if len(poses) else None,
     }

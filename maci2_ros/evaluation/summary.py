@@ -28,18 +28,28 @@ def to_json(results: Sequence[Evaluated]) -> dict[str, Any]:
     sequences = [
         {"name": result.name, "images": result.images}
         | summarize(result.segments)
-        | {"left_out": [{"start": start, "why": why} for start, why in result.left_out], "notes": result.truth.notes}
+        | {
+            "left_out": [{"start": start, "why": why} for start, why in result.left_out],
+            "notes": result.truth.notes,
+        }
         for result in results
     ]
     images = " and ".join(sorted({result.images for result in results}))
-    return summarize([s for result in results for s in result.segments]) | {"images": images, "sequences": sequences}
+    return summarize([s for result in results for s in result.segments]) | {
+        "images": images,
+        "sequences": sequences,
+    }
 
 
 def rows(summary: dict[str, Any]) -> list[list[str]]:
     """A row per sequence, then the overall one."""
     entries = [*summary["sequences"], summary | {"name": "overall"}]
     return [
-        [entry["name"], entry["images"], *("-" if entry[key] is None else format(entry[key], form) for key, _, _, form in COLUMNS)]
+        [
+            entry["name"],
+            entry["images"],
+            *("-" if entry[key] is None else format(entry[key], form) for key, _, _, form in COLUMNS),
+        ]
         for entry in entries
     ]
 
@@ -50,17 +60,30 @@ def remarks(summary: dict[str, Any]) -> list[str]:
     for entry in summary["sequences"]:
         lines += [f"{entry['name']}: {note}" for note in entry["notes"]]
         if entry["imu_model_dropped"]:
-            lines.append(f"{entry['name']}: the IMU model did not fit, and was dropped, in {entry['imu_model_dropped']} segments.")
+            lines.append(
+                f"{entry['name']}: the IMU model did not fit, and was dropped, in "
+                f"{entry['imu_model_dropped']} segments."
+            )
         for why, group in groupby(sorted(entry["left_out"], key=lambda s: s["why"]), lambda s: s["why"]):
-            lines.append(f"{entry['name']}: left out, {why}: segments at {', '.join(format(s['start'], 'g') for s in group)} s.")
+            lines.append(
+                f"{entry['name']}: left out, {why}: segments at "
+                f"{', '.join(format(s['start'], 'g') for s in group)} s."
+            )
     return lines
 
 
 def table(summary: dict[str, Any]) -> str:
-    cells = [["sequence", "images", *(c[1] for c in COLUMNS)], ["", "", *(c[2] for c in COLUMNS)], *rows(summary)]
+    cells = [
+        ["sequence", "images", *(c[1] for c in COLUMNS)],
+        ["", "", *(c[2] for c in COLUMNS)],
+        *rows(summary),
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = [
-        "  ".join(cell.ljust(width) if k < 2 else cell.rjust(width) for k, (cell, width) in enumerate(zip(row, widths, strict=True)))
+        "  ".join(
+            cell.ljust(width) if k < 2 else cell.rjust(width)
+            for k, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
         for row in cells
     ]
     return "\n".join(lines + remarks(summary))

@@ -61,7 +61,9 @@ class Truth:
     def camera_motion(self, start_ns: int, end_ns: int, rig: Rig) -> Array:
         """The left camera's `T_start_end` between two stamps of the camera's clock."""
         rig = self.rendering_rig or rig
-        start, end = self.trajectory.pose(self.trajectory.seconds(np.array([start_ns, end_ns])) + rig.time_offset)
+        start, end = self.trajectory.pose(
+            self.trajectory.seconds(np.array([start_ns, end_ns])) + rig.time_offset
+        )
         return invert(start @ rig.T_imu_cam) @ end @ rig.T_imu_cam
 
     def _to_imu(self, stamps_ns: Array | int, vectors: Array) -> Array:
@@ -75,29 +77,42 @@ class Truth:
         return rows[after - 1] + share * (rows[after] - rows[after - 1])
 
 
-def load_truth(path: Path, settings: Settings) -> Truth:
-    """Full states are taken as they are. Poses alone are smoothed with the recording's IMU."""
+def load_truth(path: Path, settings: Settings, smooth: bool = False) -> Truth:
+    """Full states are taken as they are, unless `smooth`. Poses alone are smoothed with the IMU."""
     poses, root = read_ground_truth(path), recording_root(path)
     if poses is None:
-        raise InputError(f"{path} has no ground truth: no {STATE_FILE}, mocap0/data.csv or, for VBR, *_gt.txt")
+        raise InputError(
+            f"{path} has no ground truth: no {STATE_FILE}, mocap0/data.csv or, for VBR, *_gt.txt"
+        )
     if (root / SIMULATION_FILE).exists():
         about = Section(read_yaml(root / SIMULATION_FILE), str(root / SIMULATION_FILE))
-        rig, outdoors = parse_camchain(about.section("true_rig")).rig, about.section("scenario").values["place"] == "street"
+        rig, outdoors = (
+            parse_camchain(about.section("true_rig")).rig,
+            about.section("scenario").values["place"] == "street",
+        )
         return Truth(interpolate(poses), poses, _DOWN, rendering_rig=rig, outdoors=outdoors)
 
     vbr = (root / VBR_CALIBRATION).exists()
     fit = fit_trajectory(poses, open_recording(path, settings).imu)
     tilt = float(np.degrees(angle_between(fit.gravity, _DOWN)))
     aligned = not vbr and tilt < _UNALIGNED_DEG
-    notes = _disagreements(fit, tilt, settings) if aligned else [f"The ground truth's z axis is {tilt:.1f} deg from up; gravity is taken from the accelerometer."]
+    notes = (
+        _disagreements(fit, tilt, settings)
+        if aligned
+        else [
+            f"The ground truth's z axis is {tilt:.1f} deg from up; gravity is taken from the accelerometer."
+        ]
+    )
     stamps = poses.stamps_ns
     flaws = [(int(jump), int(jump), "a jump in the ground truth") for jump in fit.jumps_ns]
     gaps = np.flatnonzero(np.diff(stamps) > _MAX_BRIDGED_GAP_S * NS_PER_S)
     flaws += [(int(stamps[k]), int(stamps[k + 1]), "a gap in the ground truth") for k in gaps]
     trajectory = interpolate(poses)
-    if poses.velocities is None:
+    if poses.velocities is None or smooth:
         trajectory = fit.trajectory
-        dense = trajectory.sample(trajectory.start_ns + np.arange(0, int(trajectory.duration * NS_PER_S), NS_PER_S // 200))
+        dense = trajectory.sample(
+            trajectory.start_ns + np.arange(0, int(trajectory.duration * NS_PER_S), NS_PER_S // 200)
+        )
         biases = np.tile(np.concatenate([fit.gyro_bias, fit.accel_bias]), (len(dense.stamps_ns), 1))
         poses = Poses(dense.stamps_ns, dense.positions, dense.xyzw, dense.velocities, biases)
     return Truth(trajectory, poses, _DOWN if aligned else fit.gravity, flaws, notes, outdoors=vbr)
@@ -107,13 +122,18 @@ def _disagreements(fit: Fit, world_tilt_deg: float, settings: Settings) -> list[
     """A tilted world shows in the fitted gravity. A tilted body frame shows as an unlikely bias."""
     notes = []
     if world_tilt_deg > _NOTABLE_TILT_DEG:
-        notes.append(f"The ground truth's gravity disagrees with the accelerometer by {world_tilt_deg:.2f} deg, which adds to every gravity error.")
+        notes.append(
+            f"The ground truth's gravity disagrees with the accelerometer by {world_tilt_deg:.2f} "
+            "deg, which adds to every gravity error."
+        )
     times = np.linspace(0.0, fit.trajectory.duration, 200)
     felt = fit.trajectory.rotation(times).inv().apply(-fit.gravity).mean(axis=0)
     body_tilt = angle_between(felt, felt + fit.accel_bias)
     if body_tilt * GRAVITY > 3 * settings.accel_bias_sigma:
         notes.append(
-            f"The ground truth's gravity disagrees with the accelerometer by {np.degrees(body_tilt):.1f} deg in the IMU frame, bias included: more than "
-            "this IMU's bias explains. Its orientation is probably wrong, as that of EuRoC's own V1_01 is, and so is every gravity error here."
+            "The ground truth's gravity disagrees with the accelerometer by "
+            f"{np.degrees(body_tilt):.1f} deg in the IMU frame, bias included: more than "
+            "this IMU's bias explains. Its orientation is probably wrong, as that of EuRoC's own "
+            "V1_01 is, and so is every gravity error here."
         )
     return notes

@@ -55,7 +55,9 @@ class Alignment:
 
 def align(source: Array, target: Array, pixels: Array, predicted: Prediction) -> Alignment:
     """Find `source`'s patches at (N, 2) `pixels` in `target`, near where they are predicted."""
-    return Alignment(pixels, predicted, *_align(source, target, pixels, predicted.pixels, predicted.warps, predicted.slant))
+    return Alignment(
+        pixels, predicted, *_align(source, target, pixels, predicted.pixels, predicted.warps, predicted.slant)
+    )
 
 
 @kernel

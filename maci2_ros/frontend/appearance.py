@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maci2_ros.numerics import Array, kernel
+from maci2_ros.numerics import Array, kernel, single
 
 _GRID = 3
 _MAPS = 7
@@ -17,33 +17,37 @@ def describe(basis: Array, patch: Array, gain: float, size: int, sums: Array, ou
     that it would make alone. An edge, a corner, and a second surface in one cell all differ there.
     `sums` is (9, 6) float32 scratch.
     """
-    real, cell = np.float32, size // _GRID
+    cell = size // _GRID
     sums[:] = 0.0
-    across = down = source_across = source_down = energy = real(0)
+    across = down = source_across = source_down = energy = single(0)
     for row in range(size):
         for part in range(_GRID):
-            xx = xy = yy = squares = pull_x = pull_y = real(0)
+            xx = xy = yy = squares = pull_x = pull_y = single(0)
             for k in range(np.uint64(row * size + part * cell), np.uint64(row * size + (part + 1) * cell)):
-                dx, dy, residual = basis[0, k], basis[1, k], real(gain) * patch[k] - basis[6, k]
+                dx, dy, residual = basis[0, k], basis[1, k], single(gain) * patch[k] - basis[6, k]
                 xx, xy, yy = xx + dx * dx, xy + dx * dy, yy + dy * dy
-                squares, pull_x, pull_y = squares + residual**2, pull_x + dx * residual, pull_y + dy * residual
+                squares, pull_x, pull_y = (
+                    squares + residual**2,
+                    pull_x + dx * residual,
+                    pull_y + dy * residual,
+                )
             totals = sums[row // cell * _GRID + part]
             for m, value in enumerate((xx, xy, yy, squares, pull_x, pull_y)):
                 totals[m] += value
     for k in range(np.uint64(size * (size - 1))):
         right, below = k + np.uint64(1), k + np.uint64(size)
-        inside = real(right % np.uint64(size) != 0)
+        inside = single(right % np.uint64(size) != 0)
         across += inside * (patch[right] - patch[k]) ** 2
         source_across += inside * (basis[6, right] - basis[6, k]) ** 2
         down += (patch[below] - patch[k]) ** 2
         source_down += (basis[6, below] - basis[6, k]) ** 2
         energy += basis[6, k] ** 2
 
-    strength = misfit = real(1)
+    strength = misfit = single(1)
     for c in range(_GRID**2):
         strength, misfit = strength + sums[c, 0] + sums[c, 2], misfit + sums[c, 3]
     for c in range(_GRID**2):
-        own = sums[c, 0] + sums[c, 2] + real(0.01) * strength
+        own = sums[c, 0] + sums[c, 2] + single(0.01) * strength
         maps = (
             np.sqrt(own / strength),
             (sums[c, 0] - sums[c, 2]) / own,
@@ -56,11 +60,12 @@ def describe(basis: Array, patch: Array, gain: float, size: int, sums: Array, ou
         for m in range(_MAPS):
             out[_MAPS * c + m] = maps[m]
     # Contrast and exposure, then sharpness in each image: blur that differs moves a match.
-    squared_gain = real(gain * gain)
+    squared_gain = single(gain * gain)
     wholes = (
-        energy + real(1), strength, misfit, squared_gain, misfit / (energy + real(1)),
-        (source_across + real(1)) / (energy + real(1)), (source_down + real(1)) / (energy + real(1)),
-        (squared_gain * across + real(1)) / (source_across + real(1)), (squared_gain * down + real(1)) / (source_down + real(1)),
+        energy + single(1), strength, misfit, squared_gain, misfit / (energy + single(1)),
+        (source_across + single(1)) / (energy + single(1)), (source_down + single(1)) / (energy + single(1)),
+        (squared_gain * across + single(1)) / (source_across + single(1)),
+        (squared_gain * down + single(1)) / (source_down + single(1)),
     )  # fmt: skip
     for m in range(len(wholes)):
         out[_MAPS * _GRID**2 + m] = np.log(wholes[m])
@@ -68,4 +73,4 @@ def describe(basis: Array, patch: Array, gain: float, size: int, sums: Array, ou
 
 @kernel
 def _soften(shift: float) -> float:
-    return shift / (abs(shift) + np.float32(0.2))  # type: ignore[return-value]
+    return shift / (abs(shift) + single(0.2))

@@ -34,9 +34,8 @@ def _candidates(strength: Array, pixels: Array, cell: int) -> tuple[Array, Array
         for column in range(columns):
             for x in range(max(margin, column * cell), min(width - margin, (column + 1) * cell)):
                 value = strength[y, x]
-                if (
-                    value > best[y // cell, column]
-                    and value >= max(strength[y, x - 1], strength[y, x + 1], strength[y - 1, x], strength[y + 1, x])
+                if value > best[y // cell, column] and value >= max(
+                    strength[y, x - 1], strength[y, x + 1], strength[y - 1, x], strength[y + 1, x]
                 ):
                     best[y // cell, column] = value
                     places[y // cell, column, 0], places[y // cell, column, 1] = 2 * x, 2 * y

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from maci2_ros.frontend.matcher import Matches
+from maci2_ros.frontend.patches import resample
 from maci2_ros.frontend.points import Points, triangulate
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import Stereo
@@ -33,10 +34,13 @@ class Rectifier:
         focal = max(left.fx, left.width / 2 / _MAX_HALF_VIEW)
         self.view = Camera(left.width, left.height, focal, focal, (left.width - 1) / 2, (left.height - 1) / 2)
         grid, shape = self.view.pixel_grid(), (left.height, left.width, 2)
-        self._maps = {side: np.nan_to_num(self.to_camera(side, grid), nan=-1.0).reshape(shape).astype(np.float32) for side in ("left", "right")}
+        self._maps = {
+            side: np.nan_to_num(self.to_camera(side, grid), nan=-1.0).reshape(shape).astype(np.float32)
+            for side in ("left", "right")
+        }
 
     def rectify(self, side: str, image: Array) -> Array:
-        return cv2.remap(image, self._maps[side], np.empty(0), cv2.INTER_LINEAR)
+        return resample(image, self._maps[side])
 
     def to_camera(self, side: str, pixels: Array) -> Array:
         rays = np.column_stack([(pixels - (self.view.cx, self.view.cy)) / self.view.fx, np.ones(len(pixels))])
@@ -84,7 +88,7 @@ class DenseMatcher:
 
     def _points(self, pixels: Array, variances: Array, depth: Array) -> Points:
         lookup = pixels[None].astype(np.float32)
-        disparity, variance = cv2.remap(depth, lookup, np.empty(0), cv2.INTER_LINEAR, borderValue=(np.nan,) * 4)[0].T
+        disparity, variance = resample(depth, lookup, outside=np.nan)[0].T
         left = self._rectifier.measurement("left", pixels, variances)
         spread = np.column_stack([variance, np.full(len(pixels), _MIN_VARIANCE)])
         right = self._rectifier.measurement("right", pixels - np.outer(disparity, (1, 0)), spread)
@@ -97,6 +101,8 @@ def _most_certain(uncertainty: Array) -> tuple[Array, Array]:
     """The row and column of each cell's least uncertain pixel."""
     cell = round(np.sqrt(uncertainty.size / _CELLS))
     down, across = (size // cell for size in uncertainty.shape)
-    cells = uncertainty[: down * cell, : across * cell].reshape(down, cell, across, cell).transpose(0, 2, 1, 3)
+    cells = (
+        uncertainty[: down * cell, : across * cell].reshape(down, cell, across, cell).transpose(0, 2, 1, 3)
+    )
     rows, columns = np.divmod(np.nan_to_num(cells, nan=np.inf).reshape(down, across, -1).argmin(axis=2), cell)
     return (rows + cell * np.arange(down)[:, None]).ravel(), (columns + cell * np.arange(across)).ravel()

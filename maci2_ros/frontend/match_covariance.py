@@ -18,7 +18,10 @@ FEATURES = APPEARANCE + 14
 WIDTHS = FEATURES, 96, 64, 32, 7
 SHAPES: dict[str, tuple[int, ...]] = {"mean": (FEATURES,), "scale": (FEATURES,)}
 for _layer in range(len(WIDTHS) - 1):
-    SHAPES |= {f"{_layer}.weight": (WIDTHS[_layer + 1], WIDTHS[_layer]), f"{_layer}.bias": (WIDTHS[_layer + 1],)}
+    SHAPES |= {
+        f"{_layer}.weight": (WIDTHS[_layer + 1], WIDTHS[_layer]),
+        f"{_layer}.bias": (WIDTHS[_layer + 1],),
+    }
 _CONSTANT_SIGMA = 0.4
 _MAX_MISMATCH_CHANCE = 0.5
 
@@ -74,16 +77,19 @@ def features(candidates: Candidates) -> Array:
 
 
 def interpret(outputs: Any, fit_covariance: Any, xp: Any) -> tuple[Any, Any, Any]:
-    """The network's (N, 7) outputs as shifts, covariances, and the chance of a mismatch. `xp` is numpy or torch."""
+    """The network's (N, 7) outputs as shifts, covariances and mismatch chances. `xp` is numpy or torch."""
     scale, sigma_x, sigma_y = (xp.exp(xp.clip(outputs[:, k] - 2, -6.0, 2.0)) for k in range(3))
     coupling = 0.98 * xp.tanh(outputs[:, 3]) * sigma_x * sigma_y
     own = xp.stack([sigma_x**2, coupling, coupling, sigma_y**2], 1).reshape(-1, 2, 2)
-    shifts, mismatch = 2 * xp.tanh(outputs[:, 4:6]) * xp.stack([sigma_x, sigma_y], 1), 0.5 + 0.4999 * xp.tanh(outputs[:, 6] - 1)
+    shifts, mismatch = (
+        2 * xp.tanh(outputs[:, 4:6]) * xp.stack([sigma_x, sigma_y], 1),
+        0.5 + 0.4999 * xp.tanh(outputs[:, 6] - 1),
+    )
     return shifts, scale[:, None, None] * fit_covariance + own, mismatch
 
 
 class Learned:
-    """A small network that corrects each match, gives the covariance of what remains, and drops likely mismatches."""
+    """A small network that corrects each match, gives its covariance, and drops likely mismatches."""
 
     def __init__(self, path: Path) -> None:
         self._tensors = load_weights(path, KIND, SHAPES).tensors
@@ -97,7 +103,9 @@ class Learned:
         tensors = self._tensors
         values = np.clip((inputs - tensors["mean"]) / tensors["scale"], -5, 5)
         for layer in range(len(WIDTHS) - 1):
-            values = (np.maximum(values, 0) if layer else values) @ tensors[f"{layer}.weight"].T + tensors[f"{layer}.bias"]
+            values = (np.maximum(values, 0) if layer else values) @ tensors[f"{layer}.weight"].T + tensors[
+                f"{layer}.bias"
+            ]
         return interpret(values, fit_covariance, np)
 
 

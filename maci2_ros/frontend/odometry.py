@@ -9,7 +9,7 @@ from maci2_ros.frontend.matcher import Matcher, Matches
 from maci2_ros.frontend.patches import pyramid
 from maci2_ros.frontend.points import Points
 from maci2_ros.frontend.scene_motion import Lost, SceneMotion
-from maci2_ros.frontend.shared_errors import rig_scale
+from maci2_ros.frontend.shared_errors import SharedErrors
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import invert
@@ -57,6 +57,8 @@ class Frontend:
         self._period, self._adaptive = keyframe_period, adaptive
         self._track_id = first_track_id - 1
         self._frame_ns: int | None = None
+        self._matcher: Matcher
+        self._keyframe_ns = 0
         self.landmarks = Points.none()
         """The last keyframe's points that moved with the scene."""
 
@@ -85,7 +87,8 @@ class Frontend:
     def _start_track(self, stamp_ns: int, left: Array, right: Array) -> None:
         self._track_id += 1
         self._track_ns = self._keyframe_ns = stamp_ns
-        self._scene = SceneMotion(rig_scale(self._stereo))
+        self._shared = SharedErrors(self._stereo)
+        self._scene = SceneMotion(self._shared)
         self._matcher = self._make_matcher(self._stereo)
         self._matcher.follow(self._shrink(left))
         self._matcher.match(self._shrink(right))
@@ -110,4 +113,12 @@ class Frontend:
         covariance = motion.covariance + _UNMODELLED_SHARE**2 * shared @ shared.T
         blur = np.linalg.inv(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * motion.shared_information)
         evidence = blur @ motion.shared_information, blur @ motion.shared_gradient
-        return RelativePose(interval, invert(motion.T_end_start), covariance, shared, *evidence, inliers=int(motion.inliers.sum()))
+        self._shared.learn(*evidence)
+        return RelativePose(
+            interval,
+            invert(motion.T_end_start),
+            covariance,
+            shared,
+            *evidence,
+            inliers=int(motion.inliers.sum()),
+        )

@@ -3,11 +3,10 @@
 import cv2
 import numpy as np
 
-from maci2_ros.numerics import Array, kernel
+from maci2_ros.numerics import Array, kernel, single
 
 # Unsigned indices spare numba the test for negative ones, which would stop vectorization.
 _index = np.uint64
-_real = np.float32
 
 
 def pyramid(image: Array, levels: int) -> list[Array]:
@@ -16,6 +15,11 @@ def pyramid(image: Array, levels: int) -> list[Array]:
     for _ in range(levels - 1):
         images.append(cv2.pyrDown(images[-1]))
     return images
+
+
+def resample(image: Array, pixels: Array, outside: float = 0.0) -> Array:
+    """The image at (rows, columns, 2) float32 `pixels`."""
+    return cv2.remap(image, pixels[..., 0], pixels[..., 1], cv2.INTER_LINEAR, borderValue=(outside,) * 4)
 
 
 @kernel
@@ -27,11 +31,11 @@ def inside(image: Array, x: float, y: float, margin: float) -> bool:
 def _bilinear(image: Array, x: float, y: float) -> float:
     column, row = np.uint32(np.int32(x)), np.uint32(np.int32(y))
     right, below = _index(column) + _index(1), _index(row) + _index(1)
-    a, b = _real(x) - _real(column), _real(y) - _real(row)
-    upper, lower = _real(image[row, column]), _real(image[below, column])
-    upper += a * (_real(image[row, right]) - upper)
-    lower += a * (_real(image[below, right]) - lower)
-    return upper + b * (lower - upper)  # type: ignore[return-value]
+    a, b = single(x) - single(column), single(y) - single(row)
+    upper, lower = single(image[row, column]), single(image[below, column])
+    upper += a * (single(image[row, right]) - upper)
+    lower += a * (single(image[below, right]) - lower)
+    return upper + b * (lower - upper)
 
 
 @kernel
@@ -52,16 +56,16 @@ def sample_square(image: Array, x: float, y: float, size: int, patch: Array) -> 
                 patch[i * size + j] = sample(image, x - half + j, y - half + i)
         return
     column, row, one = _index(x - half), _index(y - half), _index(1)
-    a, b = _real(x - half - column), _real(y - half - row)
-    w00, w01 = (_real(1) - a) * (_real(1) - b), a * (_real(1) - b)
-    w10, w11 = (_real(1) - a) * b, a * b
+    a, b = single(x - half - column), single(y - half - row)
+    w00, w01 = (single(1) - a) * (single(1) - b), a * (single(1) - b)
+    w10, w11 = (single(1) - a) * b, a * b
     for r in range(_index(size)):
         for c in range(_index(size)):
             patch[r * _index(size) + c] = (
-                w00 * _real(image[row + r, column + c])
-                + w01 * _real(image[row + r, column + c + one])
-                + w10 * _real(image[row + r + one, column + c])
-                + w11 * _real(image[row + r + one, column + c + one])
+                w00 * single(image[row + r, column + c])
+                + w01 * single(image[row + r, column + c + one])
+                + w10 * single(image[row + r + one, column + c])
+                + w11 * single(image[row + r + one, column + c + one])
             )
 
 
@@ -74,7 +78,7 @@ def sample_points(image: Array, xs: Array, ys: Array, patch: Array) -> None:
 
 @kernel
 def inner(a: Array, b: Array) -> float:
-    total = _real(0)
+    total = single(0)
     for i in range(len(a)):
         total += a[i] * b[i]
     return float(total)
@@ -83,10 +87,10 @@ def inner(a: Array, b: Array) -> float:
 @kernel
 def centre(patch: Array) -> float:
     """Subtract the mean, and return the sum of squares that remains (never zero)."""
-    total = _real(0)
+    total = single(0)
     for i in range(len(patch)):
         total += patch[i]
-    mean = total / _real(len(patch))
+    mean = total / single(len(patch))
     for i in range(len(patch)):
         patch[i] -= mean
     return inner(patch, patch) + 1e-3
@@ -100,5 +104,5 @@ def split_gradients(padded: Array, size: int, values: Array, dx: Array, dy: Arra
         for c in range(_index(size)):
             source, target = (r + one) * stride + c + one, r * _index(size) + c
             values[target] = padded[source]
-            dx[target] = _real(0.5) * (padded[source + one] - padded[source - one])
-            dy[target] = _real(0.5) * (padded[source + stride] - padded[source - stride])
+            dx[target] = single(0.5) * (padded[source + one] - padded[source - one])
+            dy[target] = single(0.5) * (padded[source + stride] - padded[source - stride])

@@ -4,6 +4,7 @@ import numpy as np
 
 from maci2_ros.frontend import two_frame
 from maci2_ros.frontend.matcher import Matches
+from maci2_ros.frontend.shared_errors import SharedErrors
 from maci2_ros.frontend.two_frame import INLIER_CHI2, Motion
 from maci2_ros.numerics import Array
 
@@ -18,13 +19,10 @@ class Lost(Exception):
 
 
 class SceneMotion:
-    """The scene is what most points belong to, what lies behind the rest, and what was the scene before.
+    """The scene is what most points belong to, what lies behind the rest, and what was the scene before."""
 
-    `scale` is from `shared_errors.rig_scale`.
-    """
-
-    def __init__(self, scale: Array) -> None:
-        self._scale = scale
+    def __init__(self, shared: SharedErrors) -> None:
+        self._shared = shared
         self._static_ids = self._moving_ids = np.empty(0, int)
 
     def solve(self, matches: Matches) -> Motion:
@@ -53,8 +51,9 @@ class SceneMotion:
         return motion
 
     def _fit(self, matches: Matches, voters: Matches, votes: Array) -> Motion:
-        T_end_start = two_frame.dominant_motion(voters.start, voters.end, votes)
-        return two_frame.solve(matches.start, matches.end, T_end_start, self._scale)
+        start, end = (self._shared.remove(points, self._shared.mean) for points in (voters.start, voters.end))
+        T_end_start = two_frame.dominant_motion(start, end, votes)
+        return two_frame.solve(matches.start, matches.end, T_end_start, self._shared)
 
 
 def _behind(inverse_range: Array, body: Array) -> Array:

@@ -6,7 +6,9 @@ target calibration leaves once the rig has been mounted and has warmed up.
 
 import numpy as np
 
+from maci2_ros.frontend.points import Points
 from maci2_ros.geometry.camera import chart_to_ray, ray_to_chart, unproject
+from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import invert
 from maci2_ros.numerics import Array, blend, kernel
@@ -14,14 +16,54 @@ from maci2_ros.numerics import Array, blend, kernel
 _BASELINE = 0.006  # Relative.
 _FOCAL, _ASPECT, _RADIAL, _DECENTRING, _TANGENTIAL = 1.0, 0.2, 1.0, 1.0, 0.3  # Of both lenses.
 _VERGENCE, _MISMATCH = 0.3, 0.3  # Between the two: a constant disparity error, and its other terms.
+# Part of each error is a fixed angle, from the mount, and part a fixed share of a pixel, from the
+# calibration. So a "pixel" here lies between the camera's own and that of this focal length.
+_USUAL_FOCAL = 458.0
 _STEP = 1e-5
+_MEMORY = 0.95  # Per keyframe.
 
 
-def rig_scale(stereo: Stereo) -> Array:
+def _rig_scale(stereo: Stereo) -> Array:
     """What `fill_point_errors` needs: the right camera's position, a pixel's angle, and the rim."""
     camera = stereo.left
     rim = np.nan_to_num(unproject(camera.lens, 0.0, camera.cy)[0], nan=2.0)
-    return np.array([*invert(stereo.T_right_left)[:3, 3], 1 / camera.fx, abs(rim)])
+    return np.array([*invert(stereo.T_right_left)[:3, 3], 1 / np.sqrt(camera.fx * _USUAL_FOCAL), abs(rim)])
+
+
+class SharedErrors:
+    """The frontend's running estimate of them, from the matches alone.
+
+    It serves to tell a wrong calibration from an outlier or a second motion. The estimator keeps
+    its own estimate, which the IMU also informs.
+    """
+
+    def __init__(self, stereo: Stereo) -> None:
+        self.scale = _rig_scale(stereo)
+        self.mean: Array = np.zeros(SHARED_ERRORS)
+        self.stiffness = np.eye(SHARED_ERRORS)
+        self._information, self._gradient = np.zeros((SHARED_ERRORS, SHARED_ERRORS)), np.zeros(SHARED_ERRORS)
+
+    def learn(self, information: Array, gradient: Array) -> None:
+        self._information, self._gradient = (
+            _MEMORY * self._information + information,
+            _MEMORY * self._gradient + gradient,
+        )
+        self.stiffness = np.eye(SHARED_ERRORS) + self._information
+        self.mean = -np.linalg.solve(self.stiffness, self._gradient)
+
+    def remove(self, points: Points, errors: Array) -> Points:
+        return Points(_remove(self.scale, points.coordinates, errors), points.covariance)
+
+
+@kernel
+def _remove(scale: Array, points: Array, amounts: Array) -> Array:
+    corrected, errors = points.copy(), np.empty((3, SHARED_ERRORS))
+    for i in range(len(points)):
+        fill_point_errors(scale, points[i, 0], points[i, 1], points[i, 2], errors)
+        for j in range(3):
+            for k in range(SHARED_ERRORS):
+                corrected[i, j] -= errors[j, k] * amounts[k]
+    return corrected
 
 
 @kernel
@@ -35,8 +77,24 @@ def _lens_fields(x: float, y: float) -> tuple[tuple[float, ...], tuple[float, ..
     square = x * x + y * y
     along, across = _TANGENTIAL / 3, 2 * _TANGENTIAL / 3 * x * y
     return (
-        (_FOCAL * x, _ASPECT * x, _RADIAL * square * x, _DECENTRING, 0.0, along * (square + 2 * x * x), across),
-        (_FOCAL * y, -_ASPECT * y, _RADIAL * square * y, 0.0, _DECENTRING, across, along * (square + 2 * y * y)),
+        (
+            _FOCAL * x,
+            _ASPECT * x,
+            _RADIAL * square * x,
+            _DECENTRING,
+            0.0,
+            along * (square + 2 * x * x),
+            across,
+        ),
+        (
+            _FOCAL * y,
+            -_ASPECT * y,
+            _RADIAL * square * y,
+            0.0,
+            _DECENTRING,
+            across,
+            along * (square + 2 * y * y),
+        ),
     )
 
 

@@ -36,7 +36,9 @@ class SparseMatcher:
         self._stereo, self._covariance = stereo, covariance
         self._pyramid: list[Array] = []
         self._followed = self._flow = np.empty((0, 2))
-        self._keyframe = _Keyframe(np.empty((0, 0), np.uint8), np.empty(0, int), self._flow, Points.none(), np.empty(0))
+        self._keyframe = _Keyframe(
+            np.empty((0, 0), np.uint8), np.empty(0, int), self._flow, Points.none(), np.empty(0)
+        )
         self._next_id = 0
 
     def follow(self, left: Array) -> float:
@@ -57,7 +59,9 @@ class SparseMatcher:
         pixels = np.concatenate([pixels, fresh])
         covariance = np.concatenate([covariance, np.zeros((len(fresh), 2, 2))])
         found = epipolar.search(self._stereo, self._pyramid[1], cv2.pyrDown(right), pixels)
-        points = triangulate(self._stereo, pixels, covariance, *self._match_in_stereo(left, right, pixels, found))
+        points = triangulate(
+            self._stereo, pixels, covariance, *self._match_in_stereo(left, right, pixels, found)
+        )
         matches = Matches(previous.ids[matched], previous.points[matched], points[: len(matched)])
 
         ids = np.concatenate([matches.ids, self._next_id + np.arange(len(fresh))])
@@ -88,7 +92,9 @@ class SparseMatcher:
         matched = np.flatnonzero(~np.isnan(pixels[:, 0]))
         return matched, pixels[matched], covariance[matched]
 
-    def _match_in_stereo(self, left: Array, right: Array, pixels: Array, found: epipolar.StereoSearch) -> tuple[Array, Array]:
+    def _match_in_stereo(
+        self, left: Array, right: Array, pixels: Array, found: epipolar.StereoSearch
+    ) -> tuple[Array, Array]:
         stereo = self._stereo
         inverse_range = np.where(found.ambiguity < _MAX_AMBIGUITY, found.inverse_range, np.nan)
         predicted = predict(stereo.left, stereo.right, stereo.T_right_left, pixels, inverse_range)

@@ -51,9 +51,7 @@ def _descend(before: list[Array], after: list[Array], pixels: Array, guesses: Ar
 
 
 @kernel
-def _lucas_kanade(
-    before: Array, after: Array, pixels: Array, found: Array, scale: float, last: bool
-) -> None:
+def _lucas_kanade(before: Array, after: Array, pixels: Array, found: Array, scale: float, last: bool) -> None:
     """Improve `found` on one level, whatever the gain and offset between the images."""
     padded = np.empty((_SIZE + 2) ** 2, np.float32)
     work = np.empty((4, _SIZE**2), np.float32)

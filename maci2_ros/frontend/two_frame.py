@@ -9,10 +9,10 @@ from functools import cache
 import numpy as np
 
 from maci2_ros.frontend.points import Points, add_propagated, ray_derivatives
-from maci2_ros.frontend.shared_errors import fill_point_errors
+from maci2_ros.frontend.shared_errors import SharedErrors, fill_point_errors
 from maci2_ros.geometry.camera import chart_to_ray, ray_to_chart
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
-from maci2_ros.geometry.rotations import exp
+from maci2_ros.geometry.rotations import exp, transform
 from maci2_ros.numerics import (
     Array,
     blend,
@@ -28,7 +28,8 @@ from maci2_ros.numerics import (
 INLIER_CHI2 = 16.0
 _CAUCHY_CHI2 = 6.0
 _MEDIAN_CHI2 = 2.37  # With three degrees of freedom.
-_MAX_WIDENING = 9.0
+_FIRST_WIDENING, _MAX_WIDENING = 2.0, 9.0
+_ROUNDS, _SETTLED_CHI2 = 4, 15.0
 _HYPOTHESES, _SAMPLE = 64, 4
 
 
@@ -57,29 +58,53 @@ def dominant_motion(start: Points, end: Points, votes: Array) -> Array:
     return _consensus(*measured, votes, samples)
 
 
-def solve(start: Points, end: Points, T_end_start: Array, scale: Array) -> Motion:
-    """Refine a motion under a robust loss. `scale` is from `shared_errors.rig_scale`.
+def solve(start: Points, end: Points, T_end_start: Array, shared: SharedErrors) -> Motion:
+    """Refine a motion under a robust loss, with the shared errors free to move as well.
 
-    Residuals larger than the covariances predict show errors that the matcher could not see, such
-    as those of the lens model. The covariances are then widened to fit them.
+    Residuals that are still larger than predicted show errors that the matcher could not see. The
+    covariances are then widened to fit them. The result is for shared errors of zero.
     """
     T, everyone = T_end_start.copy(), np.arange(len(start))
-    widening = 1.0
-    for last in (False, True):
-        measured = start.coordinates, widening * start.covariance, end.coordinates, widening * end.covariance
+    errors, widening = shared.mean, _FIRST_WIDENING
+    for remaining in reversed(range(_ROUNDS)):
+        before, after = shared.remove(start, errors), shared.remove(end, errors)
+        measured = (
+            before.coordinates,
+            widening * start.covariance,
+            after.coordinates,
+            widening * end.covariance,
+        )
         _refine(*measured, everyone, T, 10, _CAUCHY_CHI2, 4 * INLIER_CHI2)
-        rows, chi2 = _weighted_rows(*measured, T, scale)
-        plausible = chi2[chi2 < _MAX_WIDENING * INLIER_CHI2 / 2]
-        if last or not len(plausible):
+        rows, chi2 = _weighted_rows(*measured, T, shared.scale)
+        products = rows.T @ rows
+        covariance = np.linalg.inv(products[:6, :6] + np.eye(6))
+        gain = covariance @ products[:6, 6:]
+        unexplained = products[6:, 6:] - products[6:, :6] @ gain  # By any pose.
+        jacobian, information, gradient = gain[:, :-1], unexplained[:-1, :-1], unexplained[:-1, -1]
+
+        pull = gradient + shared.stiffness @ (errors - shared.mean)
+        step = -np.linalg.solve(information + shared.stiffness, pull)
+        plausible = widening * chi2[chi2 < 2 * INLIER_CHI2]
+        fitting = (
+            float(np.clip(np.median(plausible) / _MEDIAN_CHI2, 1.0, _MAX_WIDENING))
+            if len(plausible)
+            else widening
+        )
+        if not remaining or (-pull @ step < _SETTLED_CHI2 and 0.75 < fitting / widening < 1.3):
             break
-        widening = min(float(np.median(plausible)) / _MEDIAN_CHI2, _MAX_WIDENING)
-        if widening < 1.2:
-            break
-    products = rows.T @ rows
-    covariance = np.linalg.inv(products[:6, :6] + np.eye(6))
-    gain = covariance @ products[:6, 6:]
-    unexplained = products[6:, 6:] - products[6:, :6] @ gain  # By any pose.
-    return Motion(T, covariance, gain[:, :-1], unexplained[:-1, :-1], unexplained[:-1, -1], chi2)
+        errors, widening, T = errors + step, fitting, _perturbed(T, -jacobian @ step)
+    return Motion(
+        _perturbed(T, jacobian @ errors),
+        covariance,
+        jacobian,
+        information,
+        gradient - information @ errors,
+        chi2,
+    )
+
+
+def _perturbed(T: Array, step: Array) -> Array:
+    return transform(exp(step[3:]), step[:3]) @ T
 
 
 @cache
@@ -90,7 +115,13 @@ def _draws() -> Array:
 
 @kernel
 def _whitened(
-    start: Array, start_covariance: Array, end: Array, end_covariance: Array, T: Array, rows: Array, work: Array
+    start: Array,
+    start_covariance: Array,
+    end: Array,
+    end_covariance: Array,
+    T: Array,
+    rows: Array,
+    work: Array,
 ) -> float:
     """Linearize one point, and return its chi².
 
@@ -197,7 +228,9 @@ def _consensus(
                 best, best_support, best_share = T, support, share
             if polished or support < 0.8 * best_support:
                 break
-            _refine(start, start_covariance, end, end_covariance, everyone, T, 2, _CAUCHY_CHI2, 4 * INLIER_CHI2)
+            _refine(
+                start, start_covariance, end, end_covariance, everyone, T, 2, _CAUCHY_CHI2, 4 * INLIER_CHI2
+            )
     return best
 
 

@@ -1,6 +1,7 @@
 """Recorded poses, and smooth motion that can be sampled at any time."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
@@ -26,7 +27,8 @@ class Poses:
     """(N, 6): gyro, then accelerometer."""
 
     def __getitem__(self, which: Array | slice) -> "Poses":
-        return Poses(**{name: None if values is None else values[which] for name, values in vars(self).items()})  # type: ignore[arg-type]
+        columns: dict[str, Any] = {k: None if rows is None else rows[which] for k, rows in vars(self).items()}
+        return Poses(**columns)
 
     @property
     def times(self) -> Array:
@@ -67,7 +69,9 @@ class Trajectory:
         """(N, 6): the angular rate and specific force that a perfect IMU reads, if z is up."""
         step = 1e-4
         rate = (self.rotation(times - step).inv() * self.rotation(times + step)).as_rotvec() / (2 * step)
-        return np.hstack([rate, self.rotation(times).inv().apply(self.position(times, 2) + np.array([0, 0, GRAVITY]))])
+        return np.hstack(
+            [rate, self.rotation(times).inv().apply(self.position(times, 2) + np.array([0, 0, GRAVITY]))]
+        )
 
     def sample(self, stamps_ns: Array) -> Poses:
         times = self.seconds(stamps_ns)
@@ -91,5 +95,7 @@ def smooth_poses(poses: Poses, cutoff_hz: float) -> Trajectory:
 
 def interpolate(poses: Poses) -> Trajectory:
     """For poses that are smooth already."""
-    position, xyzw = (make_interp_spline(poses.times, values, k=3) for values in (poses.positions, continuous(poses.xyzw)))
+    position, xyzw = (
+        make_interp_spline(poses.times, values, k=3) for values in (poses.positions, continuous(poses.xyzw))
+    )
     return Trajectory(int(poses.stamps_ns[0]), float(poses.times[-1]), position, xyzw)

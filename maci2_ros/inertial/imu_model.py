@@ -34,7 +34,9 @@ class RawImu:
         noise = np.tile(self._white, (len(times), 1))
         if len(times) > 2:
             shake = vibration(samples) * np.median(np.diff(times))
-            shake = 0.7 * shake + 0.3 * np.repeat(shake.reshape(2, 3).mean(axis=1), 3)  # Axes leak into each other.
+            shake = 0.7 * shake + 0.3 * np.repeat(
+                shake.reshape(2, 3).mean(axis=1), 3
+            )  # Axes leak into each other.
             rate, sway = np.square(samples[:, :3]).mean(axis=0).sum(), samples[:, 3:].mean(axis=0)
             motion = np.repeat([rate, (np.linalg.norm(sway) - 9.81) ** 2 + rate], 3)
             noise += _VIBRATION_SHARE**2 * shake + _GAIN_ERROR**2 * motion

@@ -36,7 +36,9 @@ class LearnedImu:
 
     def __call__(self, times: Array, samples: Array) -> Signal:
         corrected, noise = network.forward(self._tensors, samples, np, self._gru_uncertainty)
-        noise = np.maximum(noise + gap_noise(times), self._floor(times, samples).noise if self._floor else 0.0)
+        noise = np.maximum(
+            noise + gap_noise(times), self._floor(times, samples).noise if self._floor else 0.0
+        )
         return Signal(times, samples, corrected, noise, np.exp(self._tensors["log_initial_variance"]))
 
     def objection(self, signal: Signal) -> str:
@@ -65,7 +67,9 @@ def load_imu_model(name: str) -> LearnedImu | None:
     """A shipped model's name, a file, or none."""
     if name == "none":
         return None
-    path = shipped_path(name) if name.isidentifier() and shipped_path(name).exists() else Path(name).expanduser()
+    path = (
+        shipped_path(name) if name.isidentifier() and shipped_path(name).exists() else Path(name).expanduser()
+    )
     try:
         return LearnedImu(load_weights(path, KIND, network.SHAPES))
     except (KeyError, TypeError, ValueError) as error:

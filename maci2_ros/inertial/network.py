@@ -49,7 +49,9 @@ def inputs(samples: Any, xp: Any) -> Any:
     return xp.concatenate([samples, xp.log(abs(before - 2 * at + after) + 1e-3)], -1)
 
 
-def forward(tensors: Mapping[str, Any], samples: Any, xp: Any, gru_uncertainty: bool = False) -> tuple[Any, Any]:
+def forward(
+    tensors: Mapping[str, Any], samples: Any, xp: Any, gru_uncertainty: bool = False
+) -> tuple[Any, Any]:
     """From (..., N, 6) raw samples: the corrected ones, and their squared noise densities.
 
     `xp` is numpy or torch. `gru_uncertainty` is the ablation that reads the GRU, as AirIMU does.
@@ -77,5 +79,7 @@ def forward(tensors: Mapping[str, Any], samples: Any, xp: Any, gru_uncertainty: 
 
     spread = np.arange(count) // POOL
     correction = tensors["correction.scale"] * xp.tanh(layer("correction", remembered))
-    log_noise = layer("uncertainty2", xp.tanh(layer("uncertainty1", remembered if gru_uncertainty else encoded)))
+    log_noise = layer(
+        "uncertainty2", xp.tanh(layer("uncertainty1", remembered if gru_uncertainty else encoded))
+    )
     return samples + layer("affine", samples) + correction[..., spread, :], xp.exp(log_noise)[..., spread, :]

@@ -38,7 +38,9 @@ class Preintegrator:
     def _drain(self) -> list[Preintegration]:
         done: list[Preintegration] = []
         newest_ns = self._buffer.newest_ns
-        while self._waiting and newest_ns is not None and self._waiting[0].end_ns + self._offset_ns <= newest_ns:
+        while (
+            self._waiting and newest_ns is not None and self._waiting[0].end_ns + self._offset_ns <= newest_ns
+        ):
             interval = self._waiting.popleft()
             start_ns, end_ns = interval.start_ns + self._offset_ns, interval.end_ns + self._offset_ns
             samples = self._buffer.around(start_ns, end_ns)

@@ -45,12 +45,18 @@ def fit_trajectory(poses: Poses, imu: ImuSamples) -> Fit:
     if len(poses.stamps_ns) < 20 or poses.times[-1] < 1.0:
         raise InputError("the ground truth and the IMU share less than a second: are they on one clock?")
     start_ns, times = int(poses.stamps_ns[0]), poses.times
-    imu = imu[(imu.stamps_ns >= start_ns) & (imu.stamps_ns <= poses.stamps_ns[-1]) & np.isfinite(imu.values).all(axis=1)]
+    imu = imu[
+        (imu.stamps_ns >= start_ns)
+        & (imu.stamps_ns <= poses.stamps_ns[-1])
+        & np.isfinite(imu.values).all(axis=1)
+    ]
     imu_times = (imu.stamps_ns - start_ns) / NS_PER_S
     xyzw, gyro_bias = _fit_orientation(times, Rotation.from_quat(poses.xyzw), imu_times, imu.values[:, :3])
     steps = position_jumps(poses)
     positions = poses.positions - np.cumsum(steps, axis=0)
-    position, gravity, accel_bias = _fit_position(times, positions, imu_times, Rotation.from_quat(xyzw(imu_times)), imu.values[:, 3:])
+    position, gravity, accel_bias = _fit_position(
+        times, positions, imu_times, Rotation.from_quat(xyzw(imu_times)), imu.values[:, 3:]
+    )
     trajectory = Trajectory(start_ns, float(times[-1]), position, xyzw)
     return Fit(trajectory, gravity, gyro_bias, accel_bias, poses.stamps_ns[steps.any(axis=1)])
 
@@ -60,7 +66,9 @@ def position_jumps(poses: Poses) -> Array:
     periods, moves = np.diff(poses.times)[:, None], np.diff(poses.positions, axis=0)
     steps = moves - periods * median_filter(moves / np.maximum(periods, 1e-9), (9, 1), mode="reflect")
     sizes = np.linalg.norm(steps, axis=1)
-    jumped = (sizes > max(_MIN_JUMP, 8 * np.quantile(sizes, 0.95))) & (periods[:, 0] < 1.5 * np.median(periods))
+    jumped = (sizes > max(_MIN_JUMP, 8 * np.quantile(sizes, 0.95))) & (
+        periods[:, 0] < 1.5 * np.median(periods)
+    )
     return np.vstack([np.zeros(3), steps * jumped[:, None]])
 
 
@@ -74,7 +82,9 @@ def _integrate_gyro(times: Array, rates: Array) -> Array:
     return xyzw
 
 
-def _fit_orientation(times: Array, rotations: Rotation, imu_times: Array, rates: Array) -> tuple[BSpline, Array]:
+def _fit_orientation(
+    times: Array, rotations: Rotation, imu_times: Array, rates: Array
+) -> tuple[BSpline, Array]:
     """The gyro's own attitude, times the slowly changing rotation that takes it to the poses'."""
     basis, bias = SplineBasis(0.0, times[-1], 0.02), np.zeros(3)
     lag = max(1, round(0.25 / np.median(np.diff(times))))
@@ -106,7 +116,11 @@ def _fit_position(
     felt = sparse.diags(np.repeat(np.sqrt(period / (_ACCEL_DENSITY**2 + _VIBRATION_SHARE**2 * vibration)), 3))
     motion = sparse.bmat(
         [
-            [felt @ per_axis(path.at(imu_times, 2)), felt @ turn @ per_axis(drift.at(imu_times)), -felt @ per_axis(np.ones((count, 1)))],
+            [
+                felt @ per_axis(path.at(imu_times, 2)),
+                felt @ turn @ per_axis(drift.at(imu_times)),
+                -felt @ per_axis(np.ones((count, 1))),
+            ],
             [None, per_axis(drift.roughness(1)) / _ACCEL_WALK, None],
             [None, per_axis(drift.at(times[:1])) / _ACCEL_BIAS_SIGMA, None],
             [per_axis(path.roughness(3)) * 1e-3, None, None],
@@ -118,8 +132,14 @@ def _fit_position(
     normal, pull = sparse.block_diag([normal, [[_LAG_SIGMA**-2]]]), np.append(pull, 0.0)
     seen = per_axis(path.at(times))
     seen.resize(3 * len(times), normal.shape[0] - 1)
-    seen = sparse.hstack([seen, -smooth(path, times, positions, 0.05, 3)(times, 1).reshape(-1, 1)], format="csr")
-    share, sigma, weights = min(np.median(np.diff(times)) / _POSE_PERIOD, 1.0), _MIN_POSITION_SIGMA, np.ones(len(times))
+    seen = sparse.hstack(
+        [seen, -smooth(path, times, positions, 0.05, 3)(times, 1).reshape(-1, 1)], format="csr"
+    )
+    share, sigma, weights = (
+        min(np.median(np.diff(times)) / _POSE_PERIOD, 1.0),
+        _MIN_POSITION_SIGMA,
+        np.ones(len(times)),
+    )
     for _ in range(3):
         weighted = seen.T @ sparse.diags(np.repeat(weights * share / sigma**2, 3))
         factor = splu((normal + weighted @ seen).tocsc(), "NATURAL", diag_pivot_thresh=0.0)

@@ -22,14 +22,18 @@ IMU_COLUMNS = [f"{quantity}_RS_S_{axis}" for quantity in "wa" for axis in "xyz"]
 def find_sensors(path: Path) -> File | None:
     """The folder that holds imu0, if `path` is in the ASL layout."""
     if path.is_dir():
-        return next((f for f in (path / "mav0", path) if (f / "imu0").is_dir() or (f / "cam0").is_dir()), None)
+        return next(
+            (f for f in (path / "mav0", path) if (f / "imu0").is_dir() or (f / "cam0").is_dir()), None
+        )
     if path.suffix.lower() != ".zip":
         return None
     try:
         archive = zipfile.ZipFile(path)
     except (zipfile.BadZipFile, OSError):
         raise InputError(f"{path} is not a zip file, or is cut short") from None
-    folders = [name.removesuffix("imu0/data.csv") for name in archive.namelist() if name.endswith("imu0/data.csv")]
+    folders = [
+        name.removesuffix("imu0/data.csv") for name in archive.namelist() if name.endswith("imu0/data.csv")
+    ]
     if len(folders) != 1:
         raise InputError(f"{path} must hold one recording, with one imu0/data.csv, and holds {len(folders)}")
     return zipfile.Path(archive, folders[0])
@@ -60,7 +64,9 @@ class AslRecording:
             names = [f"{camera}/data/{name}" for name in table.texts(1)]
             missing = [name for name in names if not (self.sensors / name).exists()]
             if missing:
-                raise InputError(f"{self.sensors} lacks {len(missing)} images that it lists, the first {missing[0]}")
+                raise InputError(
+                    f"{self.sensors} lacks {len(missing)} images that it lists, the first {missing[0]}"
+                )
             images[side] = table.stamps_ns, names
         return images
 

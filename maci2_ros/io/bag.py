@@ -44,7 +44,9 @@ class BagRecording:
         with self._reading():
             records = self._reader.messages([c for c in self._wanted if c.topic not in self._sides])
             samples = sorted(imu_sample(self._reader.deserialize(data, c.msgtype)) for c, _, data in records)
-        return ImuSamples(np.array([s.stamp_ns for s in samples]), np.array([(*s.gyro, *s.accel) for s in samples]))
+        return ImuSamples(
+            np.array([s.stamp_ns for s in samples]), np.array([(*s.gyro, *s.accel) for s in samples])
+        )
 
     def read(self, from_ns: int) -> Iterator[Image | ImuSample]:
         seek_ns = from_ns + self._log_delay_ns - NS_PER_S  # A bag is indexed by arrival, not by stamp.
@@ -53,7 +55,11 @@ class BagRecording:
                 message = self._reader.deserialize(data, connection.msgtype)
                 side = self._sides.get(connection.topic)
                 if stamp_ns(message) >= from_ns:
-                    yield Image(stamp_ns(message), side, partial(_decode, message)) if side else imu_sample(message)
+                    yield (
+                        Image(stamp_ns(message), side, partial(_decode, message))
+                        if side
+                        else imu_sample(message)
+                    )
 
     def _open(self) -> AnyReader:
         path = self._path.parent if self._path.name == "metadata.yaml" else self._path

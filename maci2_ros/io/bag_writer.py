@@ -20,27 +20,49 @@ def write_bag(path: Path, storage: str, messages: Iterable[Image | ImuSample], s
     ros1 = storage == "ros1"
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
     serialize = store.serialize_ros1 if ros1 else store.serialize_cdr
-    types: dict[str, Any] = {name.rsplit("/", 1)[1]: kind for name, kind in store.types.items() if name != "std_msgs/msg/Time"}
+    types: dict[str, Any] = {
+        name.rsplit("/", 1)[1]: kind for name, kind in store.types.items() if name != "std_msgs/msg/Time"
+    }
 
     def header(stamp_ns: int, frame: str) -> Any:
         return types["Header"](*([0] if ros1 else []), types["Time"](*divmod(stamp_ns, NS_PER_S)), frame)
 
     writer: Any = (
-        rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[storage.upper()])
+        rosbag1.Writer(path)
+        if ros1
+        else rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[storage.upper()])
     )
     with writer:
         imu = writer.add_connection(settings.imu_topic, _IMU, typestore=store)
         topics = {"left": settings.left_topic, "right": settings.right_topic}
-        cameras = {side: writer.add_connection(topic, _IMAGE, typestore=store) for side, topic in topics.items()}
+        cameras = {
+            side: writer.add_connection(topic, _IMAGE, typestore=store) for side, topic in topics.items()
+        }
         unknown, absent = np.zeros(9), np.array([-1.0] + [0.0] * 8)
         for message in messages:
             if isinstance(message, ImuSample):
                 gyro, accel = types["Vector3"](*message.gyro), types["Vector3"](*message.accel)
                 orientation = types["Quaternion"](0.0, 0.0, 0.0, 1.0)
-                record = types["Imu"](header(message.stamp_ns, FRAMES["imu"]), orientation, absent, gyro, unknown, accel, unknown)
+                record = types["Imu"](
+                    header(message.stamp_ns, FRAMES["imu"]),
+                    orientation,
+                    absent,
+                    gyro,
+                    unknown,
+                    accel,
+                    unknown,
+                )
                 writer.write(imu, message.stamp_ns, serialize(record, _IMU))
             else:
                 pixels = message.decode()
                 height, width = pixels.shape
-                record = types["Image"](header(message.stamp_ns, FRAMES[message.side]), height, width, "mono8", 0, width, pixels.ravel())
+                record = types["Image"](
+                    header(message.stamp_ns, FRAMES[message.side]),
+                    height,
+                    width,
+                    "mono8",
+                    0,
+                    width,
+                    pixels.ravel(),
+                )
                 writer.write(cameras[message.side], message.stamp_ns, serialize(record, _IMAGE))

@@ -71,7 +71,11 @@ class Section:
     def transform(self, key: str) -> Array:
         T = self.numbers(key, (16,)).reshape(4, 4)
         left, stretches, right = np.linalg.svd(T[:3, :3])
-        if np.abs(stretches - 1).max() > 0.01 or np.linalg.det(T[:3, :3]) < 0 or not np.allclose(T[3], (0, 0, 0, 1)):
+        if (
+            np.abs(stretches - 1).max() > 0.01
+            or np.linalg.det(T[:3, :3]) < 0
+            or not np.allclose(T[3], (0, 0, 0, 1))
+        ):
             raise InputError(f"{self.where}: {key} is not a rigid transform, written row by row")
         return transform(left @ right, T[:3, 3])
 
@@ -92,7 +96,8 @@ def find_calibration(folder: File) -> Calibration | None:
         if (sensors / "cam0/sensor.yaml").exists():
             return _read_sensor_files(sensors)
     camchain, imu = (
-        next((folder / name for name in names if (folder / name).exists()), None) for names in (_CAMCHAINS, _IMU_FILES)
+        next((folder / name for name in names if (folder / name).exists()), None)
+        for names in (_CAMCHAINS, _IMU_FILES)
     )
     return None if camchain is None else _read_file(camchain, imu)
 
@@ -138,9 +143,15 @@ def parse_camchain(chain: Section, imu: Section | None = None) -> Calibration:
     T_imu_left = _camera_in_imu(left)
     chained = "T_cn_cnm1" in right.values
     T_right_left = right.transform("T_cn_cnm1") if chained else invert(_camera_in_imu(right)) @ T_imu_left
-    rig = Rig(_stereo(left, right, T_right_left), T_imu_left, left.number("timeshift_cam_imu", 0.0), _imu_noise(imu))
+    rig = Rig(
+        _stereo(left, right, T_right_left), T_imu_left, left.number("timeshift_cam_imu", 0.0), _imu_noise(imu)
+    )
     sensors = {"left_topic": left, "right_topic": right, "imu_topic": imu}
-    topics = {name: str(sensor.values["rostopic"]) for name, sensor in sensors.items() if "rostopic" in sensor.values}
+    topics = {
+        name: str(sensor.values["rostopic"])
+        for name, sensor in sensors.items()
+        if "rostopic" in sensor.values
+    }
     return Calibration(rig, chain.where, topics)
 
 
@@ -175,12 +186,18 @@ def _camera(section: Section) -> Camera:
     width, height = (int(side) for side in section.numbers("resolution", (2,)))
     fx, fy, cx, cy = section.numbers("intrinsics", (4,)).tolist()
     if not 128 <= min(width, height) <= max(width, height) <= _MAX_SIDE:
-        raise InputError(f"{section.where}: each side must have 128 to {_MAX_SIDE} pixels, not {width}x{height}")
+        raise InputError(
+            f"{section.where}: each side must have 128 to {_MAX_SIDE} pixels, not {width}x{height}"
+        )
     if not (fx > 1 and 0.5 < fy / fx < 2 and 0 < cx < width and 0 < cy < height):
-        raise InputError(f"{section.where}: {[fx, fy, cx, cy]} cannot be fx, fy, cx, cy of a {width}x{height} image")
+        raise InputError(
+            f"{section.where}: {[fx, fy, cx, cy]} cannot be fx, fy, cx, cy of a {width}x{height} image"
+        )
     return Camera(width, height, fx, fy, cx, cy, model, tuple(coefficients))
 
 
 def _imu_noise(imu: Section) -> ImuNoise:
     defaults = ImuNoise()
-    return ImuNoise(**{key.name: imu.number(key.name, getattr(defaults, key.name)) for key in fields(defaults)})
+    return ImuNoise(
+        **{key.name: imu.number(key.name, getattr(defaults, key.name)) for key in fields(defaults)}
+    )

@@ -21,7 +21,11 @@ MOTION_COLUMNS = [f"{quantity}_{axis}" for quantity in ("v_RS_R", "b_w_RS_S", "b
 def read_ground_truth(recording: Path) -> Poses | None:
     """The IMU's poses, if the recording has any."""
     root = recording_root(recording)
-    if isinstance(root, Path) and (root / VBR_CALIBRATION).exists() and (lists := sorted(root.glob("*_gt.txt"))):
+    if (
+        isinstance(root, Path)
+        and (root / VBR_CALIBRATION).exists()
+        and (lists := sorted(root.glob("*_gt.txt")))
+    ):
         return read_pose_list(lists[0]).moved_to(vbr_imu_in_body(root / VBR_CALIBRATION))
     sensors = find_sensors(recording) or root
     for name in (STATE_FILE, "mocap0/data.csv"):
@@ -45,7 +49,9 @@ def read_pose_list(file: Path) -> Poses:
 
 def _usable(poses: Poses, file: File) -> Poses:
     """Without repeated stamps, and without rows where the capture system lost the rig."""
-    measured = np.isfinite(poses.positions).all(axis=1) & (np.abs(np.linalg.norm(poses.xyzw, axis=1) - 1) < 0.01)
+    measured = np.isfinite(poses.positions).all(axis=1) & (
+        np.abs(np.linalg.norm(poses.xyzw, axis=1) - 1) < 0.01
+    )
     poses = poses[measured & np.append(True, np.diff(poses.stamps_ns) > 0)]
     if len(poses.stamps_ns) < 10:
         raise InputError(f"{file} holds fewer than ten poses with a unit quaternion")

@@ -44,7 +44,10 @@ def check_message(message: Any) -> None:
             "mono, rgb, bgr, rgba, bgra or Bayer, in 8 or 16 bits"
         )
     size, channels, _ = _ENCODINGS[message.encoding]
-    if not 0 < message.width * size * channels <= message.step or len(message.data) != message.step * message.height:
+    if (
+        not 0 < message.width * size * channels <= message.step
+        or len(message.data) != message.step * message.height
+    ):
         raise InputError(
             f"a {message.width}x{message.height} {message.encoding} image with rows of "
             f"{message.step} bytes cannot be held in its {len(message.data)} bytes"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, cast
 
 from maci2_ros.errors import InputError
 from maci2_ros.inertial.samples import ImuSamples
@@ -44,7 +44,7 @@ def open_recording(path: str | Path, settings: Settings) -> Recording:
 def recording_root(path: Path) -> File:
     """The folder that holds what comes with a recording: its calibration and its ground truth."""
     sensors = find_sensors(path) or (path if path.is_dir() else path.parent)
-    return sensors.parent if sensors.name == "mav0" else sensors
+    return cast(File, sensors.parent) if sensors.name == "mav0" else sensors
 
 
 def recorded_calibration(path: str | Path) -> Calibration | None:
@@ -53,11 +53,15 @@ def recorded_calibration(path: str | Path) -> Calibration | None:
     return find_calibration(recording_root(path)) if path.is_dir() or path.suffix.lower() == ".zip" else None
 
 
-def excerpt(recording: Recording, start: float = 0.0, duration: float = math.inf) -> Iterator[Image | ImuSample]:
+def excerpt(
+    recording: Recording, start: float = 0.0, duration: float = math.inf
+) -> Iterator[Image | ImuSample]:
     """The messages from `start` seconds after the first image, for `duration` seconds."""
     first_ns, last_ns = recording.span_ns
     if not 0 <= start <= (last_ns - first_ns) / NS_PER_S:
-        raise InputError(f"start must be from 0 to the recording's {(last_ns - first_ns) / NS_PER_S:.2f} s, not {start}")
+        raise InputError(
+            f"start must be from 0 to the recording's {(last_ns - first_ns) / NS_PER_S:.2f} s, not {start}"
+        )
     if not duration > 0:
         raise InputError(f"duration must be positive, not {duration}")
     return _cut(recording, first_ns + round(start * NS_PER_S), duration * NS_PER_S + JITTER_NS)

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from maci2_ros.errors import InputError
 from maci2_ros.numerics import NS_PER_S, Array
@@ -52,12 +53,16 @@ class Table:
     def __init__(self, file: File, *, stamps_in_seconds: bool = False) -> None:
         self._file = file
         lines = read_text(file).splitlines()
-        first, found = next(((n, m) for n, line in enumerate(lines) if (m := _FIRST_FIELD.match(line))), (0, None))
+        first, found = next(
+            ((n, m) for n, line in enumerate(lines) if (m := _FIRST_FIELD.match(line))), (0, None)
+        )
         if found is None:
             raise InputError(f"{file} has no rows that start with a timestamp")
         self._separator = found[1].strip(" ") or None
-        headers = (self._split(line) for line in reversed(lines[:first]))
-        self._header = [name.strip("# ").lower() for name in next((row for row in headers if len(row) > 1), [])]
+        headers = (self._split(line.lstrip("# ")) for line in reversed(lines[:first]))
+        self._header = [
+            name.strip("# ").lower() for name in next((row for row in headers if len(row) > 1), [])
+        ]
         rows = [(number, self._split(line)) for number, line in enumerate(lines[first:], first + 1)]
         rows = [(number, row) for number, row in rows if any(row) and not row[0].startswith("#")]
         stamps = np.array([self._stamp(number, row[0], stamps_in_seconds) for number, row in rows])
@@ -74,7 +79,9 @@ class Table:
         """(N, len(names)): the columns whose headers start with `names`, or else those from `first`."""
         labels = [label.split("[")[0].strip() for label in self._header]
         named = all(name.lower() in labels for name in names)
-        columns = [labels.index(name.lower()) for name in names] if named else range(first, first + len(names))
+        columns = (
+            [labels.index(name.lower()) for name in names] if named else range(first, first + len(names))
+        )
         self._require(max(columns) + 1)
         values = np.empty((len(self._rows), len(names)))
         for k, (number, row) in enumerate(self._rows):
@@ -100,5 +107,9 @@ class Table:
             stamp = int(Decimal(text.replace(",", ".")) * NS_PER_S) if in_seconds else int(text)
             return int(np.int64(stamp))
         except (ValueError, ArithmeticError):
-            unit = "seconds" if in_seconds else "whole nanoseconds (a spreadsheet rounds them: use the original file)"
+            unit = (
+                "seconds"
+                if in_seconds
+                else "whole nanoseconds (a spreadsheet rounds them: use the original file)"
+            )
             raise InputError(f"{self._file}, line {number}: {text!r} is not a timestamp in {unit}") from None

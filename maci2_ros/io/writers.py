@@ -84,7 +84,8 @@ def write_asl(sensors: Path, messages: Iterable[Image | ImuSample]) -> None:
 
 def write_states(sensors: Path, poses: Poses) -> None:
     """EuRoC's ground-truth file. The poses must have velocities and biases."""
-    assert poses.velocities is not None and poses.biases is not None
+    assert poses.velocities is not None
+    assert poses.biases is not None
     values = np.hstack([poses.positions, np.roll(poses.xyzw, 1, axis=1), poses.velocities, poses.biases])
     rows = ((stamp, *row) for stamp, row in zip(poses.stamps_ns, values.round(9).tolist(), strict=True))
     _write_table(sensors / STATE_FILE, POSE_COLUMNS + MOTION_COLUMNS, rows)

@@ -40,9 +40,13 @@ class Maci2Node(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name, namespace="maci2")
         self.finished = False
-        report = self.parameter("report_bad_setup", True, "False where another node reports the same mistake.")
+        report = self.parameter(
+            "report_bad_setup", True, "False where another node reports the same mistake."
+        )
         try:
-            self.bag: str = self.parameter("bag", "", "The recording that is played, for the calibration in it.")
+            self.bag: str = self.parameter(
+                "bag", "", "The recording that is played, for the calibration in it."
+            )
             self.once: bool = self.parameter("once", False, "Publish one state, then idle until reset.")
             self.rate: float = self.parameter("rate", 1.0, "How fast the data comes, over real time.")
             if not 0.001 <= self.rate <= 1000:
@@ -52,7 +56,11 @@ class Maci2Node(Node):
             if report:
                 raise
             raise ReportedElsewhere from None
-        self.rig, self.settings, self.description = configuration.rig, configuration.settings, configuration.description
+        self.rig, self.settings, self.description = (
+            configuration.rig,
+            configuration.settings,
+            configuration.description,
+        )
         self.silence_s = max(1.0, 3 * self.settings.keyframe_period) / min(self.rate, 1.0)
         """After this long without a message, an input is silent."""
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
@@ -110,7 +118,9 @@ class Maci2Node(Node):
         overrides = {field.name: given[field.name] for field in fields(Settings) if field.name in given}
         configuration = configure(config=config, recording=self.bag, **overrides)
         for field in fields(Settings):
-            self.parameter(field.name, getattr(configuration.settings, field.name), field.metadata["description"])
+            self.parameter(
+                field.name, getattr(configuration.settings, field.name), field.metadata["description"]
+            )
         return configuration
 
     def _tick(self) -> None:
@@ -121,7 +131,9 @@ class Maci2Node(Node):
 
     def _send_status(self) -> None:
         level, text = self._status
-        status = DiagnosticStatus(level=level, name=self.get_fully_qualified_name(), message=text, hardware_id=self.get_namespace())
+        status = DiagnosticStatus(
+            level=level, name=self.get_fully_qualified_name(), message=text, hardware_id=self.get_namespace()
+        )
         status.values = [KeyValue(key="connected", value=str(self._connected).lower())]
         message = DiagnosticArray(status=[status])
         message.header.stamp = self.get_clock().now().to_msg()

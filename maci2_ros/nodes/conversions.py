@@ -54,7 +54,11 @@ def _matrix(values: Any, *shape: int) -> Array:
 
 
 def _interval_fields(interval: Interval, frame: str) -> dict[str, Any]:
-    return {"header": header(interval.end_ns, frame), "start": _time(interval.start_ns), "track_id": interval.track_id}
+    return {
+        "header": header(interval.end_ns, frame),
+        "start": _time(interval.start_ns),
+        "track_id": interval.track_id,
+    }
 
 
 def interval_of(message: Any) -> Interval:
@@ -110,7 +114,9 @@ def preintegration_message(preintegration: Preintegration, frame: str) -> Any:
 def preintegration_of(message: Any) -> Preintegration:
     interval = interval_of(message)
     channels = (_matrix(values, -1, 6) for values in (message.raw, message.corrected, message.noise))
-    signal = Signal(_matrix(message.times, -1), *channels, initial_variance=_matrix(message.initial_variance, 9))  # type: ignore[misc]
+    signal = Signal(
+        _matrix(message.times, -1), *channels, initial_variance=_matrix(message.initial_variance, 9)
+    )  # type: ignore[misc]
     deltas = Deltas(
         (interval.end_ns - interval.start_ns) / NS_PER_S,
         np.zeros(6),
@@ -152,7 +158,9 @@ def withdrawal_message(standing: Any, reason: str) -> Any:
 
 def odometry_message(state: State, world_frame: str, imu_frame: str) -> Any:
     odometry = Odometry(header=header(state.stamp_ns, world_frame), child_frame_id=imu_frame)
-    odometry.pose.pose = Pose(position=_pack(Point, state.position), orientation=_pack(Quaternion, state.orientation))
+    odometry.pose.pose = Pose(
+        position=_pack(Point, state.position), orientation=_pack(Quaternion, state.orientation)
+    )
     odometry.pose.covariance = _fixed(state.covariance[:VELOCITY, :VELOCITY])
     odometry.twist.twist.linear = _pack(Vector3, state.velocity)
     odometry.twist.twist.angular = _pack(Vector3, state.angular_velocity)
@@ -165,10 +173,21 @@ def odometry_message(state: State, world_frame: str, imu_frame: str) -> Any:
 def image_message(at_ns: int, frame: str, grey: Array) -> Any:
     height, width = grey.shape
     # rclpy takes an array.array whole, and checks any other sequence item by item.
-    return Image(header=header(at_ns, frame), height=height, width=width, encoding="mono8", step=width, data=array("B", grey.tobytes()))
+    return Image(
+        header=header(at_ns, frame),
+        height=height,
+        width=width,
+        encoding="mono8",
+        step=width,
+        data=array("B", grey.tobytes()),
+    )
 
 
 def imu_message(sample: ImuSample, frame: str) -> Any:
-    message = Imu(header=header(sample.stamp_ns, frame), angular_velocity=_pack(Vector3, sample.gyro), linear_acceleration=_pack(Vector3, sample.accel))
+    message = Imu(
+        header=header(sample.stamp_ns, frame),
+        angular_velocity=_pack(Vector3, sample.gyro),
+        linear_acceleration=_pack(Vector3, sample.accel),
+    )
     message.orientation_covariance[0] = -1.0  # REP 145: there is no orientation.
     return message

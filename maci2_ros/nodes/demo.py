@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from subprocess import Popen
 from typing import Any
 
 import rclpy
@@ -28,9 +29,13 @@ def play(recording: Path, on_state: Callable[[Any], None]) -> int:
     executor = make_executor(listener)
     with ExitStack() as stack:
         stack.callback(rclpy.shutdown)
-        processes = []
+        processes: list[Popen[bytes]] = []
         for name in NODES:
-            while name == "player" and not listener.count_publishers(_TOPIC) and all(p.poll() is None for p in processes):
+            while (
+                name == "player"
+                and not listener.count_publishers(_TOPIC)
+                and all(p.poll() is None for p in processes)
+            ):
                 executor.spin_once(timeout_sec=0.05)  # Or we could miss the first states.
             processes.append(stack.enter_context(start_node(name, {"bag": str(recording)})))
             stack.callback(processes[-1].terminate)

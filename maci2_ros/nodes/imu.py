@@ -30,7 +30,13 @@ class ImuNode(Maci2Node):
             self.report(WARN, complaint)
 
     def connected(self) -> bool:
-        return all((self.peers(self._input.topic)[0], self.peers("relative_pose")[0], self.peers("preintegration")[1]))
+        return all(
+            (
+                self.peers(self._input.topic)[0],
+                self.peers("relative_pose")[0],
+                self.peers("preintegration")[1],
+            )
+        )
 
     def _on_sample(self, message: Any) -> None:
         self._frame, sample = message.header.frame_id, imu_sample(message)

@@ -41,9 +41,13 @@ class InitializerNode(Maci2Node):
         if self._idle or self._last_update > since:
             return
         if self._last_pose > since:
-            self._withdraw(f"waiting for IMU samples on {self.settings.imu_topic}, stamped on the images' clock")
+            self._withdraw(
+                f"waiting for IMU samples on {self.settings.imu_topic}, stamped on the images' clock"
+            )
         else:
-            self._withdraw(f"waiting for stereo images on {self.settings.left_topic} and {self.settings.right_topic}")
+            self._withdraw(
+                f"waiting for stereo images on {self.settings.left_topic} and {self.settings.right_topic}"
+            )
 
     def connected(self) -> bool:
         return all(self.peers(topic)[0] for topic in ("relative_pose", "preintegration"))
@@ -84,7 +88,11 @@ class InitializerNode(Maci2Node):
             self._standing = conversions.state_message(state, self._world_frame, self._imu_frame)
             self._states.publish(self._standing)
             self._odometry.publish(conversions.odometry_message(state, self._world_frame, self._imu_frame))
-            self.report(OK, f"initialized: gravity to {state.gravity_sigma_deg:.2f} deg, velocity to {state.velocity_sigma:.3f} m/s{self._notice}")
+            self.report(
+                OK,
+                f"initialized: gravity to {state.gravity_sigma_deg:.2f} deg, velocity to "
+                f"{state.velocity_sigma:.3f} m/s{self._notice}",
+            )
 
     def _withdraw(self, reason: str) -> None:
         if self._standing is not None:

@@ -18,7 +18,9 @@ def confined_environment() -> dict[str, str]:
     return {
         "ROS_DOMAIN_ID": str(20 + os.getpid() % 80),
         "ROS_LOCALHOST_ONLY" if humble else "ROS_AUTOMATIC_DISCOVERY_RANGE": "1" if humble else "LOCALHOST",
-        "FASTRTPS_DEFAULT_PROFILES_FILE" if os.environ.get("ROS_DISTRO") in ("humble", "jazzy") else "FASTDDS_DEFAULT_PROFILES_FILE": profile,
+        "FASTRTPS_DEFAULT_PROFILES_FILE"
+        if os.environ.get("ROS_DISTRO") in ("humble", "jazzy")
+        else "FASTDDS_DEFAULT_PROFILES_FILE": profile,
     }
 
 
@@ -29,10 +31,17 @@ def installed_prefix() -> Path:
     return Path(get_package_prefix("maci2_ros"))
 
 
-def start_node(name: str, parameters: Mapping[str, Any], output: IO[str] | None = None) -> "subprocess.Popen[bytes]":
+def start_node(
+    name: str, parameters: Mapping[str, Any], output: IO[str] | None = None
+) -> "subprocess.Popen[bytes]":
     """The installed executable, with the launch file's parameter file."""
     prefix = installed_prefix()
-    command = [str(prefix / "lib/maci2_ros" / name), "--ros-args", "--params-file", str(prefix / "share/maci2_ros/launch/parameters.yaml")]
+    command = [
+        str(prefix / "lib/maci2_ros" / name),
+        "--ros-args",
+        "--params-file",
+        str(prefix / "share/maci2_ros/launch/parameters.yaml"),
+    ]
     for key, value in parameters.items():
         command += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
     return subprocess.Popen(command, stdout=output, stderr=output)

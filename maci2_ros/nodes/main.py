@@ -7,7 +7,12 @@ from importlib import import_module
 from maci2_ros.cli.threads import use_one_thread
 from maci2_ros.errors import InputError
 
-NODES = {"frontend": "FrontendNode", "imu": "ImuNode", "initializer": "InitializerNode", "player": "PlayerNode"}
+NODES = {
+    "frontend": "FrontendNode",
+    "imu": "ImuNode",
+    "initializer": "InitializerNode",
+    "player": "PlayerNode",
+}
 
 
 def main() -> int:
@@ -53,9 +58,14 @@ def _run(name: str, signals: list[int]) -> None:
 def require_ros() -> None:
     for module, cure in (
         ("rclpy", "source a ROS 2 installation, or run `make setup` in the repository"),
-        ("maci2_interfaces.msg", "install maci2_ros again with ROS 2 sourced, so that its messages are built"),
+        (
+            "maci2_interfaces.msg",
+            "install maci2_ros again with ROS 2 sourced, so that its messages are built",
+        ),
     ):
         try:
             import_module(module)
         except ImportError as error:
-            raise InputError(f"the nodes need {module} ({error}): {cure}. `maci2 run` works without ROS.") from None
+            raise InputError(
+                f"the nodes need {module} ({error}): {cure}. `maci2 run` works without ROS."
+            ) from None

@@ -52,12 +52,17 @@ class PlayerNode(Maci2Node):
         else:
             grey = message.decode()
             check_image(self.rig.stereo, message.side, grey)
-            self._publish_on_time(message.side, message.stamp_ns, image_message(message.stamp_ns, FRAMES[message.side], grey))
+            self._publish_on_time(
+                message.side, message.stamp_ns, image_message(message.stamp_ns, FRAMES[message.side], grey)
+            )
             executor.spin_once(timeout_sec=0.0)
 
     def _on_diagnostics(self, message: Any) -> None:
         for status in message.status:
-            if status.hardware_id == self.get_namespace() and KeyValue(key="connected", value="true") in status.values:
+            if (
+                status.hardware_id == self.get_namespace()
+                and KeyValue(key="connected", value="true") in status.values
+            ):
                 self._listening.add(status.name)
 
     def _everyone_listens(self) -> bool:

@@ -11,7 +11,9 @@ from maci2_ros.io import images
 from maci2_ros.io.messages import MAX_STEREO_SKEW_NS, PAIRING_DEPTH, Side, StereoPairer, stamp_ns
 from maci2_ros.numerics import NS_PER_S, Array
 
-_filters, _bridge = (import_module(name) if find_spec(name) else None for name in ("message_filters", "cv_bridge"))
+_filters, _bridge = (
+    import_module(name) if find_spec(name) else None for name in ("message_filters", "cv_bridge")
+)
 _clouds = import_module("sensor_msgs_py.point_cloud2") if find_spec("sensor_msgs_py") else None
 _converter = _bridge.CvBridge() if _bridge else None
 CAN_MAKE_CLOUDS = _clouds is not None
@@ -22,7 +24,9 @@ def stereo_synchronizer(on_pair: Callable[[Any, Any], None]) -> Callable[[Side, 
     if _filters is not None:
         inputs = {"left": _filters.SimpleFilter(), "right": _filters.SimpleFilter()}
         slop = (MAX_STEREO_SKEW_NS + 1) / NS_PER_S
-        _filters.ApproximateTimeSynchronizer(list(inputs.values()), PAIRING_DEPTH, slop).registerCallback(on_pair)
+        _filters.ApproximateTimeSynchronizer(list(inputs.values()), PAIRING_DEPTH, slop).registerCallback(
+            on_pair
+        )
         return lambda side, message: inputs[side].signalMessage(message)
     pairer: StereoPairer[Any] = StereoPairer()
 
@@ -44,5 +48,8 @@ def grey_image(message: Any) -> Array:
 def point_cloud(header: Any, names: list[str], rows: Array) -> Any:
     """A PointCloud2 with a float32 field for each column."""
     assert _clouds is not None
-    fields = [PointField(name=name, offset=4 * k, datatype=PointField.FLOAT32, count=1) for k, name in enumerate(names)]
+    fields = [
+        PointField(name=name, offset=4 * k, datatype=PointField.FLOAT32, count=1)
+        for k, name in enumerate(names)
+    ]
     return _clouds.create_cloud(header, fields, rows.astype("f4"))

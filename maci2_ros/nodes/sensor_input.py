@@ -14,7 +14,7 @@ from maci2_ros.nodes.base import LATCHED, Maci2Node
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
 except ImportError:  # Humble
-    from rclpy.qos_event import SubscriptionEventCallbacks  # type: ignore[no-redef]
+    from rclpy.qos_event import SubscriptionEventCallbacks
 
 
 class SensorInput:
@@ -23,12 +23,22 @@ class SensorInput:
     With `once`, it stops listening while a valid state stands.
     """
 
-    def __init__(self, node: Maci2Node, setting: str, kind: Any, depth: int, receive: Callable[[Any], None]) -> None:
-        self._node, self._setting, self._kind, self._depth, self._receive = node, setting, kind, depth, receive
+    def __init__(
+        self, node: Maci2Node, setting: str, kind: Any, depth: int, receive: Callable[[Any], None]
+    ) -> None:
+        self._node, self._setting, self._kind, self._depth, self._receive = (
+            node,
+            setting,
+            kind,
+            depth,
+            receive,
+        )
         try:
             self.topic: str = node.resolve_topic_name(getattr(node.settings, setting))
         except (InvalidTopicNameException, RuntimeError):
-            raise InputError(f"{setting} is not a valid topic name: {getattr(node.settings, setting)!r}") from None
+            raise InputError(
+                f"{setting} is not a valid topic name: {getattr(node.settings, setting)!r}"
+            ) from None
         self._subscription: Any = None
         self._reliability: Any = None
         self._idle, self._heard = False, time.monotonic()
@@ -43,16 +53,27 @@ class SensorInput:
         elif self._subscription is not None and time.monotonic() - self._heard < 0.1:
             return
         else:
-            offers = [info.qos_profile.reliability for info in self._node.get_publishers_info_by_topic(self.topic)]
-            wanted = ReliabilityPolicy.BEST_EFFORT if ReliabilityPolicy.BEST_EFFORT in offers else ReliabilityPolicy.RELIABLE
+            offers = [
+                info.qos_profile.reliability for info in self._node.get_publishers_info_by_topic(self.topic)
+            ]
+            wanted = (
+                ReliabilityPolicy.BEST_EFFORT
+                if ReliabilityPolicy.BEST_EFFORT in offers
+                else ReliabilityPolicy.RELIABLE
+            )
         if wanted == self._reliability:
             return
         if self._subscription is not None:
             self._node.destroy_subscription(self._subscription)
         self._subscription, self._reliability = None, wanted
         if wanted is not None:
-            qos, quiet = QoSProfile(depth=self._depth, reliability=wanted), SubscriptionEventCallbacks(use_default_callbacks=False)
-            self._subscription = self._node.create_subscription(self._kind, self.topic, self._on_message, qos, event_callbacks=quiet)
+            qos, quiet = (
+                QoSProfile(depth=self._depth, reliability=wanted),
+                SubscriptionEventCallbacks(use_default_callbacks=False),
+            )
+            self._subscription = self._node.create_subscription(
+                self._kind, self.topic, self._on_message, qos, event_callbacks=quiet
+            )
 
     def complaint(self) -> str:
         """If the topic is silent: that, and what else is published."""

@@ -23,13 +23,19 @@ MOTIONS = {
 class Faults:
     """The defaults are those of a good camera on an ordinary day."""
 
-    exposure_ms: float = setting(12.0, "How long the shutter is open; motion in that time blurs.", (0.0, 50.0))
+    exposure_ms: float = setting(
+        12.0, "How long the shutter is open; motion in that time blurs.", (0.0, 50.0)
+    )
     noise: float = setting(2.5, "Read noise in grey levels. Shot noise comes on top.", (0.0, 30.0))
     vignetting: float = setting(0.35, "The share of the light that the corners lose.", (0.0, 0.9))
     exposure_mismatch: float = setting(0.25, "The log of the cameras' exposure ratio, at most.", (0.0, 1.5))
-    exposure_steps: float = setting(0.05, "The log of each camera's exposure jumps by up to this.", (0.0, 1.5))
+    exposure_steps: float = setting(
+        0.05, "The log of each camera's exposure jumps by up to this.", (0.0, 1.5)
+    )
     light: float = setting(1.0, "The scene's brightness; 0.1 is dark.", (0.0, 4.0))
     blank: float = setting(0.25, "The share of surfaces without texture.", (0.0, 1.0))
     moving_share: float = setting(0.0, "The share of the view that passing objects reach.", (0.0, 0.5))
     covered_s: float = setting(0.0, "The lenses are covered for this long in every 6 s.", (0.0, 6.0))
-    calibration_error: float = setting(1.0, "Scales the rig's small departures from its calibration.", (0.0, 10.0))
+    calibration_error: float = setting(
+        1.0, "Scales the rig's small departures from its calibration.", (0.0, 10.0)
+    )

@@ -37,7 +37,9 @@ class Sensor:
         start = np.random.default_rng([self._seed, round(abs(time) * 1e6)]).integers(3 * radiance.size)
         exposure = self._steps[np.searchsorted(self._step_times, time)]
         noise = self._noise[start : start + radiance.size]
-        return _expose(radiance.ravel(), self._gain.ravel(), exposure, noise, self._faults.noise).reshape(radiance.shape)
+        return _expose(radiance.ravel(), self._gain.ravel(), exposure, noise, self._faults.noise).reshape(
+            radiance.shape
+        )
 
 
 @kernel
@@ -53,7 +55,9 @@ def _expose(radiance: Array, gain: Array, exposure: float, noise: Array, read_no
 def blur(radiance: Array, flow: Array) -> Array:
     """Smear each block along its (rows, columns, 2) `flow` in pixels, centred on the instant."""
     height, width = radiance.shape
-    padded = cv2.copyMakeBorder(radiance, 0, -height % BLUR_BLOCK, 0, -width % BLUR_BLOCK, cv2.BORDER_REPLICATE)
+    padded = cv2.copyMakeBorder(
+        radiance, 0, -height % BLUR_BLOCK, 0, -width % BLUR_BLOCK, cv2.BORDER_REPLICATE
+    )
     return _blur(padded, np.clip(np.nan_to_num(flow), -60, 60))[:height, :width]
 
 
@@ -97,7 +101,10 @@ def miscalibrate(rig: Rig, scale: float, rng: np.random.Generator) -> Rig:
         )
 
     zoom, bulge, decentring = 1 + error(0.003)[0], error(0.003)[0], error(0.002, 2)
-    T_right_left = transform(exp(error(4e-4, 3)), error(0.006 * rig.stereo.baseline, 3) * (1, 0.3, 0.3)) @ rig.stereo.T_right_left
+    T_right_left = (
+        transform(exp(error(4e-4, 3)), error(0.006 * rig.stereo.baseline, 3) * (1, 0.3, 0.3))
+        @ rig.stereo.T_right_left
+    )
     stereo = Stereo(bend(rig.stereo.left), bend(rig.stereo.right), T_right_left)
     T_imu_cam = rig.T_imu_cam @ transform(exp(error(np.radians(0.1), 3)), error(0.003, 3))
     return replace(rig, stereo=stereo, T_imu_cam=T_imu_cam, time_offset=rig.time_offset + error(3e-4)[0])

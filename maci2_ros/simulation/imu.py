@@ -25,7 +25,11 @@ def simulate_imu(
     constant = (_BIAS_LENGTH * directions / np.linalg.norm(directions, axis=1, keepdims=True)).ravel()
     biases = constant + np.cumsum(rng.standard_normal((len(times), 6)), axis=0) * _RANDOM_WALK / np.sqrt(rate)
     gain = np.eye(6) + _GAIN_ERROR * rng.standard_normal((6, 6)) * np.kron(np.eye(2), np.ones((3, 3)))
-    values = trajectory.imu(times) @ gain.T + biases + rng.standard_normal((len(times), 6)) * _NOISE_DENSITY * np.sqrt(rate)
+    values = (
+        trajectory.imu(times) @ gain.T
+        + biases
+        + rng.standard_normal((len(times), 6)) * _NOISE_DENSITY * np.sqrt(rate)
+    )
     for hertz in rng.uniform(30.0, 90.0, _TONES) * min(rate / 200.0, 1.0):
         phases = 2 * np.pi * (hertz * times[:, None] + rng.random(6))
         values += vibration * _VIBRATION * np.sqrt(2 / _TONES) * np.sin(phases)

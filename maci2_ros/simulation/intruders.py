@@ -15,7 +15,12 @@ _PASS_S = 6.0
 
 
 def add_passers(
-    scene: Scene, camera: Camera, T_world_camera: Callable[[float], Array], duration: float, share: float, rng: np.random.Generator
+    scene: Scene,
+    camera: Camera,
+    T_world_camera: Callable[[float], Array],
+    duration: float,
+    share: float,
+    rng: np.random.Generator,
 ) -> Scene:
     """Objects that keep up with the rig, and swing in from a side to cover `share` of the view."""
     for start in np.arange(0.0, duration, _PASS_S):
@@ -23,12 +28,20 @@ def add_passers(
         boxes = _relief(np.array([1.5, 1.5]) * distance, 0.003, rng)
         boxes["during"] = start, start + _PASS_S
 
-        def motion(time: float, start: float = start, side: float = side, distance: float = distance, phases: Array = phases) -> Array:
+        def motion(
+            time: float,
+            start: float = start,
+            side: float = side,
+            distance: float = distance,
+            phases: Array = phases,
+        ) -> Array:
             covered = (share + 0.1) * np.sin(np.pi * (time - start) / _PASS_S) ** 2 - 0.1
             edge = camera.rays(np.array([[camera.cx + side * (0.5 - covered) * camera.width, camera.cy]]))[0]
             sway = np.sin(np.array([1.7, 2.3, 1.1]) * time + phases)
             depth = distance * (1 + 0.15 * sway[0])
-            centre = np.array([depth * np.clip(edge[0] / abs(edge[2]), -4, 4) + side * 1.5 * distance, 0.3 * sway[1], depth])
+            centre = np.array(
+                [depth * np.clip(edge[0] / abs(edge[2]), -4, 4) + side * 1.5 * distance, 0.3 * sway[1], depth]
+            )
             return T_world_camera(time) @ transform(exp(np.array([0.05 * sway[2], 0.0, 0.0])), centre)
 
         scene = scene.with_mover(boxes, motion)
@@ -52,7 +65,9 @@ def add_view_filler(scene: Scene, T_world_camera: Array, event: str, rng: np.ran
 
     # Nothing may stand between the cameras and the wall, not even the floor.
     clear = [clear_of(box, T_world_camera[None, :3, 3], 1.6 * distance) for box in scene.boxes]
-    return Scene(scene.textures, scene.boxes[clear], scene.movers).with_mover(_relief(half_size, 0.004, rng), motion)
+    return Scene(scene.textures, scene.boxes[clear], scene.movers).with_mover(
+        _relief(half_size, 0.004, rng), motion
+    )
 
 
 def _relief(half_size: Array, texel: float, rng: np.random.Generator) -> Array:

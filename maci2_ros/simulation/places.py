@@ -26,12 +26,21 @@ def make_scene(place: str, trajectory: Trajectory, blank: float, rng: np.random.
     return Scene(bank, _indoors(path, place == "hall", blank, rng))
 
 
-def make_boxes(poses: Array, half_sizes: Array, texel: float, blank: float, rng: np.random.Generator) -> Array:
+def make_boxes(
+    poses: Array, half_sizes: Array, texel: float, blank: float, rng: np.random.Generator
+) -> Array:
     """Boxes with random surfaces whose texels are about `texel` metres."""
     count = len(poses)
     boxes = np.zeros(count, BOX)
-    boxes["pose"], boxes["half_size"], boxes["during"], boxes["mover"] = poses, half_sizes, (-np.inf, np.inf), -1
-    patterned = np.where(rng.random(count) < 0.2, rng.choice(textures.REPETITIVE, count), rng.choice(textures.RICH, count))
+    boxes["pose"], boxes["half_size"], boxes["during"], boxes["mover"] = (
+        poses,
+        half_sizes,
+        (-np.inf, np.inf),
+        -1,
+    )
+    patterned = np.where(
+        rng.random(count) < 0.2, rng.choice(textures.REPETITIVE, count), rng.choice(textures.RICH, count)
+    )
     boxes["texture"] = np.where(rng.random(count) < blank, rng.choice(textures.BLANK, count), patterned)
     boxes["texel"], boxes["brightness"] = texel * rng.uniform(0.5, 2.0, count), rng.uniform(0.35, 1.3, count)
     return boxes
@@ -61,7 +70,9 @@ def _indoors(path: Array, hall: bool, blank: float, rng: np.random.Generator) ->
                 centre[axis], half[axis] = middle[axis] + side * (extent[axis] / 2 + 0.1), 0.1
                 centres.append(centre)
                 halves.append(half)
-    shell = make_boxes(_upright(np.array(centres), np.zeros(len(centres))), np.array(halves), 1.5 * texel, blank, rng)
+    shell = make_boxes(
+        _upright(np.array(centres), np.zeros(len(centres))), np.array(halves), 1.5 * texel, blank, rng
+    )
 
     count = min(int(extent[0] * extent[1] / size**2 / 9), 400)
     half_sizes = size * np.exp(rng.normal(-0.3, 0.6, (count, 3)))
@@ -97,7 +108,9 @@ class _Street:
         rows = [self._row(4.0, (0, 0), (2.8, 25, 0.2), (2.8, 25, 0.2), 0.02, self._blank / 3, lift=-0.4)]
         for side in (-1, 1):
             rows += [
-                self._row(11.0, (side * 13, side * 24), (4, 4, 3), (9, 6, 11), 0.04, self._blank),  # Buildings.
+                self._row(
+                    11.0, (side * 13, side * 24), (4, 4, 3), (9, 6, 11), 0.04, self._blank
+                ),  # Buildings.
                 self._row(9.0, (side * 5.5, side * 9), (0.4, 0.4, 0.4), (2.2, 0.9, 0.9), 0.012, self._blank),
                 self._row(14.0, (side * 5, side * 8), (0.06, 0.06, 2), (0.25, 0.25, 4), 0.012, self._blank),
             ]
@@ -105,11 +118,15 @@ class _Street:
         for met in np.arange(0.0, self._times[-1], 2.5):  # Traffic, both ways.
             met_at, lane = np.interp(met, self._times, self._travelled), rng.choice([-1, 1])
             half = uniform((1.8, 0.8, 0.7), (4.0, 1.1, 1.5))
-            car = make_boxes(transform(np.eye(3), np.array([0, lane * _LANE, half[2]]))[None], half, 0.012, 0.1, rng)
+            car = make_boxes(
+                transform(np.eye(3), np.array([0, lane * _LANE, half[2]]))[None], half, 0.012, 0.1, rng
+            )
             car["during"] = met - 8, met + 8
             drive = partial(self._drive, met, met_at, -lane * uniform(2.0, 12.0))
             near = np.flatnonzero(np.abs(self._times - met) < 8)[::4]
-            gaps = [np.linalg.solve(drive(self._times[k]) @ car["pose"][0], (*self._path[k], 1))[:3] for k in near]
+            gaps = [
+                np.linalg.solve(drive(self._times[k]) @ car["pose"][0], (*self._path[k], 1))[:3] for k in near
+            ]
             if (np.abs(gaps) - half).max(axis=1).min() > 0.8:
                 scene = scene.with_mover(car, drive)
         return scene
@@ -139,10 +156,15 @@ class _Street:
         metres += rng.uniform(0, 0.2 * spacing, len(metres))
         halves = rng.uniform(smallest, largest, (len(metres), 3))
         heights = halves[:, 2] + lift + rng.uniform(-0.02, 0.0, len(metres))
-        offsets = np.column_stack([np.zeros(len(metres)), rng.uniform(min(aside), max(aside), len(metres)), heights])
+        offsets = np.column_stack(
+            [np.zeros(len(metres)), rng.uniform(min(aside), max(aside), len(metres)), heights]
+        )
         poses = self._frames(metres) @ _upright(offsets, rng.normal(0, 0.05, len(metres)))
         boxes = make_boxes(poses, halves, texel, blank, rng)
         spans = np.searchsorted(self._travelled, metres[:, None] + (-_STREET_SIGHT, _STREET_SIGHT))
         boxes["during"] = np.concatenate([[-np.inf], self._times[1:], [np.inf]])[spans]
-        clear = [a < b and clear_of(box, self._path[a:b], 2 * _CLEARANCE) for box, (a, b) in zip(boxes, spans, strict=True)]
+        clear = [
+            a < b and clear_of(box, self._path[a:b], 2 * _CLEARANCE)
+            for box, (a, b) in zip(boxes, spans, strict=True)
+        ]
         return boxes[clear]

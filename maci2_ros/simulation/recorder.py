@@ -27,7 +27,12 @@ _SIMULATED_IMU = {"accel_bias_sigma": 0.1, "imu_model": "none"}
 
 
 def record(
-    scenario: Scenario, path: Path, storage: str = "asl", *, depth_and_flow: bool = False, settings: Mapping[str, Any] | None = None
+    scenario: Scenario,
+    path: Path,
+    storage: str = "asl",
+    *,
+    depth_and_flow: bool = False,
+    settings: Mapping[str, Any] | None = None,
 ) -> None:
     """`storage` is asl, ros1, mcap or sqlite3. `settings` go into the recording's own config."""
     with new_folder(path) as folder:
@@ -63,7 +68,11 @@ def _render(simulation: Simulation, label: str) -> Iterator[tuple[int, Shot, Sho
     """In order, on all cores, with only a few pairs in memory."""
 
     def pair(stamp_ns: int) -> tuple[int, Shot, Shot]:
-        return stamp_ns, simulation.simulator.shoot(stamp_ns, "left"), simulation.simulator.shoot(stamp_ns, "right")
+        return (
+            stamp_ns,
+            simulation.simulator.shoot(stamp_ns, "left"),
+            simulation.simulator.shoot(stamp_ns, "right"),
+        )
 
     pending: deque[Future[tuple[int, Shot, Shot]]] = deque()
     with ThreadPoolExecutor(cores()) as pool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rotations import invert
-from maci2_ros.numerics import Array, blend, dot, kernel, translation, unit
+from maci2_ros.numerics import Array, blend, dot, kernel, single, translation, unit
 from maci2_ros.simulation.scene import Scene
 from maci2_ros.simulation.textures import LEVEL_STARTS, LEVELS, SIZE
 
@@ -19,8 +19,18 @@ _SKY = 0.9
 _LIGHT = 0.36, 0.48, 0.8
 # A face is a row of float32. For a unit ray d, with w = d·PLANE, the hit is 1/w away and at
 # (d·ACROSS / w, d·DOWN / w) on the face, which spans -1 to 1 both ways.
-_PLANE, _ACROSS, _DOWN, _TEXELS_ACROSS, _TEXELS_DOWN, _SHIFT, _SHADE, _TEXTURE, _FOOTPRINT, _BOX = 0, 3, 6, 9, 10, 11, 12, 13, 14, 15
-_real = np.float32
+_PLANE, _ACROSS, _DOWN, _TEXELS_ACROSS, _TEXELS_DOWN, _SHIFT, _SHADE, _TEXTURE, _FOOTPRINT, _BOX = (
+    0,
+    3,
+    6,
+    9,
+    10,
+    11,
+    12,
+    13,
+    14,
+    15,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +48,9 @@ class View:
         columns, rows = np.rint(pixels).astype(int).T
         numbers = self.face_numbers[rows, columns]
         inverse_range = np.einsum("ij,ij->i", self.faces[numbers, :3], rays)
-        return np.where(numbers < 0, -1, self.faces[numbers, _BOX].astype(int)), np.where(numbers < 0, 0.0, inverse_range)
+        return np.where(numbers < 0, -1, self.faces[numbers, _BOX].astype(int)), np.where(
+            numbers < 0, 0.0, inverse_range
+        )
 
 
 class Renderer:
@@ -48,7 +60,9 @@ class Renderer:
         self.rays: Array = rays
         """(height, width, 3) unit rays; NaN outside the lens's circle."""
         margins = (0, -camera.height % _TILE + 1), (0, -camera.width % _TILE + 1), (0, 0)
-        self._rays = np.pad(np.nan_to_num(rays), margins, mode="edge").astype(np.float32).transpose(2, 0, 1).copy()
+        self._rays = (
+            np.pad(np.nan_to_num(rays), margins, mode="edge").astype(np.float32).transpose(2, 0, 1).copy()
+        )
         rows, columns = self._rays.shape[1] // _TILE, self._rays.shape[2] // _TILE
         tiles = self._rays[:, :-1, :-1].reshape(3, rows, _TILE, columns, _TILE).transpose(1, 3, 0, 2, 4)
         self._tiles = tiles.reshape(rows, columns, 3, -1).copy()
@@ -62,15 +76,21 @@ class Renderer:
         numbers = scene.present(time)
         poses, T_camera_world = scene.poses(numbers, time), invert(T_world_camera)
         light = T_camera_world[:3, :3] @ _LIGHT
-        faces = _front_faces(T_camera_world @ poses, scene.boxes[numbers], numbers, tuple(light), self._pixel_angle)
+        faces = _front_faces(
+            T_camera_world @ poses, scene.boxes[numbers], numbers, tuple(light), self._pixel_angle
+        )
         radiance, face_numbers = _cast(self._tiles, self._cones, faces, scene.textures)
         _soften_edges(radiance, face_numbers, self._rays, faces)
         height, width = self._size
-        return View(cv2.GaussianBlur(radiance[:height, :width], (3, 3), 0.55), face_numbers[:height, :width], faces)
+        return View(
+            cv2.GaussianBlur(radiance[:height, :width], (3, 3), 0.55), face_numbers[:height, :width], faces
+        )
 
 
 @kernel
-def _front_faces(poses: Array, boxes: Array, numbers: Array, light: tuple[float, float, float], pixel_angle: float) -> Array:
+def _front_faces(
+    poses: Array, boxes: Array, numbers: Array, light: tuple[float, float, float], pixel_angle: float
+) -> Array:
     faces, count = np.zeros((3 * len(boxes) + 1, 16), np.float32), 0
     for b in range(len(boxes)):
         T, box = poses[b], boxes[b]
@@ -84,11 +104,19 @@ def _front_faces(poses: Array, boxes: Array, numbers: Array, light: tuple[float,
                 continue
             face, plane = faces[count], blend(-side / height, axes[k], 0.0, axes[k])
             face[0], face[1], face[2] = plane
-            for start, texels, m in ((_ACROSS, _TEXELS_ACROSS, (k + 1) % 3), (_DOWN, _TEXELS_DOWN, (k + 2) % 3)):
-                face[start], face[start + 1], face[start + 2] = blend(1 / half[m], axes[m], -dot(axes[m], centre) / half[m], plane)
+            for start, texels, m in (
+                (_ACROSS, _TEXELS_ACROSS, (k + 1) % 3),
+                (_DOWN, _TEXELS_DOWN, (k + 2) % 3),
+            ):
+                face[start], face[start + 1], face[start + 2] = blend(
+                    1 / half[m], axes[m], -dot(axes[m], centre) / half[m], plane
+                )
                 face[texels] = half[m] / box["texel"]
             # Positive everywhere on the face, and different on each, so that no two look alike.
-            face[_SHIFT] = SIZE * (int(max(face[_TEXELS_ACROSS], face[_TEXELS_DOWN])) // SIZE + 2) + (numbers[b] * 97 + k * 211) % SIZE
+            face[_SHIFT] = (
+                SIZE * (int(max(face[_TEXELS_ACROSS], face[_TEXELS_DOWN])) // SIZE + 2)
+                + (numbers[b] * 97 + k * 211) % SIZE
+            )
             face[_SHADE] = box["brightness"] * (0.75 + 0.25 * side * dot(axes[k], light)) / 255
             face[_TEXTURE], face[_BOX] = box["texture"], numbers[b]
             face[_FOOTPRINT] = pixel_angle / box["texel"] / np.sqrt(height)
@@ -98,28 +126,31 @@ def _front_faces(poses: Array, boxes: Array, numbers: Array, light: tuple[float,
 
 @kernel
 def _lookup(texture: Array, u: float, v: float, level: int) -> float:
-    scale, mask = _real(1) / _real(1 << level), (SIZE >> level) - 1
-    u, v = u * scale - _real(0.5), v * scale - _real(0.5)
+    scale, mask = single(1) / single(1 << level), (SIZE >> level) - 1
+    u, v = u * scale - single(0.5), v * scale - single(0.5)
     column, row = int(u), int(v)
-    a, b = u - _real(column), v - _real(row)
+    a, b = u - single(column), v - single(row)
     packed = texture[np.uint64(LEVEL_STARTS[level] + (row & mask) * (mask + 1) + (column & mask))]
-    upper, lower = _real(packed & 255), _real(packed >> 16 & 255)
-    upper += a * (_real(packed >> 8 & 255) - upper)
-    lower += a * (_real(packed >> 24) - lower)
-    return upper + b * (lower - upper)  # type: ignore[return-value]
+    upper, lower = single(packed & 255), single(packed >> 16 & 255)
+    upper += a * (single(packed >> 8 & 255) - upper)
+    lower += a * (single(packed >> 24) - lower)
+    return upper + b * (lower - upper)
 
 
 @kernel
 def _shade(faces: Array, f: int, textures: Array, across: float, down: float, distance: float) -> float:
     """Trilinear texture lookup, at the level where a texel is as large as the pixel's footprint."""
-    footprint = max(faces[f, _FOOTPRINT] * distance * np.sqrt(distance), _real(1))
+    footprint = max(faces[f, _FOOTPRINT] * distance * np.sqrt(distance), single(1))
     level = 0
     while footprint >= 2 and level < LEVELS - 2:
-        footprint, level = footprint * _real(0.5), level + 1
-    u, v = across * faces[f, _TEXELS_ACROSS] + faces[f, _SHIFT], down * faces[f, _TEXELS_DOWN] + faces[f, _SHIFT]
+        footprint, level = footprint * single(0.5), level + 1
+    u, v = (
+        across * faces[f, _TEXELS_ACROSS] + faces[f, _SHIFT],
+        down * faces[f, _TEXELS_DOWN] + faces[f, _SHIFT],
+    )
     texture = textures[int(faces[f, _TEXTURE])]
     fine, coarse = _lookup(texture, u, v, level), _lookup(texture, u, v, level + 1)
-    return faces[f, _SHADE] * (fine + min(footprint - _real(1), _real(1)) * (coarse - fine))
+    return faces[f, _SHADE] * (fine + min(footprint - single(1), single(1)) * (coarse - fine))
 
 
 @kernel
@@ -141,7 +172,9 @@ def _edge_planes(faces: Array) -> Array:
         for edge in range(4):
             start = _ACROSS if edge < 2 else _DOWN
             other = float(faces[f, start]), float(faces[f, start + 1]), float(faces[f, start + 2])
-            planes[edge, 0, f], planes[edge, 1, f], planes[edge, 2, f] = unit(blend(1.0, plane, 1.0 - 2.0 * (edge % 2), other))
+            planes[edge, 0, f], planes[edge, 1, f], planes[edge, 2, f] = unit(
+                blend(1.0, plane, 1.0 - 2.0 * (edge % 2), other)
+            )
     return planes
 
 
@@ -158,7 +191,11 @@ def _cast(tiles: Array, cones: Array, faces: Array, textures: Array) -> tuple[Ar
             margins[:] = 1.0
             for edge in range(4):
                 for f in range(count):
-                    inside = planes[edge, 0, f] * cone[0] + planes[edge, 1, f] * cone[1] + planes[edge, 2, f] * cone[2]
+                    inside = (
+                        planes[edge, 0, f] * cone[0]
+                        + planes[edge, 1, f] * cone[1]
+                        + planes[edge, 2, f] * cone[2]
+                    )
                     margins[f] = inside if inside < margins[f] else margins[f]
             nearest[:], winner[:] = 0.0, -1
             for f in range(count):
@@ -169,11 +206,11 @@ def _cast(tiles: Array, cones: Array, faces: Array, textures: Array) -> tuple[Ar
                         nearest[k] = w if closer else nearest[k]
                         winner[k] = f if closer else winner[k]
             for k in range(_TILE**2):
-                value, f = _real(_SKY), winner[k]
+                value, f = single(_SKY), winner[k]
                 if f >= 0:
                     w, across, down = _meet(faces, f, rays[0, k], rays[1, k], rays[2, k])
-                    distance = _real(1) / w
-                    value = _shade(faces, f, textures, across * distance, down * distance, distance)  # type: ignore[assignment]
+                    distance = single(1) / w
+                    value = _shade(faces, f, textures, across * distance, down * distance, distance)
                 y, x = row * _TILE + k // _TILE, column * _TILE + k % _TILE
                 radiance[y, x], numbers[y, x] = value, f
     return radiance, numbers
@@ -190,14 +227,26 @@ def _soften_edges(radiance: Array, numbers: Array, rays: Array, faces: Array) ->
                 continue
             total = 0.0
             for k in range(8):
-                a, b = _real((k - 3.5) / 8), _real((3 * k % 8 - 3.5) / 8)
-                dx = rays[0, y, x] + a * (rays[0, y, x + 1] - rays[0, y, x]) + b * (rays[0, y + 1, x] - rays[0, y, x])
-                dy = rays[1, y, x] + a * (rays[1, y, x + 1] - rays[1, y, x]) + b * (rays[1, y + 1, x] - rays[1, y, x])
-                dz = rays[2, y, x] + a * (rays[2, y, x + 1] - rays[2, y, x]) + b * (rays[2, y + 1, x] - rays[2, y, x])
-                nearest, value = _real(-1), sharp[y, x]
+                a, b = single((k - 3.5) / 8), single((3 * k % 8 - 3.5) / 8)
+                dx = (
+                    rays[0, y, x]
+                    + a * (rays[0, y, x + 1] - rays[0, y, x])
+                    + b * (rays[0, y + 1, x] - rays[0, y, x])
+                )
+                dy = (
+                    rays[1, y, x]
+                    + a * (rays[1, y, x + 1] - rays[1, y, x])
+                    + b * (rays[1, y + 1, x] - rays[1, y, x])
+                )
+                dz = (
+                    rays[2, y, x]
+                    + a * (rays[2, y, x + 1] - rays[2, y, x])
+                    + b * (rays[2, y + 1, x] - rays[2, y, x])
+                )
+                nearest, value = single(-1), sharp[y, x]
                 for row, column in ((y, x), (y, x + (1 if a > 0 else -1)), (y + (1 if b > 0 else -1), x)):
                     w, across, down = _meet(faces, numbers[row, column], dx, dy, dz)
                     if w > nearest and abs(across) <= w and abs(down) <= w:
-                        nearest, value = w, sharp[row, column]  # type: ignore[assignment]
+                        nearest, value = w, sharp[row, column]
                 total += value
             radiance[y, x] = total / 8

@@ -78,14 +78,18 @@ def prepare(scenario: Scenario) -> Simulation:
     first = scenario.start + _MARGIN_S
     last = min(first + scenario.duration + 1e-6, trajectory.duration - _MARGIN_S)
     if not first < last:
-        raise InputError(f"start must be within the trajectory's {trajectory.duration:.1f} s, not {scenario.start}")
+        raise InputError(
+            f"start must be within the trajectory's {trajectory.duration:.1f} s, not {scenario.start}"
+        )
     times = np.arange(first, last, 1 / scenario.rate) - rig.time_offset
     stamps_ns = trajectory.start_ns + np.rint(times * NS_PER_S).astype(np.int64)
     imu_times = trajectory.seconds(imu.stamps_ns)
     used = (imu_times >= scenario.start) & (imu_times <= last + _MARGIN_S)
     truth = replace(trajectory.sample(imu.stamps_ns[used]), biases=biases[used])
     simulator = Simulator(rig, trajectory, scenario.place, scenario.faults, scenario.seed, scenario.event)
-    return Simulation(simulator, stamps_ns, imu[used], truth, recorded is not None and not scenario.simulate_imu)
+    return Simulation(
+        simulator, stamps_ns, imu[used], truth, recorded is not None and not scenario.simulate_imu
+    )
 
 
 def _rig(scenario: Scenario, recording: Path | str) -> Rig:

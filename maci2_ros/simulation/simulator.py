@@ -30,18 +30,25 @@ class Shot:
 class Simulator:
     """`rig` is the calibration that users get; `true_rig` takes the images."""
 
-    def __init__(self, rig: Rig, trajectory: Trajectory, place: str, faults: Faults, seed: int, event: str = "") -> None:
+    def __init__(
+        self, rig: Rig, trajectory: Trajectory, place: str, faults: Faults, seed: int, event: str = ""
+    ) -> None:
         rng, duration = np.random.default_rng(seed), trajectory.duration
         self.rig, self.trajectory, self.faults = rig, trajectory, faults
         self.true_rig = miscalibrate(rig, faults.calibration_error, rng)
         stereo = self.true_rig.stereo
         self.cameras: dict[Side, Camera] = {"left": stereo.left, "right": stereo.right}
-        self._T_imu_camera = {"left": self.true_rig.T_imu_cam, "right": self.true_rig.T_imu_cam @ invert(stereo.T_right_left)}
+        self._T_imu_camera = {
+            "left": self.true_rig.T_imu_cam,
+            "right": self.true_rig.T_imu_cam @ invert(stereo.T_right_left),
+        }
         self._renderers = {side: Renderer(camera) for side, camera in self.cameras.items()}
         self._sensors = {side: Sensor(camera, faults, duration, rng) for side, camera in self.cameras.items()}
         self.scene = make_scene(place, trajectory, faults.blank, rng)
         if faults.moving_share:
-            self.scene = add_passers(self.scene, stereo.left, self.camera_pose, duration, faults.moving_share, rng)
+            self.scene = add_passers(
+                self.scene, stereo.left, self.camera_pose, duration, faults.moving_share, rng
+            )
         if event:
             self.scene = add_view_filler(self.scene, self.camera_pose(EVENT_TIME), event, rng)
 
@@ -65,7 +72,9 @@ class Simulator:
     def correspond(self, source: Shot, target: Shot, pixels: Array) -> tuple[Array, Array]:
         """Where the points at `source`'s (N, 2) pixels lie in `target`, and whether they show there."""
         rays = self.cameras[source.side].rays(pixels)
-        moved, inverse_range = self._carry(source.view, (source.time, source.side), (target.time, target.side), pixels, rays)
+        moved, inverse_range = self._carry(
+            source.view, (source.time, source.side), (target.time, target.side), pixels, rays
+        )
         camera = self.cameras[target.side]
         found = camera.project(moved)
         visible = np.all((found >= 0) & (found <= (camera.width - 1, camera.height - 1)), axis=1)
@@ -92,7 +101,10 @@ class Simulator:
     def _smear(self, view: View, time: float, side: Side) -> Array:
         """Each block's flow during the exposure."""
         camera = self.cameras[side]
-        rows, columns = (np.minimum(np.arange(0, size, BLUR_BLOCK) + BLUR_BLOCK // 2, size - 1) for size in (camera.height, camera.width))
+        rows, columns = (
+            np.minimum(np.arange(0, size, BLUR_BLOCK) + BLUR_BLOCK // 2, size - 1)
+            for size in (camera.height, camera.width)
+        )
         pixels = np.dstack(np.meshgrid(columns, rows)).reshape(-1, 2)
         rays, half = self._renderers[side].rays[pixels[:, 1], pixels[:, 0]], self.faults.exposure_ms / 2000
         moved, _ = self._carry(view, (time, side), (time + half, side), pixels, rays)

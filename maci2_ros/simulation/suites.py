@@ -21,7 +21,11 @@ _HARD = {
     "blur": (Faults(exposure_ms=25.0), "V1_03", "V2_03"),
     "blank": (Faults(blank=0.7), "V2_02", "V1_02"),
     "moving": (Faults(moving_share=0.5), "MH_04", "MH_05"),
-    "mixed": (Faults(light=0.4, exposure_steps=0.6, exposure_ms=15.0, blank=0.4, moving_share=0.3), "V2_02", "V1_02"),
+    "mixed": (
+        Faults(light=0.4, exposure_steps=0.6, exposure_ms=15.0, blank=0.4, moving_share=0.3),
+        "V2_02",
+        "V1_02",
+    ),
 }
 _VBR_BASELINE = 0.5
 _VBR_SETTINGS = {"max_velocity_sigma": 0.15}  # Half the success threshold, as 0.05 is of 0.1.
@@ -39,7 +43,10 @@ def suite(name: str, data: Path) -> list[Member]:
     kind, tuning = name.removesuffix("-tuning"), name.endswith("-tuning")
     members = {"euroc": _euroc, "hard": _hard, "vbr": _vbr, "hazards": _hazards}[kind](data, tuning)
     first_seed = 1000 * (1 + SUITES.index(name))
-    return [replace(member, scenario=replace(member.scenario, seed=first_seed + k)) for k, member in enumerate(members)]
+    return [
+        replace(member, scenario=replace(member.scenario, seed=first_seed + k))
+        for k, member in enumerate(members)
+    ]
 
 
 def _find(data: Path, pattern: str) -> str:
@@ -77,5 +84,12 @@ def _vbr(data: Path, tuning: bool) -> list[Member]:
 
 
 def _hazards(_: Path, __: bool) -> list[Member]:
-    covered = [Member(f"covered_{k}", Scenario(duration=14.0, faults=Faults(covered_s=s))) for k, s in enumerate((0.6, 2.0, 4.0))]
-    return covered + [Member(f"{event}_{k}", Scenario("hover", duration=10.0, event=event)) for event in EVENTS for k in range(3)]
+    covered = [
+        Member(f"covered_{k}", Scenario(duration=14.0, faults=Faults(covered_s=s)))
+        for k, s in enumerate((0.6, 2.0, 4.0))
+    ]
+    return covered + [
+        Member(f"{event}_{k}", Scenario("hover", duration=10.0, event=event))
+        for event in EVENTS
+        for k in range(3)
+    ]

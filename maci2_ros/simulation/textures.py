@@ -1,7 +1,5 @@
 """Seeded, tileable surface textures."""
 
-from collections.abc import Callable
-
 import cv2
 import numpy as np
 
@@ -15,8 +13,8 @@ RICH, REPETITIVE, BLANK = range(8), range(8, 11), range(11, 13)
 
 def make_textures(rng: np.random.Generator) -> Array:
     """(13, texels) uint32, all mip levels in a row. A texel packs the four that a lookup blends."""
-    makers: list[Callable[[np.random.Generator], Array]] = [_leaves] * 4 + [_stains] * 2 + [_planks] * 2
-    makers += [_tiles] * len(REPETITIVE) + [_plaster] * len(BLANK)
+    rich = [_leaves] * 4 + [_stains] * 2 + [_planks] * 2
+    makers = [*rich, *[_tiles] * len(REPETITIVE), *[_plaster] * len(BLANK)]
     return np.stack([_pack(make(rng)) for make in makers])
 
 
@@ -40,9 +38,13 @@ def _noise(rng: np.random.Generator, slope: float, stretch: float = 1.0) -> Arra
 def _leaves(rng: np.random.Generator) -> Array:
     """Overlapping shapes of all sizes, whose statistics are those of natural images."""
     canvas = np.full((SIZE, SIZE), 128, np.uint8)
-    for radius in np.sort(np.minimum(3 / np.sqrt(rng.random(rng.integers(300, 2500))), 150))[::-1] * rng.uniform(1, 2):
+    for radius in np.sort(np.minimum(3 / np.sqrt(rng.random(rng.integers(300, 2500))), 150))[
+        ::-1
+    ] * rng.uniform(1, 2):
         corners = rng.uniform(0, SIZE, 2) + radius * rng.standard_normal((rng.integers(3, 6), 2))
-        cv2.fillConvexPoly(canvas, cv2.convexHull(corners.astype(np.int32)), (int(rng.integers(25, 235)),), cv2.LINE_AA)
+        cv2.fillConvexPoly(
+            canvas, cv2.convexHull(corners.astype(np.int32)), (int(rng.integers(25, 235)),), cv2.LINE_AA
+        )
     return 0.5 + rng.uniform(0.4, 1.0) * (canvas / 255 - 0.5) + 0.03 * _noise(rng, 1.0)
 
 

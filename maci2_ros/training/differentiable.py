@@ -27,14 +27,20 @@ class Windows:
         window, ends = starts[:, None] + np.arange(steps + 1), starts + steps
         periods = np.diff(track.imu.stamps_ns[window])[..., None] / NS_PER_S
         duration, back = periods.sum(axis=1), track.rotations[starts].transpose(0, 2, 1)
-        travel = track.positions[ends] - track.positions[starts] - duration * (track.velocities[starts] + duration * track.gravity / 2)
+        travel = (
+            track.positions[ends]
+            - track.positions[starts]
+            - duration * (track.velocities[starts] + duration * track.gravity / 2)
+        )
         change = track.velocities[ends] - track.velocities[starts] - duration * track.gravity
         position, velocity = (np.einsum("nij,nj->ni", back, vectors) for vectors in (travel, change))
         columns = track.imu.values[window], periods, position, back @ track.rotations[ends], velocity
         return Windows(*(torch.tensor(column, dtype=torch.float32, device=device) for column in columns))
 
 
-def preintegrate(windows: Windows, corrected: Tensor, noise: Tensor, initial_variance: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def preintegrate(
+    windows: Windows, corrected: Tensor, noise: Tensor, initial_variance: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     """The (B, 9) errors, their (B, 9, 9) covariances, and the (B, 9, 6) bias Jacobians.
 
     The order is position, rotation, velocity, all three in the start frame.
@@ -51,8 +57,14 @@ def preintegrate(windows: Windows, corrected: Tensor, noise: Tensor, initial_var
 
     with torch.no_grad():  # How each step's noise reaches the end hardly depends on the corrections.
         R, zero = halfway.matrix(), torch.zeros_like(halfway.matrix())
-        later_velocity, later_position = (v.sum(1, keepdim=True) - v.cumsum(1) + v / 2 for v in (kicks, kicks * remaining))
-        rows = (-pp.vec2skew(later_position) @ R, remaining[..., None] * R), (R, zero), (-pp.vec2skew(later_velocity) @ R, R)
+        later_velocity, later_position = (
+            v.sum(1, keepdim=True) - v.cumsum(1) + v / 2 for v in (kicks, kicks * remaining)
+        )
+        rows = (
+            (-pp.vec2skew(later_position) @ R, remaining[..., None] * R),
+            (R, zero),
+            (-pp.vec2skew(later_velocity) @ R, R),
+        )
         effect = torch.cat([torch.cat(row, -1) for row in rows], -2)
         carried = torch.eye(9, device=dt.device).repeat(len(dt), 1, 1)
         carried[:, :3, 3:6], carried[:, 6:, 3:6] = -pp.vec2skew(position), -pp.vec2skew(velocity)

@@ -21,7 +21,7 @@ from maci2_ros.weights import Weights
 
 LENGTHS_S = 0.05, 0.25, 1.0
 _SAMPLES_PER_TRACK = 2400  # In one step.
-_MIN_USABLE_S = 3.0
+_MIN_USABLE_S, _BIAS_SPAN_S = 3.0, 5.0
 _CHECKPOINT_STEPS = 100
 _CORRECTION_SCALE = np.repeat([2e-3, 0.02], 3)
 _TURN_ON_SIGMA = np.array([2e-3, 0.04])  # How a bias differs between runs, until the recordings show it.
@@ -42,9 +42,16 @@ class Training:
     def __post_init__(self) -> None:
         for track in (*self.tracks, *self.held_out):
             if abs(track.rate / self.tracks[0].rate - 1) > 0.05:
-                raise InputError(f"{track.name} is at {track.rate:.0f} Hz and {self.tracks[0].name} at {self.tracks[0].rate:.0f}: a model has one rate")
-            if len(track.starts(round(max(LENGTHS_S) * track.rate))) < (_MIN_USABLE_S - max(LENGTHS_S)) * track.rate:
-                raise InputError(f"{track.name} is too short to train on and to hold out from, once jumps and gaps are masked")
+                raise InputError(
+                    f"{track.name} is at {track.rate:.0f} Hz and {self.tracks[0].name} at "
+                    f"{self.tracks[0].rate:.0f}: a model has one rate"
+                )
+            starts = len(track.starts(round(max(LENGTHS_S) * track.rate))) / track.measured.mean()
+            if starts < (_MIN_USABLE_S - max(LENGTHS_S)) * track.rate:
+                raise InputError(
+                    f"{track.name} is too short to train on and to hold out "
+                    "from, once jumps and gaps are masked"
+                )
 
     def run(self, ablations: bool = False) -> dict[str, Weights]:
         """The full model, the mean-bias baseline and, if asked, the paper's ablations."""
@@ -57,7 +64,10 @@ class Training:
             no_sigma0 = initial | {"log_initial_variance": np.full(9, _NOTHING)}
             models |= {
                 "no-fine-tuning": self._weights(trained),
-                "airimu-style": self._weights(self._optimize("airimu-style", no_sigma0, self.tracks, self.steps, gru=True), gru_uncertainty=True),
+                "airimu-style": self._weights(
+                    self._optimize("airimu-style", no_sigma0, self.tracks, self.steps, gru=True),
+                    gru_uncertainty=True,
+                ),
                 "datasheet-noise": self._weights(_constant_noise(tuned, ImuNoise(1.7e-4, 2e-3))),
             }
         return models
@@ -65,7 +75,10 @@ class Training:
     def _initial(self, gain: Array, biases: Array) -> dict[str, Array]:
         """The affine map by least squares, and a network that adds nothing to it yet."""
         rng = np.random.default_rng(0)
-        tensors = {name: rng.standard_normal(shape) / np.sqrt(shape[0]) * (len(shape) == 2) for name, shape in network.SHAPES.items()}
+        tensors = {
+            name: rng.standard_normal(shape) / np.sqrt(shape[0]) * (len(shape) == 2)
+            for name, shape in network.SHAPES.items()
+        }
         inputs = np.concatenate([network.inputs(track.imu.values, np)[track.usable] for track in self.tracks])
         return tensors | {
             "input.mean": inputs.mean(axis=0),
@@ -81,25 +94,46 @@ class Training:
         }
 
     def _bias_sigma(self, gain: Array, offset: Array) -> Array:
-        """How far a new recording's bias will be from the model's, going by all recordings at hand."""
+        """How far the bias at a new start will be from the model's, going by all recordings at hand."""
         tracks = {track.name: track for track in (*self.held_out, *self.tracks)}.values()
-        residuals = _remaining_biases(list(tracks), gain, offset).reshape(-1, 2, 3)
-        count = len(residuals)
-        return np.repeat(np.sqrt((np.square(residuals).mean(axis=2).sum(axis=0) + _TURN_ON_SIGMA**2) / count * (1 + 1 / count)), 3)
+        squares = [
+            np.square(_remaining_biases(track.pieces(_BIAS_SPAN_S), gain, offset))
+            .reshape(-1, 2, 3)
+            .mean(axis=(0, 2))
+            for track in tracks
+        ]
+        count = len(squares)
+        return np.repeat(np.sqrt((np.sum(squares, axis=0) + _TURN_ON_SIGMA**2) / count * (1 + 1 / count)), 3)
 
     def _optimize(
-        self, stage: str, start: dict[str, Array], tracks: Sequence[Track], steps: int, only: tuple[str, ...] = (), gru: bool = False
+        self,
+        stage: str,
+        start: dict[str, Array],
+        tracks: Sequence[Track],
+        steps: int,
+        only: tuple[str, ...] = (),
+        gru: bool = False,
     ) -> dict[str, Array]:
         """Minimize the negative log-likelihood of the preintegration errors.
 
         Each recording's own bias is taken out first. Otherwise the network would learn to recognize
         recordings by their vibration, and would guess wrong on a new one.
         """
-        tensors = {name: torch.tensor(values, dtype=torch.float32, device=self.device) for name, values in start.items()}
-        own_biases = torch.tensor(_remaining_biases(tracks, start["affine.weight"], start["affine.bias"]), dtype=torch.float32, device=self.device)
+        tensors = {
+            name: torch.tensor(values, dtype=torch.float32, device=self.device)
+            for name, values in start.items()
+        }
+        own_biases = torch.tensor(
+            _remaining_biases(tracks, start["affine.weight"], start["affine.bias"]),
+            dtype=torch.float32,
+            device=self.device,
+        )
         trainable = only or ("cnn", "gru", "correction.weight", *(_UNCERTAINTY[:2] if gru else _UNCERTAINTY))
         free = [tensor.requires_grad_() for name, tensor in tensors.items() if name.startswith(trainable)]
-        groups = [{"params": [t for t in free if t.ndim == 2], "weight_decay": 0.3}, {"params": [t for t in free if t.ndim == 1], "weight_decay": 0.0}]
+        groups = [
+            {"params": [t for t in free if t.ndim == 2], "weight_decay": 0.3},
+            {"params": [t for t in free if t.ndim == 1], "weight_decay": 0.0},
+        ]
         optimizer, file, first = torch.optim.AdamW(groups), self.checkpoints / f"{stage}.pt", 0
         if file.exists():
             saved = torch.load(file, map_location=self.device, weights_only=True)
@@ -107,7 +141,9 @@ class Training:
                 tensor.data = saved["tensors"][name]
             optimizer.load_state_dict(saved["optimizer"])
             first = saved["step"]
-        for step in (progress := tqdm(range(first, steps), stage, steps, initial=first, leave=False, disable=None)):
+        for step in (
+            progress := tqdm(range(first, steps), stage, steps, initial=first, leave=False, disable=None)
+        ):
             for group, peak in zip(optimizer.param_groups, (2e-3, 2e-2), strict=True):
                 group["lr"] = peak * min(step / 20 + 0.05, 1 - step / steps)
             loss = self._loss(tensors, tracks, own_biases, step, gru)
@@ -117,17 +153,31 @@ class Training:
             optimizer.step()
             if (step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == steps:
                 progress.set_postfix(loss=f"{loss.item():.2f}")
-                torch.save({"tensors": {n: t.detach() for n, t in tensors.items()}, "optimizer": optimizer.state_dict(), "step": step + 1}, file.with_suffix(".new"))
+                torch.save(
+                    {
+                        "tensors": {n: t.detach() for n, t in tensors.items()},
+                        "optimizer": optimizer.state_dict(),
+                        "step": step + 1,
+                    },
+                    file.with_suffix(".new"),
+                )
                 file.with_suffix(".new").replace(file)
         return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
 
-    def _loss(self, tensors: dict[str, Tensor], tracks: Sequence[Track], own_biases: Tensor, step: int, gru: bool) -> Tensor:
+    def _loss(
+        self, tensors: dict[str, Tensor], tracks: Sequence[Track], own_biases: Tensor, step: int, gru: bool
+    ) -> Tensor:
         """Over one random batch, which depends on the step alone so that a resumed run is the same."""
         rng = np.random.default_rng(step)
         length = max(round(LENGTHS_S[step % len(LENGTHS_S)] * tracks[0].rate), 2)
         count = max(_SAMPLES_PER_TRACK // max(length, 40), 4)
-        parts = [Windows.cut(track, rng.choice(track.starts(length), count), length, self.device) for track in tracks]
-        windows = Windows(*(torch.cat(columns) for columns in zip(*(vars(part).values() for part in parts), strict=True)))
+        parts = [
+            Windows.cut(track, rng.choice(track.starts(length), count), length, self.device)
+            for track in tracks
+        ]
+        windows = Windows(
+            *(torch.cat(columns) for columns in zip(*(vars(part).values() for part in parts), strict=True))
+        )
         corrected, noise = network.forward(tensors, windows.samples, torch, gru)
         corrected = corrected + own_biases.repeat_interleave(count, 0)[:, None]
         errors, covariance, _ = preintegrate(windows, corrected, noise, tensors["log_initial_variance"].exp())
@@ -135,7 +185,9 @@ class Training:
         return (chi2 + log_determinant).mean() / 2
 
     def _weights(self, tensors: dict[str, Array], **flags: Any) -> Weights:
-        pieces = (piece for track in self.tracks for piece in np.array_split(track.imu.values, len(track.imu) // 40))
+        pieces = (
+            piece for track in self.tracks for piece in np.array_split(track.imu.values, len(track.imu) // 40)
+        )
         levels = np.array([vibration_level(piece) for piece in pieces])
         about = {
             "sensor": self.sensor,

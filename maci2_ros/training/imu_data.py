@@ -20,7 +20,7 @@ from maci2_ros.io.recording import open_recording
 from maci2_ros.numerics import NS_PER_S, Array
 from maci2_ros.offline import run
 
-_JUMP_MARGIN_NS = 150_000_000
+_JUMP_MARGIN_NS, _SAME_STAMP_NS = 150_000_000, 2_500_000
 _KNOWN_GRAVITY_DEG, _MIN_KNOWN_S = 0.3, 15.0
 _GAIN_SIGMA = 0.02  # The prior on scale and misalignment.
 _MEAN_NOISE = 0.02, 0.3  # Of a rate and a force, as a span's residual counts in the affine fit.
@@ -37,6 +37,8 @@ class Track:
     velocities: Array
     usable: Array
     """False around jumps and gaps of the ground truth or the IMU."""
+    measured: Array
+    """Where the ground truth has a state of its own, not an interpolated one."""
     gravity: Array
     """(3,): as the accelerometer has it."""
     self_taught: bool = False
@@ -48,10 +50,19 @@ class Track:
     def starts(self, steps: int) -> Array:
         """The samples from which this many steps are all usable."""
         unusable = np.cumsum(np.append(0, ~self.usable))
-        return np.flatnonzero(unusable[steps + 1 :] == unusable[: -steps - 1])
+        return np.flatnonzero((unusable[steps + 1 :] == unusable[: -steps - 1]) & self.measured[:-steps])
 
     def corrected(self, gain: Array, offset: Array) -> "Track":
         return replace(self, imu=replace(self.imu, values=self.imu.values + self.imu.values @ gain + offset))
+
+    def pieces(self, seconds: float) -> list["Track"]:
+        """Each with about this much of the usable data."""
+        numbers = (
+            (np.cumsum(self.usable) - 1)
+            * max(int(self.usable.sum() / self.rate / seconds), 1)
+            // self.usable.sum()
+        )
+        return [replace(self, usable=self.usable & (numbers == k)) for k in range(numbers[-1] + 1)]
 
     def split(self, share: float) -> tuple["Track", "Track"]:
         first = np.cumsum(self.usable) <= share * self.usable.sum()
@@ -83,12 +94,18 @@ def _track(name: str, imu: ImuSamples, poses: Poses, corrected: ImuSamples) -> T
         velocities = np.column_stack([np.interp(times, poses.times, axis) for axis in poses.velocities.T])
     elif np.median(periods) < 0.06 * NS_PER_S:  # Dense poses are evidence that owes nothing to the gyro.
         rotations = Slerp(poses.times, Rotation.from_quat(poses.xyzw))(times)
-    usable = periods[np.clip(np.searchsorted(poses.stamps_ns, stamps) - 1, 0, len(periods) - 1)] < 3.5 * np.median(periods)
+    usable = periods[
+        np.clip(np.searchsorted(poses.stamps_ns, stamps) - 1, 0, len(periods) - 1)
+    ] < 3.5 * np.median(periods)
     usable[1:] &= np.diff(stamps) < 1.5 * np.median(np.diff(stamps))
     for jump_ns in fit.jumps_ns:
         usable &= np.abs(stamps - jump_ns) > _JUMP_MARGIN_NS
+    nearest = np.searchsorted(poses.stamps_ns, stamps - _SAME_STAMP_NS).clip(max=len(periods))
+    measured = (np.abs(poses.stamps_ns[nearest] - stamps) <= _SAME_STAMP_NS) | (poses.velocities is None)
     assert velocities is not None
-    return Track(name, imu, rotations.as_matrix(), motion.positions, velocities, usable, fit.gravity)
+    return Track(
+        name, imu, rotations.as_matrix(), motion.positions, velocities, usable, measured, fit.gravity
+    )
 
 
 def _solve(path: Path, options: Mapping[str, Any]) -> Poses:
@@ -97,20 +114,30 @@ def _solve(path: Path, options: Mapping[str, Any]) -> Poses:
     Each keyframe is taken as it leaves the window, when all that came before and after has had its say.
     """
     epochs: dict[int, dict[int, tuple[Array, Array]]] = {}
-    for update in tqdm(run(path, **{**options, "imu_model": "none"}), path.name, unit=" keyframes", leave=False, disable=None):
-        if (state := update.state) and (state.epoch in epochs or state.gravity_sigma_deg < _KNOWN_GRAVITY_DEG):
+    for update in tqdm(
+        run(path, **{**options, "imu_model": "none"}), path.name, unit=" keyframes", leave=False, disable=None
+    ):
+        if (state := update.state) and (
+            state.epoch in epochs or state.gravity_sigma_deg < _KNOWN_GRAVITY_DEG
+        ):
             steps = np.diff(state.keyframe_positions, axis=0)
             rows = zip(state.keyframe_orientations[1:], steps, strict=True)
-            epochs.setdefault(state.epoch, {}).update(zip(state.keyframe_stamps_ns[1:].tolist(), rows, strict=True))
+            epochs.setdefault(state.epoch, {}).update(
+                zip(state.keyframe_stamps_ns[1:].tolist(), rows, strict=True)
+            )
     keyframes = max(epochs.values(), key=len, default={})
     seconds = (max(keyframes, default=0) - min(keyframes, default=0)) / NS_PER_S
     if seconds < _MIN_KNOWN_S:
         raise InputError(
-            f"{path} has no ground truth, and its motion is too poor to learn from: gravity could be told from accelerometer bias for "
-            f"{seconds:.0f} s, and {_MIN_KNOWN_S:.0f} s are needed. Record a few minutes, turning the rig about every axis."
+            f"{path} has no ground truth, and its motion is too poor to learn from: gravity could be "
+            "told from accelerometer bias for "
+            f"{seconds:.0f} s, and {_MIN_KNOWN_S:.0f} s are needed. Record a few minutes, turning "
+            "the rig about every axis."
         )
     orientations, steps = map(np.array, zip(*keyframes.values(), strict=True))
-    return Poses(np.array(list(keyframes)), np.cumsum(steps, axis=0), Rotation.from_rotvec(orientations).as_quat())
+    return Poses(
+        np.array(list(keyframes)), np.cumsum(steps, axis=0), Rotation.from_rotvec(orientations).as_quat()
+    )
 
 
 def fit_affine(tracks: Sequence[Track], gain_sigma: float = _GAIN_SIGMA) -> tuple[Array, Array]:
@@ -121,6 +148,8 @@ def fit_affine(tracks: Sequence[Track], gain_sigma: float = _GAIN_SIGMA) -> tupl
         for number, track in enumerate(tracks):
             steps = round(seconds * track.rate)
             window = track.starts(steps)[::steps, None] + np.arange(steps + 1)
+            if not len(window):
+                continue
             duration = np.diff(track.imu.stamps_ns[window[:, [0, -1]]]) / NS_PER_S
             samples = track.imu.values[window, 3 * sensor : 3 * sensor + 3]
             samples = (samples[:, 1:] + samples[:, :-1]) / 2
@@ -129,14 +158,20 @@ def fit_affine(tracks: Sequence[Track], gain_sigma: float = _GAIN_SIGMA) -> tupl
             by_bias = np.zeros((len(window), 3, len(tracks), 3))
             by_bias[:, :, number] = frames.mean(axis=1) / 2
             by_gain = np.einsum("nkij,nkl->nilj", frames / 2, samples) / steps
-            blocks.append(np.concatenate([by_gain.reshape(-1, 3, 9), by_bias.reshape(len(window), 3, -1)], axis=2))
+            blocks.append(
+                np.concatenate([by_gain.reshape(-1, 3, 9), by_bias.reshape(len(window), 3, -1)], axis=2)
+            )
             targets.append(truth)
         design, target = np.concatenate(blocks), np.concatenate(targets)
-        ridge = np.diag(np.append(np.full(9, (_MEAN_NOISE[sensor] / gain_sigma) ** 2), np.full(3 * len(tracks), 1e-6)))
+        ridge = np.diag(
+            np.append(np.full(9, (_MEAN_NOISE[sensor] / gain_sigma) ** 2), np.full(3 * len(tracks), 1e-6))
+        )
         weights = np.ones(len(target))
         for _ in range(4):
             weighted = design * weights[:, None, None]
-            solution = np.linalg.solve(np.einsum("nij,nik->jk", weighted, design) + ridge, np.einsum("nij,ni->j", weighted, target))
+            solution = np.linalg.solve(
+                np.einsum("nij,nik->jk", weighted, design) + ridge, np.einsum("nij,ni->j", weighted, target)
+            )
             weights = robust_weights(design @ solution - target, 1e-4)
         own = slice(3 * sensor, 3 * sensor + 3)
         weight[own, own], biases[:, own] = solution[:9].reshape(3, 3), solution[9:].reshape(-1, 3)
@@ -155,7 +190,12 @@ def _accel_rows(track: Track, window: Array, increments: Array) -> Array:
     """Per window, the change of velocity that the raw accelerometer misses, in the world frame."""
     frames = (track.rotations[window[:, 1:]] + track.rotations[window[:, :-1]]) / 2
     fall = np.diff(track.imu.stamps_ns[window[:, [0, -1]]]) / NS_PER_S * track.gravity
-    return track.velocities[window[:, -1]] - track.velocities[window[:, 0]] - fall - np.einsum("nkij,nkj->ni", frames, increments)
+    return (
+        track.velocities[window[:, -1]]
+        - track.velocities[window[:, 0]]
+        - fall
+        - np.einsum("nkij,nkj->ni", frames, increments)
+    )
 
 
 def levelled(track: Track) -> Track:

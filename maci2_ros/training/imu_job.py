@@ -42,17 +42,33 @@ def train_imu(
     if not held_out:
         tracks, held_out = map(list, zip(*(track.split(_TRAINING_SHARE) for track in tracks), strict=True))
     # Only a run on the very same data may be resumed.
-    data = b"".join(track.imu.values.tobytes() + track.usable.tobytes() + track.positions.tobytes() for track in tracks + held_out)
+    data = b"".join(
+        track.imu.values.tobytes() + track.usable.tobytes() + track.positions.tobytes()
+        for track in tracks + held_out
+    )
     checkpoints = output.with_name(f".{output.name}.{hashlib.sha256(data + b'%d' % steps).hexdigest()[:12]}")
-    training = Training(tracks, held_out, sensor, steps, device or ("cuda" if torch.cuda.is_available() else "cpu"), checkpoints)
+    training = Training(
+        tracks,
+        held_out,
+        sensor,
+        steps,
+        device or ("cuda" if torch.cuda.is_available() else "cpu"),
+        checkpoints,
+    )
     checkpoints.mkdir(exist_ok=True)
     models = training.run(ablations)
     for name, weights in models.items():
         if name == "full" or ablations:
-            save_weights(output if name == "full" else output.with_suffix(f".{name}{output.suffix}"), KIND, weights)
+            save_weights(
+                output if name == "full" else output.with_suffix(f".{name}{output.suffix}"), KIND, weights
+            )
     shutil.rmtree(checkpoints)
 
-    candidates: dict[str, imu_report.Candidate] = {"raw": (RawImu(ImuNoise()), np.array(Settings().bias_sigmas))}
-    candidates |= {name: (model := LearnedImu(weights), model.bias_sigma) for name, weights in reversed(models.items())}
+    candidates: dict[str, imu_report.Candidate] = {
+        "raw": (RawImu(ImuNoise()), np.array(Settings().bias_sigmas))
+    }
+    candidates |= {
+        name: (model := LearnedImu(weights), model.bias_sigma) for name, weights in reversed(models.items())
+    }
     imu_report.plot(candidates["full"], tests or held_out, output.with_name(f"{output.name}.png"))
     return imu_report.scores(candidates, tests or held_out)

@@ -23,7 +23,7 @@ _UNITS = np.array([1.0, 180 / np.pi, 1.0])
 
 
 def measure(candidate: Candidate, track: Track, seconds: float, most: int = 400) -> Array:
-    """Per window: position, rotation and velocity error, their three sigmas, and the NEES per degree of freedom.
+    """Per window: position, rotation and velocity error, their three sigmas, and the NEES per dimension.
 
     The covariance includes the bias prior: no bias is fitted to the track.
     """
@@ -31,13 +31,20 @@ def measure(candidate: Candidate, track: Track, seconds: float, most: int = 400)
     starts = track.starts(steps)
     starts = starts[:: max(len(starts) // most, 1)]
     truth, rows = Windows.cut(levelled(track), starts, steps), []
-    for start, position, rotation, velocity in zip(starts, *(t.double().numpy() for t in (truth.position, truth.rotation, truth.velocity)), strict=True):
+    for start, position, rotation, velocity in zip(
+        starts, *(t.double().numpy() for t in (truth.position, truth.rotation, truth.velocity)), strict=True
+    ):
         samples = track.imu[start : start + steps + 1]
         times = (samples.stamps_ns - samples.stamps_ns[0]) / NS_PER_S
         deltas = integrate(model(times, samples.values), times[-1], np.zeros(6))
-        error = np.concatenate([position - deltas.position, log(deltas.rotation.T @ rotation), velocity - deltas.velocity])
+        error = np.concatenate(
+            [position - deltas.position, log(deltas.rotation.T @ rotation), velocity - deltas.velocity]
+        )
         covariance = deltas.covariance + (deltas.bias_jacobian * bias_sigma**2) @ deltas.bias_jacobian.T
-        sizes = (_UNITS * np.sqrt(squares.reshape(3, 3).sum(axis=1)) for squares in (error**2, covariance.diagonal()))
+        sizes = (
+            _UNITS * np.sqrt(squares.reshape(3, 3).sum(axis=1))
+            for squares in (error**2, covariance.diagonal())
+        )
         rows.append([*np.concatenate(list(sizes)), error @ np.linalg.solve(covariance, error) / 9])
     return np.array(rows).reshape(-1, 7)
 
@@ -52,7 +59,10 @@ def scores(candidates: Mapping[str, Candidate], tracks: Sequence[Track]) -> dict
             "rotation_deg": float(medians[1]),
             "velocity": float(medians[2]),
             "nees": [float(np.concatenate(parts)[:, -1].mean()) for parts in rows.values()],
-            "nees_by_recording": {t.name: [float(parts[k][:, -1].mean()) for parts in rows.values()] for k, t in enumerate(tracks)},
+            "nees_by_recording": {
+                t.name: [float(parts[k][:, -1].mean()) for parts in rows.values()]
+                for k, t in enumerate(tracks)
+            },
         }
     return results
 
@@ -60,19 +70,29 @@ def scores(candidates: Mapping[str, Candidate], tracks: Sequence[Track]) -> dict
 def table(results: Mapping[str, Any]) -> str:
     lines = [
         f"{'':16} {'median error over 0.25 s':>24}   NEES per degree of freedom",
-        f"{'':16} {'deg':>11} {'m/s':>12}   " + "".join(f"{seconds:>6g} s" for seconds in LENGTHS_S) + "   worst recording",
+        f"{'':16} {'deg':>11} {'m/s':>12}   "
+        + "".join(f"{seconds:>6g} s" for seconds in LENGTHS_S)
+        + "   worst recording",
     ]
     for name, result in results.items():
         nees = "".join(f"{value:8.2f}" for value in result["nees"])
         worst = max(max(values) for values in result["nees_by_recording"].values())
-        lines.append(f"{name:16} {result['rotation_deg']:11.3f} {result['velocity']:12.4f}   {nees}   {worst:15.2f}")
+        lines.append(
+            f"{name:16} {result['rotation_deg']:11.3f} {result['velocity']:12.4f}   {nees}   {worst:15.2f}"
+        )
     return "\n".join(lines)
 
 
 def plot(candidate: Candidate, tracks: Sequence[Track], file: Path) -> None:
     """RMS error and predicted sigma against time into the segment."""
-    rows = [np.concatenate([measure(candidate, track, seconds, 200) for track in tracks]) for seconds in _PLOTTED_S]
-    rms, figure = np.array([np.sqrt(np.square(row).mean(axis=0)) for row in rows]), Figure((10, 3), layout="constrained")
+    rows = [
+        np.concatenate([measure(candidate, track, seconds, 200) for track in tracks])
+        for seconds in _PLOTTED_S
+    ]
+    rms, figure = (
+        np.array([np.sqrt(np.square(row).mean(axis=0)) for row in rows]),
+        Figure((10, 3), layout="constrained"),
+    )
     for k, (axes, title) in enumerate(zip(figure.subplots(1, 3), _PARTS, strict=True)):
         axes.plot(_PLOTTED_S, rms[:, k], "o-", markersize=4, label="RMS error")
         axes.plot(_PLOTTED_S, rms[:, 3 + k], "--", label="predicted sigma")

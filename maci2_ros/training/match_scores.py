@@ -63,6 +63,8 @@ def _best_likelihood(errors: Array, covariance: Array) -> float:
     """A baseline's, with its scale and its chance of a mismatch fitted to these very matches."""
 
     def cost(x: Array) -> float:
-        return float(negative_log_likelihood(errors, np.exp(x[0]) * covariance.astype(float), expit(x[1])).mean())
+        return float(
+            negative_log_likelihood(errors, np.exp(x[0]) * covariance.astype(float), expit(x[1])).mean()
+        )
 
     return float(minimize(cost, (-2.0, -2.0), method="Nelder-Mead", options={"xatol": 0.01}).fun)

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from maci2_ros.frontend.match_covariance import Candidates, analytic, features
+from maci2_ros.frontend.patches import resample
 from maci2_ros.frontend.sparse_matcher import SparseMatcher
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.io import tartanair
@@ -32,7 +33,9 @@ class LabelledMatches:
 
     @staticmethod
     def join(parts: Sequence["LabelledMatches"]) -> "LabelledMatches":
-        return LabelledMatches(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(LabelledMatches)))
+        return LabelledMatches(
+            *(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(LabelledMatches))
+        )
 
 
 class _Labeller:
@@ -77,12 +80,14 @@ def simulated(seed: int) -> LabelledMatches:
 def from_tartanair(folder: Path) -> LabelledMatches:
     def following(flow: Array | None) -> Correspondence:
         assert flow is not None
-        return lambda pixels: pixels + cv2.remap(flow, pixels[None].astype(np.float32), np.empty(0), cv2.INTER_LINEAR)[0]
+        return lambda pixels: pixels + resample(flow, pixels[None].astype(np.float32))[0]
 
     labeller = _Labeller(tartanair.STEREO)
     for frame in tartanair.read_trajectory(folder):
         labeller.matcher.follow(frame.left)
-        arriving = frame.stereo_flow if frame.arriving_flow is None else frame.arriving_flow  # Unused in the first frame.
+        arriving = (
+            frame.stereo_flow if frame.arriving_flow is None else frame.arriving_flow
+        )  # Unused in the first frame.
         labeller.keyframe(frame.right, following(arriving), following(frame.stereo_flow))
     return LabelledMatches.join(labeller.parts)
 
@@ -99,7 +104,9 @@ def _random_scenario(seed: int, rng: np.random.Generator) -> Scenario:
         moving_share=rng.choice([0.0, 0.0, 0.0, 0.4]),
     )
     return Scenario(
-        trajectory="drive" if street else rng.choice(["flight", "flight", "flight", "wave", "hover", "cruise"]),
+        trajectory="drive"
+        if street
+        else rng.choice(["flight", "flight", "flight", "wave", "hover", "cruise"]),
         place="street" if street else rng.choice(["room", "hall"]),
         seed=seed,
         duration=6.0,
@@ -116,9 +123,16 @@ def _random_processing(rng: np.random.Generator) -> Callable[[Array], Array]:
     curve = (255 * np.linspace(0, 1, 256) ** rng.uniform(0.55, 1.2)).round().astype(np.uint8)
 
     def develop(image: Array) -> Array:
-        image = cv2.LUT(cv2.addWeighted(image, 1 + sharpening, cv2.GaussianBlur(image, (0, 0), 1.2), -sharpening, 0), curve)
+        image = cv2.LUT(
+            cv2.addWeighted(image, 1 + sharpening, cv2.GaussianBlur(image, (0, 0), 1.2), -sharpening, 0),
+            curve,
+        )
         if quality:
-            image = np.asarray(cv2.imdecode(cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1], cv2.IMREAD_GRAYSCALE))
+            image = np.asarray(
+                cv2.imdecode(
+                    cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1], cv2.IMREAD_GRAYSCALE
+                )
+            )
         return image
 
     return develop

@@ -1,0 +1,165 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from command import assert_refused, json_lines, maci2
+from scipy.spatial.transform import Rotation
+
+import maci2_ros
+from maci2_ros.evaluation.scoring import score, summarize
+from maci2_ros.evaluation.truth import load_truth
+from maci2_ros.geometry.rotations import exp, invert, transform
+from maci2_ros.io.bag_writer import write_bag
+from maci2_ros.io.ground_truth import read_ground_truth
+from maci2_ros.io.recording import excerpt, open_recording
+from maci2_ros.io.writers import camchain, write_states, write_yaml
+from maci2_ros.simulation.choices import EVENTS, Faults
+from maci2_ros.simulation.recorder import record
+from maci2_ros.simulation.scenario import Scenario
+
+
+def evaluate(*arguments):
+    return json_lines("evaluate", *arguments)[0]
+
+
+def test_real_euroc_with_the_raw_imu(mh01):
+    result = evaluate(mh01, "--stride", 0.25, "--imu-model", "none")
+    assert (result["segments"], result["success"], result["wrong_accepts"], result["images"]) == (
+        38,
+        1.0,
+        0,
+        "real",
+    )
+    assert result["gravity_deg"] <= 0.75
+    assert result["velocity_rmse"] <= 0.014
+    assert result["first_state_s"] <= 0.6
+
+
+def test_real_euroc_with_the_learned_imu(mh01):
+    result = evaluate(mh01, "--stride", 0.5)
+    assert (result["success"], result["imu_model_dropped"]) == (1.0, 0)
+    assert result["gravity_deg"] <= 0.21
+    assert max(result["gravity_over_sigma"], result["velocity_over_sigma"]) <= 2
+
+
+def test_real_fisheye(tumvi):
+    result = evaluate(tumvi, "--stride", 0.5, "--start", 2)
+    assert (result["segments"], result["success"], result["wrong_accepts"]) == (41, 1.0, 0)
+    assert 0.5 <= result["pose_position_over_sigma"] <= 2
+
+
+@pytest.mark.parametrize("event", ["", *EVENTS])
+def test_no_wrong_accept_under_a_covered_lens_or_an_object_that_fills_the_view(tmp_path, event):
+    record(
+        Scenario("hover", seed=5, duration=8.0, event=event, faults=Faults(covered_s=0.0 if event else 2.0)),
+        tmp_path,
+    )
+    result = evaluate(tmp_path, "--length", "inf")
+    assert 10 < result["states"] < 40
+    assert (result["wrong_accepts"], result["outside_thresholds"]) == (0, 0)
+
+
+def test_scoring_counts_refusals_failures_and_wrong_accepts(rendered, euroc):
+    truth, updates = load_truth(rendered, euroc.settings), list(maci2_ros.run(rendered, duration=2.5))
+    state = updates[-1].state
+    tilted = replace(state, gravity=exp(np.array([0.0, 0.1, 0.0])) @ state.gravity)
+    honest = replace(tilted, covariance=1e4 * state.covariance)
+    runs = updates, updates[:2], [replace(updates[-1], state=tilted)], [replace(updates[-1], state=honest)]
+    segments = [score(0.0, state.stamp_ns, run, [], truth, euroc.rig) for run in runs]
+    assert [(s.success, s.outside_thresholds, s.wrong_accepts) for s in segments] == [
+        (True, 0, 0),
+        (False, 0, 0),
+        (False, 1, 1),
+        (False, 1, 0),
+    ]
+    summary = summarize(segments)
+    assert (summary["success"], summary["refused"]) == (0.25, 1)
+    assert summary["gravity_deg"] == pytest.approx(
+        np.mean([segments[k].errors.gravity_deg for k in (0, 2, 3)])
+    )
+
+
+def test_the_papers_keyframes_and_its_ablation(rendered):
+    assert evaluate(rendered, "--keyframes", 10)["states"] == 7
+    results = {
+        sides: evaluate(rendered, "--identity-covariance", sides)
+        for sides in ("neither", "vision", "imu", "both")
+    }
+    assert len({result["body_rotation_deg"] for result in results.values()}) == 4
+    assert all(result["success"] == 1.0 for result in results.values())
+
+
+@pytest.fixture
+def as_if_real(rendered, tmp_path):
+    folder = shutil.copytree(rendered, tmp_path / "flight")
+    (folder / "simulation.yaml").unlink()
+    return folder
+
+
+def test_segments_over_a_jump_or_a_gap_are_listed_and_left_out(as_if_real):
+    poses = read_ground_truth(as_if_real)
+    jumped = replace(poses, positions=poses.positions + np.outer(poses.times > 0.8, (0.1, 0, 0)))
+    write_states(as_if_real / "mav0", jumped[(poses.times < 3.3) | (poses.times > 3.9)])
+    result = evaluate(as_if_real, "--length", 1, "--stride", 1)
+    assert result["sequences"][0]["left_out"] == [
+        {"start": 0, "why": "a jump in the ground truth"},
+        {"start": 3, "why": "a gap in the ground truth"},
+    ]
+    assert (result["segments"], result["success"]) == (2, 1.0)
+
+
+def test_ground_truth_that_disagrees_with_the_accelerometer_is_named(data, euroc, tmp_path):
+    source = data / "euroc_imu/V1_02_medium"
+    assert not load_truth(source, euroc.settings).notes
+    shutil.copytree(source / "mav0/imu0", tmp_path / "mav0/imu0")
+    poses = read_ground_truth(source)
+    write_states(tmp_path / "mav0", poses.moved_to(transform(exp(np.radians([0.0, 0.0, 2.4])), np.zeros(3))))
+    assert "disagrees with the accelerometer" in " ".join(load_truth(tmp_path, euroc.settings).notes)
+
+
+def test_a_sequence_laid_out_as_vbr(euroc, tmp_path):
+    """Split bags, a calibration relative to the lidar, and lidar poses whose z is not up."""
+    source, folder = tmp_path / "source", tmp_path / "campus_train9"
+    record(Scenario("wave", duration=5.0), source)
+    folder.mkdir()
+    settings = maci2_ros.configure(config="vbr").settings
+    messages = list(excerpt(open_recording(source, settings)))
+    for k, part in enumerate((messages[:500], messages[500:])):
+        write_bag(folder / f"campus_train9_0{k}.bag", "ros1", part, settings)
+    T_body_imu, chain = (
+        transform(exp(np.array([0.3, 1.0, -0.2])), np.array([0.1, -0.05, 0.2])),
+        camchain(euroc.rig, settings),
+    )
+    cameras = {
+        new: chain[old] | {"T_b": (T_body_imu @ invert(np.array(chain[old]["T_cam_imu"]))).tolist()}
+        for new, old in (("cam_l", "cam0"), ("cam_r", "cam1"))
+    }
+    write_yaml(folder / "vbr_calib.yaml", cameras | {"imu": chain["imu0"] | {"T_b": T_body_imu.tolist()}})
+    body, tilt = (
+        read_ground_truth(source)[::10].moved_to(invert(T_body_imu)),
+        Rotation.from_rotvec([0.06, 0.0, 0.0]),
+    )
+    rows = np.column_stack(
+        [body.stamps_ns / 1e9, tilt.apply(body.positions), (tilt * Rotation.from_quat(body.xyzw)).as_quat()]
+    )
+    np.savetxt(folder / "campus_train9_gt.txt", rows, "%.7f", header="timestamp tx ty tz qx qy qz qw")
+    result = evaluate(folder, "--stride", 1, "--imu-model", "none")
+    assert result["success"] == 1.0
+    assert result["gravity_deg"] < 0.7
+    assert result["velocity_rmse"] < 0.03
+
+
+def test_the_report_is_self_contained_and_keeps_names_as_text(rendered, tmp_path):
+    folder = shutil.copytree(rendered, tmp_path / "<script>$x_$")
+    result = maci2("evaluate", folder, "--report", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "overall" in result.stdout
+    assert "<script>" not in page
+    assert "&lt;script&gt;$x_$" in page
+    assert page.count('src="') == page.count('src="data:image/') == 6
+
+
+def test_a_recording_without_ground_truth_is_refused(as_if_real):
+    shutil.rmtree(as_if_real / "mav0/state_groundtruth_estimate0")
+    assert_refused(maci2("evaluate", as_if_real), "has no ground truth")
