@@ -3,22 +3,29 @@ IN_VENV := . .venv/setup.sh &&
 
 .PHONY: setup demo test lint bench
 
-setup: .venv/ready
+setup: .venv/compiled
 
 demo: setup
 	$(IN_VENV) maci2 demo $(if $(BAG),"$(BAG)")
 
-test: .venv/dev-ready
+test: setup .venv/dev-ready
 	$(IN_VENV) python -m pytest
 
 lint: .venv/dev-ready
 	$(IN_VENV) ruff check . && ruff format --check . && mypy
 
-bench: .venv/dev-ready
+bench: setup .venv/dev-ready
 	$(IN_VENV) python benchmarks/speed.py
 
 .venv/ready: setup.py scripts/setup.sh requirements/ros-wheels.txt $(wildcard interfaces/msg/* launch/*.* config/*.yaml config/*/*)
 	scripts/setup.sh
+	touch $@
+
+# numba's cache does not follow calls from one file into another.
+.venv/compiled: .venv/ready $(shell grep -rl @kernel maci2_ros --include='*.py')
+	@echo "Compiling, once..."
+	find maci2_ros -name '*.nb[ic]' -delete
+	$(IN_VENV) python -m maci2_ros.warm_up
 	touch $@
 
 .venv/dev-ready: .venv/ready requirements/dev.txt

@@ -49,5 +49,3 @@ ln -sfn "$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("pu
 . "$venv/setup.sh"
 "${pip[@]}" --constraint "$venv/constraints.txt" --editable .
 python -W ignore setup.py --quiet install_data --install-dir "$venv" > "$venv/messages.log"  # Editable installs skip it.
-echo "Compiling, once..."
-python -m maci2_ros.warm_up
