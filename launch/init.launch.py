@@ -14,6 +14,10 @@ BAD_INPUT = 2  # A node's exit code.
 ARGUMENTS = {
     "config": (str, "A shipped rig's name, or a config file. Default: the recording's rig, or EuRoC."),
     "calibration": (str, "A calibration file or folder. It overrides the config's."),
+    "calibrate": (bool, "Estimate the camera-IMU transform and time offset. Default: false."),
+    "calibration_output": (str, "The folder that the save_calibration service writes."),
+    "overwrite_calibration": (bool, "Let that service replace earlier files. Default: false."),
+    "publish_tf": (bool, "Broadcast the world, IMU and camera frames. Default: false."),
     "bag": (str, "A ROS 1 bag, a ROS 2 bag, or an ASL folder or zip to play."),
     "rate": (float, "The bag's speed. Default: 1."),
     "start": (float, "Seconds of the bag to skip, from its first image."),

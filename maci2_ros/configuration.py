@@ -48,8 +48,12 @@ def configure(*, config: str | Path = "", recording: str | Path = "", **override
     if not config and (config := calibration.config or shipped):
         given = _read_config(config)
     settings = Settings().updated(calibration.topics | given | overrides, "arguments")
+    settings = replace(settings, calibrate=settings.calibrate or not calibration.mounted)
     if settings.imu_model == "auto":
-        settings = replace(settings, imu_model=shipped if shipped_path(shipped).exists() else "none")
+        usable = shipped_path(shipped).exists() and not settings.calibrate
+        settings = replace(settings, imu_model=shipped if usable else "none")
+    if settings.calibrate and settings.imu_model != "none":
+        raise InputError("calibration uses the raw IMU: set imu_model to none until the rig is calibrated")
     load_imu_model(settings.imu_model)  # A bad file is a mistake of the setup, for every node alike.
     settings_source = f"config {config}" if config else "the settings for an unknown IMU"
     description = f"calibration {calibration.source}, {settings_source}, IMU model {settings.imu_model}"

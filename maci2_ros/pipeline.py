@@ -1,12 +1,14 @@
 """The frontend, the preintegrator and the initializer, joined as the three nodes join them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from maci2_ros.estimator.acceptance import Limits
+from maci2_ros.estimator.calibrator import Calibrator
 from maci2_ros.estimator.fusion import Fusion
 from maci2_ros.estimator.initializer import Initializer, Update
 from maci2_ros.estimator.model_guard import GuardedInitializer
-from maci2_ros.estimator.priors import cold_start
+from maci2_ros.estimator.priors import Belief, cold_start
 from maci2_ros.frontend import match_covariance
 from maci2_ros.frontend.dense_matcher import DenseMatcher
 from maci2_ros.frontend.matcher import IdentityCovariance, Matcher
@@ -50,15 +52,18 @@ def make_preintegrator(rig: Rig, settings: Settings) -> Preintegrator:
 
 
 def make_initializer(rig: Rig, settings: Settings, kind: Callable[..., Initializer] = Initializer) -> Fusion:
-    limits, model = (
-        Limits(settings.max_gravity_sigma_deg, settings.max_velocity_sigma),
-        load_imu_model(settings.imu_model),
-    )
-    raw = kind(rig, cold_start(rig, settings.bias_sigmas), limits, settings.gravity_magnitude)
-    if model is None:
-        return Fusion(raw)
-    learned = kind(rig, cold_start(rig, model.bias_sigma), limits, settings.gravity_magnitude)
-    return Fusion(GuardedInitializer(model, learned, RawImu(rig.imu_noise), raw))
+    limits = Limits(settings.max_gravity_sigma_deg, settings.max_velocity_sigma)
+
+    def initializer(calibrated: Rig, belief: Belief) -> Initializer:
+        return kind(calibrated, belief, limits, settings.gravity_magnitude)
+
+    raw_model, raw_start = RawImu(rig.imu_noise), cold_start(rig, settings.bias_sigmas)
+    raw = initializer(rig, raw_start)
+    given: Initializer | GuardedInitializer = raw
+    if model := load_imu_model(settings.imu_model):
+        learned = initializer(rig, cold_start(replace(rig, accel_bias=None), model.bias_sigma))
+        given = GuardedInitializer(model, learned, raw_model, raw)
+    return Fusion(Calibrator(rig, None if settings.calibrate else given, raw_start, raw_model, initializer))
 
 
 class Pipeline:

@@ -18,6 +18,7 @@ class Settings:
     """The defaults are for a rig that nothing is known about."""
 
     calibration: str = setting("", "A calibration file or folder, or a shipped rig's name.")
+    calibrate: bool = setting(False, "Estimate the camera-IMU transform and time offset from no guess.")
     left_topic: str = setting("/cam0/image_raw", "The left camera's sensor_msgs/Image topic.")
     right_topic: str = setting("/cam1/image_raw", "The right camera's sensor_msgs/Image topic.")
     imu_topic: str = setting("/imu0", "The sensor_msgs/Imu topic.")

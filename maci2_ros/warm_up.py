@@ -3,6 +3,8 @@
 The first time on a machine this compiles, which takes about half a minute. Later it takes a moment.
 """
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -52,7 +54,7 @@ def warm_up_preintegrator(rig: Rig, settings: Settings, steps: int = 1) -> list[
 
 
 def warm_up_initializer(rig: Rig, settings: Settings) -> None:
-    initializer = make_initializer(rig, settings)
+    initializer = make_initializer(rig, replace(settings, calibrate=False))
     for preintegration in warm_up_preintegrator(rig, settings, int(2 * SPAN_S) + 2):
         initializer.add_pose(RelativePose(preintegration.interval, match_covariance=1e-8 * np.eye(6)))
         initializer.add_preintegration(preintegration)

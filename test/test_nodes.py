@@ -196,3 +196,32 @@ def test_the_demo_prints_states_beside_the_truth(rendered):
     ]
     assert len(errors) > 15
     assert (np.array(errors) < (2.0, 0.1)).all()
+
+
+def test_live_calibration_equals_the_offline_one_and_is_saved(graph, tumvi, tmp_path):
+    def save():
+        reply = client.call_async(Trigger.Request())
+        graph.wait(reply.done, 20)
+        return reply.result()
+
+    client = graph.node.create_client(Trigger, "/maci2/save_calibration")
+    graph.play(tumvi, calibrate=True, start=17, calibration_output=str(tmp_path / "out"))
+    graph.wait(client.service_is_ready)
+    assert "no estimated calibration yet" in save().message
+    graph.wait_for_withdrawal()
+    assert_same_states(graph.states, json_lines("run", tumvi, "--calibrate", "--start", 17))
+    assert graph.said("calibrating: ")
+    assert graph.said("calibration to ")
+    assert [save().success, save().success] == [True, False]
+    saved = maci2_ros.configure(calibration=tmp_path / "out").rig
+    np.testing.assert_allclose(saved.T_imu_cam.ravel(), graph.states[-1].t_imu_cam, atol=1e-12)
+
+
+def test_tf_is_published_when_asked(graph, rendered):
+    graph.listen("/tf", pytest.importorskip("tf2_msgs.msg", reason="ROS 2's wheels have no tf2_msgs").TFMessage)
+    graph.play(rendered, publish_tf=True, once=True)
+    graph.wait(lambda: graph.states and graph.received["tf"])
+    body, camera = graph.received["tf"][0].transforms
+    assert [(t.header.frame_id, t.child_frame_id) for t in (body, camera)] == [("odom", "imu0"), ("imu0", "cam0")]
+    assert body.transform.rotation == graph.states[0].orientation
+    assert camera.transform.translation.y == graph.states[0].t_imu_cam[7]

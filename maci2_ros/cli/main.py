@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from maci2_ros.cli import demo, evaluate, run, simulate, train
+from maci2_ros.cli import calibrate, demo, evaluate, run, simulate, train
 from maci2_ros.cli.threads import use_one_thread
 from maci2_ros.errors import InputError
 
@@ -16,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         prog="maci2", description="Visual-inertial initialization from stereo images and an IMU."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, evaluate, simulate, train, demo):
+    for module in (run, calibrate, evaluate, simulate, train, demo):
         command = commands.add_parser(
             module.__name__.rsplit(".", 1)[1], help=module.__doc__, description=module.__doc__
         )

@@ -116,9 +116,14 @@ class Evidence:
 
     def _consistent(self) -> bool:
         count = len(self._surprises)
-        freedom = max(6 * count - (_UNKNOWNS if count == self._poses else 0), 1)
-        limit = _SIGMA_TOLERANCE**2 * (freedom + np.sqrt(2 * freedom))
-        return bool(sum(surprise for _, surprise in self._surprises) <= limit)
+        limit = chi2_limit(count, _UNKNOWNS if count == self._poses else 0)
+        return sum(surprise for _, surprise in self._surprises) <= limit
+
+
+def chi2_limit(poses: int, unknowns: int) -> float:
+    """The most that this many sound poses add to the cost, where `unknowns` have no prior."""
+    freedom = max(6 * poses - unknowns, 1)
+    return float(_SIGMA_TOLERANCE**2 * (freedom + np.sqrt(2 * freedom)))
 
 
 def tracking_lost(cause: str) -> str:

@@ -1,24 +1,18 @@
 """Brings each interval's two measurements together for the initializer."""
 
 from collections import deque
-from typing import Protocol
 
+from maci2_ros.estimator.calibrator import Calibrator
 from maci2_ros.estimator.initializer import Update
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
 from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.inertial.preintegrator import MAX_WAITING
 
 
-class Estimator(Protocol):
-    def step(self, pose: RelativePose, preintegration: Preintegration) -> Update: ...
-
-    def reset(self) -> None: ...
-
-
 class Fusion:
     """Poses and preintegrations may arrive in either order; the results are the same."""
 
-    def __init__(self, estimator: Estimator) -> None:
+    def __init__(self, estimator: Calibrator) -> None:
         self._estimator = estimator
         self._poses: deque[RelativePose] = deque(maxlen=MAX_WAITING)
         self._preintegrations: deque[Preintegration] = deque(maxlen=MAX_WAITING)
@@ -43,4 +37,5 @@ class Fusion:
         for queue in queues:
             while queue[0].interval != interval:
                 queue.popleft()
-        return [self._estimator.step(self._poses.popleft(), self._preintegrations.popleft())]
+        update = self._estimator.step(self._poses.popleft(), self._preintegrations.popleft())
+        return [update] if update else []

@@ -1,13 +1,13 @@
 """The initializer: feeds the window, publishes what is accepted, and restarts what has failed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from maci2_ros.estimator import priors
 from maci2_ros.estimator.acceptance import DISAGREEMENT, Evidence, Limits, tracking_lost
-from maci2_ros.estimator.layout import ACCEL_BIAS, GYRO_BIAS, KEYFRAME, ROTATION, VELOCITY, rotation
+from maci2_ros.estimator.layout import ACCEL_BIAS, GYRO_BIAS, KEYFRAME, ROTATION, SHARED, VELOCITY, rotation
 from maci2_ros.estimator.state import State
 from maci2_ros.estimator.window import Window
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
@@ -33,10 +33,14 @@ class Update:
     waiting_for: str = ""
     notice: str = ""
     """Something that the user should be told, once."""
+    advice: str = ""
+    """While calibrating: how well it is known, and what motion would improve it."""
+    surprise: float = np.nan
+    """The chi² that this keyframe's pose added. About 6 is expected."""
 
 
 class Initializer:
-    """Implements `Estimator`."""
+    """Takes one interval after another."""
 
     def __init__(self, rig: Rig, cold_start: priors.Belief, limits: Limits, gravity: float) -> None:
         self._rig, self._cold_start, self._limits, self._gravity = rig, cold_start, limits, gravity
@@ -45,13 +49,14 @@ class Initializer:
         self._offset_ns = round(rig.time_offset * NS_PER_S)
         self.make_window: Callable[..., Window] = Window
         self.make_evidence: Callable[..., Evidence] = Evidence
+        self.calibrating = False
+        """Whether states carry the estimated calibration."""
         self._anchored = False
-        self.epoch = 0
-        """Of the latest accepted state; the first has 1."""
-        self.reset()
+        self.reset(0)
 
-    def reset(self) -> None:
-        """Forget everything, the biases included."""
+    def reset(self, epoch: int) -> None:
+        """Forget everything, the biases included. The next state has the epoch after this one."""
+        self.epoch = epoch
         self._window: Window | None = None
         self._last: Interval | None = None
         self._learned: tuple[int, priors.Belief] | None = None
@@ -72,9 +77,24 @@ class Initializer:
                 return Update(stamp_ns, None, tracking_lost(pose.lost))
             force = preintegration.deltas.velocity / preintegration.deltas.duration
             self._window = self._open(interval.start_ns, self._remembered(interval.start_ns).levelled(force))
-        window, evidence = self._window, self._evidence
+        surprise, slip = self._window.extend(pose, preintegration, self._evidence.admits)
+        self._evidence.add(pose, surprise, slip)
+        return replace(self._judge(self._window, preintegration), surprise=surprise if pose.valid else np.nan)
 
-        evidence.add(pose, *window.extend(pose, preintegration, evidence.admits))
+    def adopt(self, window: Window, pairs: Sequence[tuple[RelativePose, Preintegration]]) -> Update:
+        """Go on from a window that was filled with these intervals, and that fits them."""
+        self._window, self._last, self._anchored = window, pairs[-1][0].interval, False
+        self._evidence = self.make_evidence(window.stamps_ns[0])
+        for pose, _ in pairs:
+            self._evidence.add(pose, window.misfit / len(pairs), 0.0)
+        return self._judge(window, pairs[-1][1])
+
+    def open_window(self, start_ns: int, belief: priors.Belief) -> Window:
+        return self.make_window(start_ns, belief, self._gravity, self._random_walk)
+
+    def _judge(self, window: Window, preintegration: Preintegration) -> Update:
+        interval, evidence = preintegration.interval, self._evidence
+        stamp_ns = interval.end_ns + self._offset_ns
         if not np.isfinite(window.solution.cost) or (evidence.in_conflict and evidence.agreed_s < _TRUSTED_S):
             return self._abandon(stamp_ns)
         state = self._state(window, preintegration)
@@ -96,7 +116,7 @@ class Initializer:
 
     def _open(self, start_ns: int, belief: priors.Belief) -> Window:
         self._evidence, self._anchored = self.make_evidence(start_ns, self._probation_s), False
-        return self.make_window(start_ns, belief, self._gravity, self._random_walk)
+        return self.open_window(start_ns, belief)
 
     def _remembered(self, now_ns: int) -> priors.Belief:
         """The biases and calibration of the last trusted state, as far as they have not drifted."""
@@ -105,8 +125,14 @@ class Initializer:
         belief = self._learned[1].keeping(priors.SENSORS)
         biases = np.arange(GYRO_BIAS, KEYFRAME)
         belief.covariance[biases, biases] += self._random_walk**2 * (now_ns - self._learned[0]) / NS_PER_S
-        drifted_away = belief.covariance[biases, biases] > self._cold_start.covariance[biases, biases]
-        return self._cold_start if drifted_away.any() else belief
+        # A bias that has drifted further than at a cold start says nothing, but the calibration holds.
+        drifted = biases[belief.covariance[biases, biases] > self._cold_start.covariance[biases, biases]]
+        belief.mean[drifted] = self._cold_start.mean[drifted]
+        belief.covariance[drifted], belief.covariance[:, drifted] = (
+            self._cold_start.covariance[drifted],
+            self._cold_start.covariance[:, drifted],
+        )
+        return belief
 
     def _abandon(self, stamp_ns: int) -> Update:
         """A young window in conflict: which side is wrong is unknown, so nothing of it is kept."""
@@ -124,11 +150,13 @@ class Initializer:
 
     def _state(self, window: Window, preintegration: Preintegration) -> State:
         keyframes, signal = window.keyframes, preintegration.signal
+        rate = float((len(signal.times) - 1) / (np.ptp(signal.times) or 1.0))
         newest, R_world_imu = keyframes[-1], rotation(keyframes[-1])
         bias = newest[GYRO_BIAS:] + (signal.raw - signal.corrected).mean(axis=0)
-        # The solve allows for the calibration's small errors, but the given one is what goes out.
+        # The solve allows for the calibration's small errors, but a given one goes out as it is.
         covariance = np.diag(np.concatenate([np.zeros(KEYFRAME), priors.CALIBRATION_SIGMAS**2]))
-        covariance[:KEYFRAME, :KEYFRAME] = window.solution.covariance[:KEYFRAME, :KEYFRAME]
+        belief, solved = window.belief, slice(KEYFRAME + (SHARED if self.calibrating else 0))
+        covariance[solved, solved] = belief.covariance[solved, solved]
         return State(
             stamp_ns=window.stamps_ns[-1] + self._offset_ns,
             epoch=self.epoch,
@@ -138,12 +166,13 @@ class Initializer:
             position=newest[:ROTATION].copy(),
             gyro_bias=bias[:3],
             accel_bias=bias[3:],
-            T_imu_cam=self._rig.T_imu_cam.copy(),
-            time_offset=self._rig.time_offset,
+            T_imu_cam=belief.T_imu_cam if self.calibrating else self._rig.T_imu_cam.copy(),
+            time_offset=self._rig.time_offset + (belief.time_shift if self.calibrating else 0.0),
             covariance=covariance,
             angular_velocity=signal.raw[-1, :3] - bias[:3],
             angular_velocity_variance=covariance.diagonal()[GYRO_BIAS:ACCEL_BIAS]
-            + signal.noise[-1, :3] * len(signal.times) / preintegration.deltas.duration,
+            + signal.noise[-1, :3] * rate,
+            imu_rate=rate,
             keyframe_stamps_ns=np.array(window.stamps_ns) + self._offset_ns,
             keyframe_positions=keyframes[:, :ROTATION].copy(),
             keyframe_velocities=keyframes[:, VELOCITY:GYRO_BIAS].copy(),

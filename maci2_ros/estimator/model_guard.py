@@ -8,6 +8,7 @@ import numpy as np
 from maci2_ros.estimator.acceptance import DISAGREEMENT
 from maci2_ros.estimator.initializer import Initializer, Update
 from maci2_ros.estimator.layout import GYRO_BIAS, KEYFRAME
+from maci2_ros.estimator.priors import Belief
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.learned_imu import LearnedImu
@@ -19,7 +20,7 @@ _BEYOND_PRIOR = 6.0  # Sigmas.
 
 
 class GuardedInitializer:
-    """Implements `Estimator` with `learned`, until the data shows that `raw` explains it better.
+    """Works as the initializer `learned`, until the data shows that `raw` explains it better.
 
     A moving object also makes vision and the IMU disagree. The model is blamed only if the same
     intervals agree without it, under a bias that it rules out.
@@ -32,10 +33,17 @@ class GuardedInitializer:
         self._recent: deque[tuple[RelativePose, Preintegration]] = deque(maxlen=_RECENT)
         self._dropped = False
 
-    def reset(self) -> None:
+    @property
+    def _active(self) -> Initializer:
+        return self._raw if self._dropped else self._learned
+
+    @property
+    def belief(self) -> Belief | None:
+        return self._active.belief
+
+    def reset(self, epoch: int) -> None:
         """The model gets another chance too."""
-        self._learned.epoch = max(self._learned.epoch, self._raw.epoch if self._dropped else 0)
-        self._learned.reset()
+        self._learned.reset(epoch)
         self._recent.clear()
         self._dropped = False
 
@@ -50,8 +58,7 @@ class GuardedInitializer:
         ):
             return update
 
-        self._raw.reset()
-        self._raw.epoch = epoch
+        self._raw.reset(epoch)
         replayed = [self._step_raw(*pair) for pair in self._recent]
         if not cause and all(result.waiting_for != DISAGREEMENT for result in replayed):
             cause = self._beyond_prior(

@@ -39,6 +39,8 @@ class State:
     """In the IMU frame, bias removed, rad/s: one sample."""
     angular_velocity_variance: Array
     """(3,)."""
+    imu_rate: float
+    """In Hz."""
     keyframe_stamps_ns: Array
     """(N,): the window's keyframes, on the IMU's clock. The last is `stamp_ns`."""
     keyframe_positions: Array

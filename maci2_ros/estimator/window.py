@@ -1,12 +1,12 @@
 """The sliding window. Keyframes that leave it live on in its prior."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from maci2_ros.estimator import solver
 from maci2_ros.estimator.factors import COLUMNS, LINK, visual
-from maci2_ros.estimator.layout import GYRO_BIAS, KEYFRAME, RIG, ROTATION, VELOCITY, rotation
+from maci2_ros.estimator.layout import ACCEL_BIAS, GYRO_BIAS, KEYFRAME, RIG, ROTATION, VELOCITY, rotation
 from maci2_ros.estimator.priors import Belief
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS, RelativePose
 from maci2_ros.geometry.rotations import level, log
@@ -28,6 +28,7 @@ class Window:
         self._gravity, self._random_walk = gravity, random_walk
         self._prior = solver.Prior(belief.mean, np.linalg.inv(belief.covariance), np.zeros(KEYFRAME + RIG))
         self._links = np.zeros(0, LINK)
+        self.misfit = 0.0
         self._signals: list[Signal] = []
         self.stamps_ns = [start_ns]
         """Of the keyframes, on the camera's clock."""
@@ -52,7 +53,7 @@ class Window:
         where the IMU does, per second. The IMU bridges a pose that `admits` does not admit.
         """
         self._slide(pose.interval.end_ns)
-        cost_before = self.solution.cost + self._learn_shared_errors(pose)
+        cost_before = self.solution.cost + self._learn_shared_errors([pose])
         guess, link = self.append(pose, preintegration), self._links[-1]
         miss = visual(self.keyframes[-2], self.keyframes[-1], guess[-RIG:], link)[:3, COLUMNS]
         self.solution = self.solve(guess)
@@ -61,6 +62,19 @@ class Window:
             link["visual_whitener"] = 0.0
             self.solution = self.solve(guess)
         return surprise, slip
+
+    def fill(self, pairs: Sequence[tuple[RelativePose, Preintegration]], gyro_bias: Array) -> None:
+        """Solve a new window over many intervals at once, however long they span. Sets `misfit`."""
+        unknowns = self.solution.unknowns.copy()
+        unknowns[GYRO_BIAS:ACCEL_BIAS] = gyro_bias
+        self.solution = self.solution._replace(unknowns=unknowns)
+        expected = self._learn_shared_errors([pose for pose, _ in pairs])
+        for pose, preintegration in pairs:
+            self.append(pose, preintegration)
+        # The IMU alone drifts far. Residuals are linear in position and velocity, so zero will do.
+        self.keyframes[:, :ROTATION] = self.keyframes[:, VELOCITY:GYRO_BIAS] = 0.0
+        self.solution = self.solve(self.solution.unknowns)
+        self.misfit = self.solution.cost - expected
 
     def append(self, pose: RelativePose, preintegration: Preintegration) -> Array:
         """Add a keyframe where the IMU predicts it, and return the unknowns, unsolved."""
@@ -104,17 +118,18 @@ class Window:
             unknowns, self.solution.cost, turn @ self.solution.covariance @ turn.T
         )
 
-    def _learn_shared_errors(self, pose: RelativePose) -> float:
+    def _learn_shared_errors(self, poses: Sequence[RelativePose]) -> float:
         """Put what the matches say of the shared errors in the prior. Returns the cost that adds."""
         shared, (origin, information, gradient) = slice(-SHARED_ERRORS, None), self._prior
         information, gradient = information.copy(), gradient.copy()
-        pull_at_origin = pose.shared_information @ origin[shared] + pose.shared_gradient
-        information[shared, shared] += pose.shared_information
+        added = np.sum([pose.shared_information for pose in poses], axis=0)
+        pull_at_origin = added @ origin[shared] + np.sum([pose.shared_gradient for pose in poses], axis=0)
+        information[shared, shared] += added
         gradient[shared] += pull_at_origin
         self._prior = solver.Prior(origin, information, gradient)
         offset = self.solution.unknowns[shared] - origin[shared]
-        pull = pose.shared_information @ offset + pull_at_origin
-        stiffness = np.linalg.inv(self.solution.covariance[shared, shared]) + pose.shared_information
+        pull = added @ offset + pull_at_origin
+        stiffness = np.linalg.inv(self.solution.covariance[shared, shared]) + added
         return float(offset @ (pull + pull_at_origin) - pull @ np.linalg.solve(stiffness, pull))
 
     def _slide(self, newest_ns: int) -> None:
@@ -136,7 +151,7 @@ class Window:
             np.concatenate([np.zeros(9), 1 / (self._random_walk * deltas.duration**0.5)])
         )
         link["inertial_whitener"][:9, :9] = _whitener(deltas.covariance)
-        link["rates"] = signal.corrected[[0, -1], :3] - deltas.bias[:3]
+        link["rates"] = signal.at(np.array([0.0, deltas.duration]))[:, :3] - deltas.bias[:3]
 
     def _predict(self, start: Array, link: np.void) -> Array:
         dt, R_world_start = link["duration"], rotation(start)

@@ -54,7 +54,11 @@ def figure_uri(figure: Figure) -> str:
         axes.spines[["top", "right"]].set_visible(False)
     picture = BytesIO()
     figure.savefig(picture, format="png", dpi=130)
-    return f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
+    return _uri("png", picture.getvalue())
+
+
+def _uri(kind: str, picture: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
 
 
 def _badness(result: Evaluated, segment: Segment) -> tuple[bool, bool, float]:
@@ -144,7 +148,5 @@ def _frames(result: Evaluated, segment: Segment) -> list[str]:
             small = cv2.resize(
                 grey, (360, 360 * grey.shape[0] // grey.shape[1]), interpolation=cv2.INTER_AREA
             )
-            uris.append(
-                f"data:image/jpeg;base64,{base64.b64encode(cv2.imencode('.jpg', small)[1].tobytes()).decode()}"
-            )
+            uris.append(_uri("jpeg", cv2.imencode(".jpg", small)[1].tobytes()))
     return uris

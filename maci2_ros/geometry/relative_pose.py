@@ -8,6 +8,8 @@ from maci2_ros.numerics import Array
 
 SHARED_ERRORS = 15
 """How many errors of the stereo calibration are modelled; `frontend.shared_errors` lists them."""
+TURNING_ERRORS = range(4, 8)
+"""Those of them that look like a rotation of the camera: its principal point and tangential terms."""
 
 
 @dataclass(frozen=True)

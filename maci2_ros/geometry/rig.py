@@ -43,3 +43,5 @@ class Rig:
     T_imu_cam: Array
     time_offset: float = 0.0
     imu_noise: ImuNoise = field(default_factory=ImuNoise)
+    accel_bias: Array | None = None
+    """(2, 3): the raw accelerometer's bias and its sigma, as a calibration found them."""

@@ -27,7 +27,7 @@ class LearnedImu:
         self.sensor, self.rate = str(about["sensor"]), float(about["rate"])
         self._quietest, self._loudest = np.array(about["vibration_range"], float)
         self._gru_uncertainty = bool(about.get("gru_uncertainty"))
-        self._floor = RawImu(ImuNoise()) if about.get("raw_noise_floor") else None
+        self._raw, self._floor = RawImu(ImuNoise()), np.repeat(np.array(about["raw_noise_floor"], float), 3)
 
     @property
     def bias_sigma(self) -> Array:
@@ -36,9 +36,7 @@ class LearnedImu:
 
     def __call__(self, times: Array, samples: Array) -> Signal:
         corrected, noise = network.forward(self._tensors, samples, np, self._gru_uncertainty)
-        noise = np.maximum(
-            noise + gap_noise(times), self._floor(times, samples).noise if self._floor else 0.0
-        )
+        noise = np.maximum(noise + gap_noise(times), self._floor * self._raw(times, samples).noise)
         return Signal(times, samples, corrected, noise, np.exp(self._tensors["log_initial_variance"]))
 
     def objection(self, signal: Signal) -> str:

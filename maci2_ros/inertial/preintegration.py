@@ -28,6 +28,10 @@ class Signal:
     initial_variance: Array
     """(9,): the error that an interval has from its start, however short it is."""
 
+    def at(self, times: Array) -> Array:
+        """The corrected samples, interpolated."""
+        return np.column_stack([np.interp(times, self.times, channel) for channel in self.corrected.T])
+
 
 @dataclass(frozen=True, eq=False)
 class Deltas:

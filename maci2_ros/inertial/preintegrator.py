@@ -8,7 +8,7 @@ import numpy as np
 from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.preintegration import Preintegration, integrate
-from maci2_ros.inertial.samples import ImuBuffer
+from maci2_ros.inertial.samples import ImuBuffer, ImuSamples
 from maci2_ros.numerics import NS_PER_S
 
 MAX_WAITING = 200
@@ -42,10 +42,16 @@ class Preintegrator:
             self._waiting and newest_ns is not None and self._waiting[0].end_ns + self._offset_ns <= newest_ns
         ):
             interval = self._waiting.popleft()
-            start_ns, end_ns = interval.start_ns + self._offset_ns, interval.end_ns + self._offset_ns
-            samples = self._buffer.around(start_ns, end_ns)
+            samples = self._buffer.around(
+                interval.start_ns + self._offset_ns, interval.end_ns + self._offset_ns
+            )
             if samples is not None:
-                signal = self._model((samples.stamps_ns - start_ns) / NS_PER_S, samples.values)
-                deltas = integrate(signal, (end_ns - start_ns) / NS_PER_S, np.zeros(6))
-                done.append(Preintegration(interval, signal, deltas))
+                done.append(preintegrate(self._model, samples, interval, self._offset_ns))
         return done
+
+
+def preintegrate(model: ImuModel, samples: ImuSamples, interval: Interval, offset_ns: int) -> Preintegration:
+    """From the samples that span the interval at this time offset."""
+    signal = model((samples.stamps_ns - (interval.start_ns + offset_ns)) / NS_PER_S, samples.values)
+    deltas = integrate(signal, (interval.end_ns - interval.start_ns) / NS_PER_S, np.zeros(6))
+    return Preintegration(interval, signal, deltas)

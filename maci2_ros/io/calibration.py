@@ -20,8 +20,17 @@ _MODELS: dict[str, Literal["radtan", "equidistant"]] = {
 _COEFFICIENTS = {"radtan": (4, 5, 8), "equidistant": (4,)}
 _BASELINES = 0.005, 5.0
 _MAX_SIDE = 8192
+_MOUNTINGS = "T_cam_imu", "T_imu_cam"
+FORMAT_VERSION = 1
+"""Of the `maci2:` section that a saved calibration has in its first camera."""
 VBR_CALIBRATION = "vbr_calib.yaml"
-_CAMCHAINS = "camchain.yaml", "dso/camchain.yaml", "kalibr_imucam_chain.yaml", VBR_CALIBRATION
+_CAMCHAINS = (
+    "camchain-imucam.yaml",
+    "camchain.yaml",
+    "dso/camchain.yaml",
+    "kalibr_imucam_chain.yaml",
+    VBR_CALIBRATION,
+)
 _IMU_FILES = "imu.yaml", "dso/imu_config.yaml", "kalibr_imu_chain.yaml"
 
 
@@ -33,6 +42,8 @@ class Calibration:
     """The topic settings that the file names."""
     config: str = ""
     """The shipped config that the file's form implies."""
+    mounted: bool = True
+    """False if it gives no camera-IMU transform; the rig's is then a placeholder."""
 
 
 @dataclass(frozen=True)
@@ -138,25 +149,34 @@ def vbr_imu_in_body(file: File) -> Array:
 
 
 def parse_camchain(chain: Section, imu: Section | None = None) -> Calibration:
-    left, right, imu = chain.section("cam0"), chain.section("cam1"), imu or chain
+    left, right = chain.section("cam0"), chain.section("cam1")
+    ours = left.section("maci2") if "maci2" in left.values else None
+    if ours and ours.number("format_version", 0) != FORMAT_VERSION:
+        raise InputError(
+            f"{ours.where}: this release reads format version {FORMAT_VERSION}; update maci2_ros"
+        )
+    imu = imu or (ours if ours and "imu0" not in chain.values else chain)
     imu = imu.section("imu0") if "imu0" in imu.values else imu
-    T_imu_left = _camera_in_imu(left)
-    chained = "T_cn_cnm1" in right.values
+    mounted = any(key in left.values for key in _MOUNTINGS)
+    T_imu_left = _camera_in_imu(left) if mounted else np.eye(4)
+    chained = "T_cn_cnm1" in right.values or not mounted
     T_right_left = right.transform("T_cn_cnm1") if chained else invert(_camera_in_imu(right)) @ T_imu_left
-    rig = Rig(
-        _stereo(left, right, T_right_left), T_imu_left, left.number("timeshift_cam_imu", 0.0), _imu_noise(imu)
+    stored = (
+        np.array([ours.numbers(key, (3,)) for key in ("accel_bias", "accel_bias_sigma")]) if ours else None
     )
+    time_offset = left.number("timeshift_cam_imu", 0.0)
+    rig = Rig(_stereo(left, right, T_right_left), T_imu_left, time_offset, _imu_noise(imu), stored)
     sensors = {"left_topic": left, "right_topic": right, "imu_topic": imu}
     topics = {
         name: str(sensor.values["rostopic"])
         for name, sensor in sensors.items()
         if "rostopic" in sensor.values
     }
-    return Calibration(rig, chain.where, topics)
+    return Calibration(rig, chain.where, topics, mounted=mounted)
 
 
 def _camera_in_imu(camera: Section) -> Array:
-    key = camera.key("T_cam_imu", "T_imu_cam")
+    key = camera.key(*_MOUNTINGS)
     return camera.transform(key) if key == "T_imu_cam" else invert(camera.transform(key))
 
 

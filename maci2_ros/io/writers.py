@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TextIO
 
 import cv2
 import numpy as np
@@ -35,7 +35,7 @@ def new_folder(path: Path) -> Iterator[Path]:
         folder.replace(path)
 
 
-def write_yaml(file: Path, document: Mapping[str, Any]) -> None:
+def write_yaml(file: Path | TextIO, document: Mapping[str, Any]) -> None:
     yaml = YAML(typ="safe", pure=True)
     yaml.default_flow_style, yaml.width = None, 200
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Point, Pose, Quaternion, Vector3
+from geometry_msgs.msg import Point, Pose, Quaternion, Transform, TransformStamped, Vector3
 from maci2_interfaces import msg
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Image, Imu
@@ -168,6 +168,11 @@ def odometry_message(state: State, world_frame: str, imu_frame: str) -> Any:
     twist[:3, :3] = state.covariance[VELOCITY:GYRO_BIAS, VELOCITY:GYRO_BIAS]
     odometry.twist.covariance = _fixed(twist)
     return odometry
+
+
+def transform_message(at_ns: int, parent: str, child: str, position: Array, xyzw: Array) -> Any:
+    pose = Transform(translation=_pack(Vector3, position), rotation=_pack(Quaternion, xyzw))
+    return TransformStamped(header=header(at_ns, parent), child_frame_id=child, transform=pose)
 
 
 def image_message(at_ns: int, frame: str, grey: Array) -> Any:

@@ -1,6 +1,7 @@
 """The initializer node: `relative_pose` and `preintegration` to `init_state` and `odometry`."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 from maci2_interfaces import msg
@@ -8,9 +9,13 @@ from nav_msgs.msg import Odometry
 from rclpy.duration import Duration
 from std_srvs.srv import Trigger
 
+from maci2_ros.errors import InputError
 from maci2_ros.estimator.initializer import Update
+from maci2_ros.estimator.state import State
+from maci2_ros.io.calibration_export import calibration_files, save_files
 from maci2_ros.nodes import conversions
 from maci2_ros.nodes.base import INTERVALS, LATCHED, OK, WARN, Maci2Node
+from maci2_ros.nodes.tf_output import TfOutput
 from maci2_ros.pipeline import make_initializer
 from maci2_ros.warm_up import warm_up_initializer
 
@@ -19,10 +24,22 @@ class InitializerNode(Maci2Node):
     def __init__(self) -> None:
         super().__init__("initializer")
         self._world_frame = self.parameter("world_frame", "odom", "The frame id of the world.")
+        self._output = Path(
+            self.parameter("calibration_output", "calibration", "The folder that save_calibration writes.")
+        ).expanduser()
+        self._overwrite = self.parameter(
+            "overwrite_calibration", False, "Let save_calibration replace earlier files."
+        )
+        self._tf = (
+            TfOutput(self)
+            if self.parameter("publish_tf", False, "Broadcast the world, IMU and camera frames.")
+            else None
+        )
+        self._calibrated: State | None = None
         self.get_logger().info(f"using {self.description}")
         warm_up_initializer(self.rig, self.settings)
         self._initializer = make_initializer(self.rig, self.settings)
-        self._imu_frame = self._notice = ""
+        self._imu_frame = self._camera_frame = self._notice = ""
         self._standing: Any = None
         self._last_pose = self._last_update = float("-inf")
         self._states = self.create_publisher(msg.InitState, "init_state", LATCHED)
@@ -30,6 +47,7 @@ class InitializerNode(Maci2Node):
         self.create_subscription(msg.RelativePose, "relative_pose", self._on_pose, INTERVALS)
         self.create_subscription(msg.Preintegration, "preintegration", self._on_preintegration, INTERVALS)
         self.create_service(Trigger, "reset", self._on_reset)
+        self.create_service(Trigger, "save_calibration", self._on_save)
         self.watch()
 
     @property
@@ -60,7 +78,7 @@ class InitializerNode(Maci2Node):
     def _on_pose(self, message: Any) -> None:
         if self._last_pose < time.monotonic() - self.silence_s:
             self._last_update = time.monotonic()  # Give the IMU node its time to answer.
-        self._last_pose = time.monotonic()
+        self._last_pose, self._camera_frame = time.monotonic(), message.header.frame_id
         if not self._idle:
             self._publish(self._initializer.add_pose(conversions.pose_of(message)))
 
@@ -71,9 +89,24 @@ class InitializerNode(Maci2Node):
 
     def _on_reset(self, _request: Any, response: Any) -> Any:
         self._initializer.reset()
-        self._notice = ""
+        self._notice, self._calibrated = "", None
         self._withdraw("reset: starting again")
         response.success, response.message = True, "starting again"
+        return response
+
+    def _on_save(self, _request: Any, response: Any) -> Any:
+        try:
+            if self._calibrated is None:
+                raise InputError(
+                    "there is no estimated calibration yet: launch with calibrate:=true, and wave the rig"
+                )
+            files = calibration_files(
+                self.rig, self.settings, self._calibrated, (self._imu_frame, self._camera_frame)
+            )
+            save_files(self._output, files, self._overwrite)
+            response.success, response.message = True, f"saved in {self._output.absolute()}"
+        except (InputError, OSError) as error:
+            response.success, response.message = False, str(error)
         return response
 
     def _publish(self, updates: list[Update]) -> None:
@@ -88,10 +121,14 @@ class InitializerNode(Maci2Node):
             self._standing = conversions.state_message(state, self._world_frame, self._imu_frame)
             self._states.publish(self._standing)
             self._odometry.publish(conversions.odometry_message(state, self._world_frame, self._imu_frame))
+            self._calibrated = state if update.advice else None
+            if self._tf:
+                self._tf.publish(state, self._world_frame, self._imu_frame, self._camera_frame)
+            advice = f"; {update.advice}" if update.advice else ""
             self.report(
                 OK,
                 f"initialized: gravity to {state.gravity_sigma_deg:.2f} deg, velocity to "
-                f"{state.velocity_sigma:.3f} m/s{self._notice}",
+                f"{state.velocity_sigma:.3f} m/s{advice}{self._notice}",
             )
 
     def _withdraw(self, reason: str) -> None:

@@ -1,6 +1,7 @@
 """A simulated IMU, no better than EuRoC's."""
 
 import numpy as np
+from scipy.signal import lfilter
 
 from maci2_ros.geometry.trajectory import Trajectory
 from maci2_ros.inertial.samples import ImuSamples
@@ -9,6 +10,7 @@ from maci2_ros.numerics import NS_PER_S, Array
 # Gyro, then accelerometer.
 _BIAS_LENGTH = np.array([[0.08], [0.15]])
 _RANDOM_WALK = np.repeat([4e-5, 3e-3], 3)
+_DRIFT_MEMORY_S = 200.0  # A real bias wanders, but not without bound.
 _NOISE_DENSITY = np.repeat([2e-4, 2.5e-3], 3)
 _VIBRATION = np.repeat([0.02, 0.5], 3)  # RMS, from 30 to 90 Hz.
 _GAIN_ERROR = 1e-3
@@ -23,7 +25,9 @@ def simulate_imu(
     times = offsets_ns / NS_PER_S
     directions = rng.standard_normal((2, 3))
     constant = (_BIAS_LENGTH * directions / np.linalg.norm(directions, axis=1, keepdims=True)).ravel()
-    biases = constant + np.cumsum(rng.standard_normal((len(times), 6)), axis=0) * _RANDOM_WALK / np.sqrt(rate)
+    biases = constant + lfilter(
+        [1.0], [1.0, -np.exp(-1 / rate / _DRIFT_MEMORY_S)], rng.standard_normal((len(times), 6)), axis=0
+    ) * _RANDOM_WALK / np.sqrt(rate)
     gain = np.eye(6) + _GAIN_ERROR * rng.standard_normal((6, 6)) * np.kron(np.eye(2), np.ones((3, 3)))
     values = (
         trajectory.imu(times) @ gain.T

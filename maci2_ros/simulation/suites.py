@@ -76,7 +76,11 @@ def _hard(data: Path, tuning: bool) -> list[Member]:
 def _vbr(data: Path, tuning: bool) -> list[Member]:
     street = Scenario("drive", "street", rate=10.0, baseline=_VBR_BASELINE)
     if tuning:
-        return [Member(f"drive_{k}", replace(street, duration=20.0), _VBR_SETTINGS) for k in range(3)]
+        motions = "drive", "drive", "cruise", "cruise"
+        return [
+            Member(f"{name}_{k}", replace(street, trajectory=name, duration=40.0), _VBR_SETTINGS)
+            for k, name in enumerate(motions)
+        ]
     return [
         Member(name, replace(street, trajectory=_find(data, f"{name}*.txt")), _VBR_SETTINGS)
         for name in ("campus_train1", "spagna_train0")

@@ -59,7 +59,10 @@ class Training:
         trained = self._optimize("training", initial, self.tracks, self.steps)
         tuned = self._optimize("fine-tuning", trained, self.held_out, self.steps // 3, only=_UNCERTAINTY)
         mean = _constant_noise(self._initial(*fit_affine(self.tracks, 1e-9)), ImuNoise(1e-9, 1e-9))
-        models = {"full": self._weights(tuned), "mean-bias": self._weights(mean, raw_noise_floor=True)}
+        models = {
+            "full": self._weights(tuned),
+            "mean-bias": self._weights(mean, raw_noise_floor=[True, True]),
+        }
         if ablations:
             no_sigma0 = initial | {"log_initial_variance": np.full(9, _NOTHING)}
             models |= {
@@ -68,7 +71,9 @@ class Training:
                     self._optimize("airimu-style", no_sigma0, self.tracks, self.steps, gru=True),
                     gru_uncertainty=True,
                 ),
-                "datasheet-noise": self._weights(_constant_noise(tuned, ImuNoise(1.7e-4, 2e-3))),
+                "datasheet-noise": self._weights(
+                    _constant_noise(tuned, ImuNoise(1.7e-4, 2e-3)), raw_noise_floor=[False, False]
+                ),
             }
         return models
 
@@ -193,8 +198,9 @@ class Training:
             "sensor": self.sensor,
             "rate": round(self.tracks[0].rate, 1),
             "vibration_range": [levels.min(axis=0).tolist(), levels.max(axis=0).tolist()],
-            # Our own solution was fitted to this IMU, so it cannot show all of the IMU's noise.
-            "raw_noise_floor": any(track.self_taught for track in (*self.tracks, *self.held_out)),
+            # A truth that was fitted to a sensor hides its noise. Ground-truth orientation often is,
+            # to the gyro, and our own solution is to both. These never go below the raw IMU's noise.
+            "raw_noise_floor": [True, any(track.self_taught for track in (*self.tracks, *self.held_out))],
             "trained_on": [track.name for track in self.tracks],
             "fine_tuned_on": [track.name for track in self.held_out],
         }

@@ -1,0 +1,94 @@
+"""Find the camera-IMU rotation, lever arm and time offset from a recording, with no target and no guess."""
+
+import argparse
+import json
+import shlex
+import sys
+from pathlib import Path
+
+from maci2_ros.cli.options import add_run_options, configuration_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("recording", metavar="RECORDING", help="Ten seconds or more of waving the rig about.")
+    parser.add_argument(
+        "--output", type=Path, default=Path("calibration"), metavar="FOLDER", help="Default: %(default)s."
+    )
+    parser.add_argument("--overwrite", action="store_true", help="Replace an earlier result's files.")
+    parser.add_argument(
+        "--frames",
+        nargs=2,
+        default=("imu0", "cam0"),
+        metavar=("IMU", "CAMERA"),
+        help="Frame ids for the TF snippet.",
+    )
+    parser.add_argument(
+        "--json", action="store_true", help="Print the final state as JSON, with the calibration's sigmas."
+    )
+    add_run_options(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    from tqdm import tqdm
+
+    from maci2_ros.configuration import configure
+    from maci2_ros.estimator.layout import KEYFRAME
+    from maci2_ros.evaluation import calibration_report
+    from maci2_ros.io.calibration_export import CAMCHAIN, calibration_files, refuse_to_overwrite, save_files
+    from maci2_ros.io.messages import ImuSample
+    from maci2_ros.io.recording import excerpt, open_recording, paired
+    from maci2_ros.numerics import NS_PER_S
+    from maci2_ros.pipeline import Pipeline
+
+    refuse_to_overwrite(options.output, [CAMCHAIN], options.overwrite)
+    options.calibrate = True
+    setup = configure(recording=options.recording, **configuration_options(options))
+    recording, pipeline = (
+        open_recording(options.recording, setup.settings),
+        Pipeline(setup.rig, setup.settings),
+    )
+    seconds = min((recording.span_ns[1] - recording.span_ns[0]) / NS_PER_S - options.start, options.duration)
+    messages, updates, poses = paired(excerpt(recording, options.start, options.duration)), [], []
+    with tqdm(
+        total=seconds, bar_format="{l_bar}{bar}| {remaining}{postfix}", leave=False, disable=None
+    ) as progress:
+        for message in messages:
+            if isinstance(message, ImuSample):
+                updates += pipeline.add_imu(*message)
+            elif pose := pipeline.frontend.add(*message):
+                poses.append(pose)
+                updates += pipeline.add_pose(pose)
+                progress.set_postfix_str(
+                    updates[-1].advice or updates[-1].waiting_for if updates else "", refresh=False
+                )
+                progress.update(
+                    min((pose.interval.end_ns - pose.interval.start_ns) / NS_PER_S, seconds - progress.n)
+                )
+    last = next((update for update in reversed(updates) if update.state), None)
+    if last is None or last.state is None:
+        reason = updates[-1].waiting_for if updates else "no interval has both images and IMU samples"
+        print(f"maci2: no calibration was found: {reason}", file=sys.stderr)
+        return 1
+
+    files = calibration_files(setup.rig, setup.settings, last.state, options.frames)
+    files["report.html"] = calibration_report.render(
+        setup.rig, updates, poses, shlex.join(["maci2", *sys.argv[1:]])
+    )
+    save_files(options.output, files, options.overwrite)
+    if options.json:
+        print(
+            json.dumps(
+                last.state.to_json()
+                | {"calibration_sigmas": (last.state.covariance.diagonal()[KEYFRAME:] ** 0.5).tolist()}
+            )
+        )
+    else:
+        print(
+            *(
+                f"{name:12} {value:>12} {sigma:>10}  {seen}"
+                for name, value, sigma, seen in calibration_report.parameter_rows(last.state)
+            ),
+            sep="\n",
+        )
+        print(f"{last.advice}\nUse it with calibration:={options.output / CAMCHAIN}")
+    return 0

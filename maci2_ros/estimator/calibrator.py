@@ -1,0 +1,179 @@
+"""Estimates the camera-IMU calibration, or checks a given one and takes over when it is wrong."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from maci2_ros.estimator import diagnosis, priors
+from maci2_ros.estimator.acceptance import DISAGREEMENT
+from maci2_ros.estimator.bootstrap import MAX_ROTATION_SIGMA, Bootstrap, Undetermined, bootstrap
+from maci2_ros.estimator.history import History
+from maci2_ros.estimator.initializer import Initializer, Update
+from maci2_ros.estimator.layout import KEYFRAME, ROTATION, SHARED, TIME_SHIFT
+from maci2_ros.estimator.model_guard import GuardedInitializer
+from maci2_ros.geometry.relative_pose import RelativePose
+from maci2_ros.geometry.rig import Rig
+from maci2_ros.geometry.rotations import log
+from maci2_ros.inertial.imu_model import ImuModel
+from maci2_ros.inertial.preintegration import Preintegration
+from maci2_ros.numerics import NS_PER_S, Array
+
+_ATTEMPT_PERIOD_S = 0.5
+_DOUBT_S = 2.5  # For how long a doubt of the given calibration is followed up.
+_STRAINED = 3.5  # Sigmas by which the solve may bend a given calibration before it is doubted.
+# What imperfect intrinsics leave, however long the data: metres, and radians about the camera's axes.
+_LENS_LEVER_SIGMA, _LENS_ROTATION_SIGMAS = 0.0025, np.radians([0.12, 0.12, 0.03])
+_CALIBRATION = slice(KEYFRAME, KEYFRAME + SHARED)
+
+
+class Calibrator:
+    """Takes one interval after another.
+
+    `given` is the initializer for the rig's own calibration, or None to calibrate from the start.
+    `make_initializer` takes a rig and a cold start.
+    """
+
+    def __init__(
+        self,
+        rig: Rig,
+        given: Initializer | GuardedInitializer | None,
+        cold_start: priors.Belief,
+        model: ImuModel,
+        make_initializer: Callable[[Rig, priors.Belief], Initializer],
+    ) -> None:
+        self._rig, self._given, self._make_initializer = rig, given, make_initializer
+        self._uncalibrated, self._offset_ns = (
+            priors.uncalibrated(cold_start),
+            round(rig.time_offset * NS_PER_S),
+        )
+        self._history = History(model, self._offset_ns)
+        self._open_window = make_initializer(rig, cold_start).open_window
+        self.epoch = 0
+        self.reset()
+
+    def reset(self) -> None:
+        """A given calibration gets another chance too."""
+        self._trusted = self._given
+        self._own: Initializer | None = None
+        self._history.keep(0)
+        self._turning, self._turning_noise = np.zeros((3, 3)), 0.0
+        self._since_attempt_s, self._doubt_s, self._obstacle = 0.0, 0.0, ""
+        if self._trusted:
+            self._trusted.reset(self.epoch)
+
+    def step(self, pose: RelativePose, preintegration: Preintegration) -> Update | None:
+        """None while a pose waits for its samples."""
+        update: Update | None
+        self._history.add(pose, preintegration)
+        self._since_attempt_s += preintegration.deltas.duration
+        if pose.valid:
+            turn = log(pose.T_start_end[:3, :3].copy())
+            self._turning += np.outer(turn, turn)
+            self._turning_noise += preintegration.deltas.covariance[3:6, 3:6].trace()
+        if self._trusted:
+            update = self._trusted.step(pose, preintegration)
+            doubted = update.waiting_for == DISAGREEMENT or self._strained(self._trusted.belief)
+            self._doubt_s = _DOUBT_S if doubted else self._doubt_s - preintegration.deltas.duration
+            update = self._check(update) if self._doubt_s > 0 else update
+        else:
+            update = self._refine(self._own, pose) if self._own else self._search()
+        self.epoch = update.state.epoch if update and update.state else self.epoch
+        return update
+
+    def _attempt(self) -> Bootstrap | None:
+        if self._since_attempt_s < _ATTEMPT_PERIOD_S:
+            return None
+        self._since_attempt_s = 0.0
+        try:
+            return bootstrap(self._history, self._offset_ns, self._uncalibrated, self._open_window)
+        except Undetermined as obstacle:
+            self._obstacle = str(obstacle)
+            if self._obstacle:  # Whatever spoilt it may be over.
+                self._history.keep(max(len(self._history.poses) // 2, 16))
+            return None
+
+    def _check(self, update: Update) -> Update:
+        """A moving object also makes vision and the IMU disagree, but no other mounting mends that."""
+        found = self._attempt()
+        if found is None:
+            return update
+        belief = found.window.belief
+        time_offset, variances = (
+            found.offset_ns / NS_PER_S + belief.time_shift,
+            self._covariance(belief.T_imu_cam, belief.covariance).diagonal(),
+        )
+        cause = diagnosis.contradiction(self._rig, belief.T_imu_cam, time_offset, variances)
+        if not cause:
+            return update
+        self._trusted = None
+        notice = f"the data contradicts the given calibration: {cause}. Calibrating instead."
+        return replace(self._adopt(found), notice=notice)
+
+    def _strained(self, belief: priors.Belief | None) -> bool:
+        if belief is None:
+            return False
+        offsets = diagnosis.difference(belief.T_imu_cam, self._rig.time_offset + belief.time_shift, self._rig)
+        return bool((np.abs(offsets) > _STRAINED * priors.CALIBRATION_SIGMAS).any())
+
+    def _search(self) -> Update:
+        if found := self._attempt():
+            return self._adopt(found)
+        waiting_for = self._obstacle or diagnosis.coaching(self._turning)
+        return Update(
+            self._history.poses[-1].interval.end_ns + self._offset_ns, None, f"calibrating: {waiting_for}"
+        )
+
+    def _adopt(self, found: Bootstrap) -> Update:
+        self._own_offset_ns, self._obstacle = found.offset_ns, ""
+        self._own = self._make_initializer(
+            replace(self._rig, time_offset=found.offset_ns / NS_PER_S), found.prior
+        )
+        self._own.epoch, self._own.calibrating = self.epoch, True
+        done_ns = found.pairs[-1][0].interval.end_ns
+        self._pending = [pose for pose in self._history.poses if pose.interval.end_ns > done_ns]
+        return self._present(self._own.adopt(found.window, found.pairs))
+
+    def _refine(self, initializer: Initializer, pose: RelativePose) -> Update | None:
+        """With a positive time offset, a pose's samples come with the next interval."""
+        unbroken = len(self._history.poses) > 1
+        self._pending = [*(self._pending if unbroken else []), pose]
+        updates = [
+            initializer.step(*pair) for pair in self._history.pairs(self._pending, self._own_offset_ns)
+        ]
+        if not updates:
+            return None
+        self._pending = [
+            p for p in self._pending if p.interval.end_ns + self._own_offset_ns > updates[-1].stamp_ns
+        ]
+        belief = initializer.belief
+        if (
+            belief
+            and belief.covariance.diagonal()[KEYFRAME:][ROTATION:TIME_SHIFT].sum() > 2 * MAX_ROTATION_SIGMA**2
+        ):
+            self._own = None  # Its window was dropped, and the calibration with it.
+            return self._search()
+        return self._present(updates[-1])
+
+    def _present(self, update: Update) -> Update:
+        if update.state is None:
+            return update
+        state = update.state
+        covariance = state.covariance.copy()
+        covariance[_CALIBRATION, _CALIBRATION] = self._covariance(state.T_imu_cam, covariance)
+        advice = diagnosis.progress(covariance.diagonal()[_CALIBRATION], self._turning)
+        return replace(update, state=replace(state, covariance=covariance), advice=advice)
+
+    def _covariance(self, T_imu_cam: Array, solved: Array) -> Array:
+        """The calibration's 7x7 block, with the lever arm unknown along any axis that no turn has swung.
+
+        The solve takes the noise in its own rotations for such turns, and would claim to know it.
+        """
+        amounts, axes = np.linalg.eigh(T_imu_cam[:3, :3] @ self._turning @ T_imu_cam[:3, :3].T)
+        swing = amounts.sum() - amounts
+        doubt = priors.LEVER_ARM_SIGMA * np.minimum(5 * self._turning_noise / (swing + 1e-12), 1.0)
+        covariance = solved[_CALIBRATION, _CALIBRATION].copy()
+        covariance[:3, :3] += (axes * doubt**2) @ axes.T
+        covariance[:3, :3] += _LENS_LEVER_SIGMA**2 * np.eye(3)
+        covariance[3:6, 3:6] += (T_imu_cam[:3, :3] * _LENS_ROTATION_SIGMAS**2) @ T_imu_cam[:3, :3].T
+        return covariance

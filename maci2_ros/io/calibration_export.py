@@ -1,0 +1,196 @@
+"""Writes an estimated calibration for maci2, Kalibr, OpenVINS, VINS-Fusion and TF."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from io import StringIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from maci2_ros.errors import InputError
+from maci2_ros.estimator.layout import ACCEL_BIAS, KEYFRAME
+from maci2_ros.estimator.state import State
+from maci2_ros.geometry.camera import Camera
+from maci2_ros.geometry.rig import Rig
+from maci2_ros.geometry.rotations import invert, to_xyzw
+from maci2_ros.io.calibration import FORMAT_VERSION
+from maci2_ros.io.writers import camchain, write_yaml
+from maci2_ros.numerics import Array
+from maci2_ros.settings import Settings
+
+CAMCHAIN = "camchain-imucam.yaml"
+
+_TF_LAUNCH = """\
+# The left camera in the IMU's frame. Leave this out if a driver gives the camera a parent.
+from launch import LaunchDescription
+from launch_ros.actions import Node
+
+
+def generate_launch_description():
+    arguments = {arguments!r}
+    node = Node(package="tf2_ros", executable="static_transform_publisher", arguments=arguments)
+    return LaunchDescription([node])
+"""
+
+
+def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequence[str]) -> dict[str, str]:
+    """Each file's name and text. `frames` are the IMU's and the left camera's frame ids."""
+    rig, sigmas = (
+        replace(given, T_imu_cam=state.T_imu_cam, time_offset=state.time_offset),
+        np.sqrt(state.covariance.diagonal()),
+    )
+    cameras = camchain(rig, settings)
+    imu = cameras.pop("imu0") | {"update_rate": round(state.imu_rate, 1)}
+    for k, camera in enumerate(cameras.values()):
+        camera["cam_overlaps"] = [1 - k]
+    # Kalibr takes every top-level key for a camera, so ours go inside the first.
+    ours = {
+        "format_version": FORMAT_VERSION,
+        "translation_sigma": sigmas[KEYFRAME : KEYFRAME + 3].tolist(),
+        "rotation_sigma": sigmas[KEYFRAME + 3 : KEYFRAME + 6].tolist(),
+        "timeshift_sigma": float(sigmas[-1]),
+        "accel_bias": state.accel_bias.tolist(),
+        "accel_bias_sigma": sigmas[ACCEL_BIAS:KEYFRAME].tolist(),
+        "imu0": imu,
+    }
+    kalibr = StringIO()
+    write_yaml(kalibr, cameras | {"cam0": cameras["cam0"] | {"maci2": ours}})
+    pose = dict(
+        zip(
+            ("x", "y", "z", "qx", "qy", "qz", "qw"),
+            (*rig.T_imu_cam[:3, 3], *to_xyzw(rig.T_imu_cam[:3, :3].copy())),
+            strict=True,
+        )
+    )
+    options = {name: f"{value:.9f}" for name, value in pose.items()} | {
+        "frame-id": frames[0],
+        "child-frame-id": frames[1],
+    }
+    files = {
+        CAMCHAIN: kalibr.getvalue(),
+        "static_tf.launch.py": _TF_LAUNCH.format(
+            arguments=[word for name, value in options.items() for word in (f"--{name}", value)]
+        ),
+    }
+    # The other two read only the first four coefficients, and would silently drop the rest.
+    if not any(any(camera.distortion[4:]) for camera in (rig.stereo.left, rig.stereo.right)):
+        files |= _openvins(cameras, imu) | _vins_fusion(rig, settings)
+    return files
+
+
+def save_files(folder: Path, files: Mapping[str, str], overwrite: bool) -> None:
+    """Each file appears whole or not at all, and none is touched until all are ready."""
+    refuse_to_overwrite(folder, files, overwrite)
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder, prefix=".") as scratch:
+        for k, text in enumerate(files.values()):
+            Path(scratch, str(k)).write_text(text, "utf-8")
+        for k, name in enumerate(files):
+            (folder / name).parent.mkdir(exist_ok=True)
+            Path(scratch, str(k)).replace(folder / name)
+
+
+def refuse_to_overwrite(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+    if not overwrite and (existing := [name for name in names if (folder / name).exists()]):
+        raise InputError(f"{folder / existing[0]} exists: choose another folder, or ask to overwrite")
+
+
+def _opencv_yaml(document: Mapping[str, Any], indent: str = "") -> str:
+    """The dialect that cv::FileStorage reads. An array becomes an OpenCV matrix, a list stays a list."""
+
+    def scalar(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{', '.join(map(scalar, value))}]"
+        return (
+            f'"{value}"'
+            if isinstance(value, str)
+            else f"{value:.12e}"
+            if isinstance(value, float)
+            else str(value)
+        )
+
+    lines = [] if indent else ["%YAML:1.0\n"]
+    for key, value in document.items():
+        if isinstance(value, np.ndarray):
+            matrix = {
+                "rows": value.shape[0],
+                "cols": value.shape[1],
+                "dt": "d",
+                "data": value.ravel().tolist(),
+            }
+            lines.append(f"{indent}{key}: !!opencv-matrix\n{_opencv_yaml(matrix, indent + '  ')}")
+        elif isinstance(value, dict):
+            lines.append(f"{indent}{key}:\n{_opencv_yaml(value, indent + '  ')}")
+        elif isinstance(value, list) and isinstance(value[0], list):
+            lines.append(f"{indent}{key}:\n" + "".join(f"{indent}  - {scalar(row)}\n" for row in value))
+        else:
+            lines.append(f"{indent}{key}: {scalar(value)}\n")
+    return "".join(lines)
+
+
+def _openvins(cameras: dict[str, Any], imu: dict[str, Any]) -> dict[str, str]:
+    chain = {}
+    for name, camera in cameras.items():
+        kept = {key: value for key, value in camera.items() if not key.startswith("T_")}
+        chain[name] = (
+            {"T_imu_cam": invert(np.array(camera["T_cam_imu"])).tolist()}
+            | kept
+            | {"distortion_coeffs": camera["distortion_coeffs"][:4]}
+        )
+    intrinsics = {name: np.eye(3).tolist() for name in ("Tw", "R_IMUtoGYRO", "Ta", "R_IMUtoACC")} | {
+        "Tg": np.zeros((3, 3)).tolist()
+    }
+    imu = {"T_i_b": np.eye(4).tolist(), **imu, "time_offset": 0.0, "model": "kalibr", **intrinsics}
+    return {
+        "openvins/kalibr_imucam_chain.yaml": _opencv_yaml(chain),
+        "openvins/kalibr_imu_chain.yaml": _opencv_yaml({"imu0": imu}),
+    }
+
+
+def _vins_fusion(rig: Rig, settings: Settings) -> dict[str, str]:
+    stereo = rig.stereo
+    T_imu_right: Array = rig.T_imu_cam @ invert(stereo.T_right_left)
+    keys = {
+        "imu": 1,
+        "num_of_cam": 2,
+        "imu_topic": settings.imu_topic,
+        "image0_topic": settings.left_topic,
+        "image1_topic": settings.right_topic,
+        "cam0_calib": "left.yaml",
+        "cam1_calib": "right.yaml",
+        "image_width": stereo.left.width,
+        "image_height": stereo.left.height,
+        "estimate_extrinsic": 0,
+        "body_T_cam0": rig.T_imu_cam,
+        "body_T_cam1": T_imu_right,
+        "estimate_td": 0,
+        "td": float(rig.time_offset),
+        "g_norm": settings.gravity_magnitude,
+    }
+    return {
+        "vins_fusion/calibration.yaml": _opencv_yaml(keys),
+        "vins_fusion/left.yaml": _opencv_yaml(_camodocal(stereo.left)),
+        "vins_fusion/right.yaml": _opencv_yaml(_camodocal(stereo.right)),
+    }
+
+
+def _camodocal(camera: Camera) -> dict[str, Any]:
+    def named(names: str, values: Any) -> dict[str, float]:
+        return dict(zip(names.split(), map(float, values), strict=False))
+
+    pinhole, distortion = (camera.fx, camera.fy, camera.cx, camera.cy), camera.distortion or (0.0,) * 4
+    common = {"camera_name": "camera", "image_width": camera.width, "image_height": camera.height}
+    if camera.model == "equidistant":
+        return {
+            "model_type": "KANNALA_BRANDT",
+            **common,
+            "projection_parameters": named("k2 k3 k4 k5 mu mv u0 v0", distortion + pinhole),
+        }
+    return {
+        "model_type": "PINHOLE",
+        **common,
+        "distortion_parameters": named("k1 k2 p1 p2", distortion),
+        "projection_parameters": named("fx fy cx cy", pinhole),
+    }
