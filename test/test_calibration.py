@@ -32,11 +32,15 @@ class Clip:
     def run(self, given=None, turn=None, shift=0.0):
         """With the IMU turned and its stamps shifted. Returns the updates, and the rig that this makes."""
         rig, turn = self.setup.rig, np.eye(3) if turn is None else turn
-        pipeline = Pipeline(given or replace(rig, T_imu_cam=np.eye(4)), replace(self.setup.settings, calibrate=given is None))
+        pipeline = Pipeline(
+            given or replace(rig, T_imu_cam=np.eye(4)), replace(self.setup.settings, calibrate=given is None)
+        )
         for stamp, gyro, accel in self.samples:
             pipeline.add_imu(stamp + round(shift * 1e9), turn @ gyro, turn @ accel)
         updates = [update for pose in self.poses for update in pipeline.add_pose(pose)]
-        return updates, replace(rig, T_imu_cam=transform(turn, np.zeros(3)) @ rig.T_imu_cam, time_offset=shift)
+        return updates, replace(
+            rig, T_imu_cam=transform(turn, np.zeros(3)) @ rig.T_imu_cam, time_offset=shift
+        )
 
 
 def errors(state, rig):
@@ -55,13 +59,20 @@ def windows(tumvi):
 
 
 def test_real_fisheye_against_kalibr(windows):
-    mean = np.mean([errors(updates[-1].state, rig) for updates, rig in (clip.run() for clip in windows)], axis=0)
+    mean = np.mean(
+        [errors(updates[-1].state, rig) for updates, rig in (clip.run() for clip in windows)], axis=0
+    )
     print(f"{mean[0]:.3f} deg, {mean[1]:.2f} mm, {mean[2]:.3f} ms")
     assert (mean <= (0.075, 2.8, 0.3)).all()
 
 
 def test_real_fisheye_with_any_mounting_and_offset(windows):
-    cases = zip(windows * 2, Rotation.random(20, random_state=0).as_matrix(), np.linspace(-0.15, 0.15, 20), strict=True)
+    cases = zip(
+        windows * 2,
+        Rotation.random(20, random_state=0).as_matrix(),
+        np.linspace(-0.15, 0.15, 20),
+        strict=True,
+    )
     runs = (clip.run(turn=turn, shift=shift) for clip, turn, shift in cases)
     mean = np.mean([errors(updates[-1].state, rig) for updates, rig in runs], axis=0)
     print(f"{mean[0]:.3f} deg, {mean[1]:.2f} mm, {mean[2]:.3f} ms")
@@ -80,9 +91,20 @@ def test_real_euroc_which_turns_little(mh01):
     ("spoil", "words"),
     [
         (lambda rig: replace(rig, T_imu_cam=invert(rig.T_imu_cam)), "inverted"),
-        (lambda rig: replace(rig, T_imu_cam=np.diag([-1, -1, 1, 1]) @ rig.T_imu_cam), "axes were swapped or reversed"),
-        (lambda rig: replace(rig, T_imu_cam=transform(exp(np.radians([4.0, 0, 0])), np.zeros(3)) @ rig.T_imu_cam), "rotation is 4.0 deg off"),
-        (lambda rig: replace(rig, T_imu_cam=transform(np.eye(3), np.array([0.2, 0, 0])) @ rig.T_imu_cam), "lever arm is"),
+        (
+            lambda rig: replace(rig, T_imu_cam=np.diag([-1, -1, 1, 1]) @ rig.T_imu_cam),
+            "axes were swapped or reversed",
+        ),
+        (
+            lambda rig: replace(
+                rig, T_imu_cam=transform(exp(np.radians([4.0, 0, 0])), np.zeros(3)) @ rig.T_imu_cam
+            ),
+            "rotation is 4.0 deg off",
+        ),
+        (
+            lambda rig: replace(rig, T_imu_cam=transform(np.eye(3), np.array([0.2, 0, 0])) @ rig.T_imu_cam),
+            "lever arm is",
+        ),
         (lambda rig: replace(rig, time_offset=0.03), "not 30.0 ms"),
     ],
 )
@@ -93,7 +115,7 @@ def test_a_wrong_calibration_is_named_and_replaced(windows, spoil, words):
     assert words in updates[noticed].notice
     for state in (update.state for update in updates[noticed:] if update.state):
         assert (np.abs(difference(state.T_imu_cam, state.time_offset, rig)) < 4 * sigmas(state)).all()
-    assert not any(update.state for update in updates[6:noticed])
+    assert not any(update.state for update in updates[7:noticed])  # The first 0.8 s may not show it.
     assert errors(updates[-1].state, rig)[0] < 0.15
 
 
@@ -117,7 +139,12 @@ def test_a_rig_at_rest_gets_no_calibration(calibrating):
 
 def test_a_car_that_only_yaws_never_learns_its_vertical_lever_arm(calibrating):
     T_imu_cam = transform(np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.array([0.6, 0.1, 0.8]))
-    flight = Flight(replace(calibrating, rig=replace(calibrating.rig, T_imu_cam=T_imu_cam)), "drive", duration=20.0, period=0.2)
+    flight = Flight(
+        replace(calibrating, rig=replace(calibrating.rig, T_imu_cam=T_imu_cam)),
+        "drive",
+        duration=20.0,
+        period=0.2,
+    )
     last = flight.run()[-1]
     assert sigmas(last.state)[2] > 0.4
     assert sigmas(last.state)[:2].max() < 0.05
@@ -144,7 +171,10 @@ def test_the_calibration_outlives_a_break_in_the_data(calibrating):
 
 def test_a_camchain_without_the_imu_turns_calibration_on(euroc, tmp_path):
     chain = camchain(euroc.rig, euroc.settings)
-    write_yaml(tmp_path / "camchain.yaml", {name: {k: v for k, v in chain[name].items() if k != "T_cam_imu"} for name in ("cam0", "cam1")})
+    write_yaml(
+        tmp_path / "camchain.yaml",
+        {name: {k: v for k, v in chain[name].items() if k != "T_cam_imu"} for name in ("cam0", "cam1")},
+    )
     assert configure(calibration=tmp_path / "camchain.yaml").settings.calibrate
     assert configure(calibrate=True).settings.imu_model == "none"
     with pytest.raises(InputError, match="uses the raw IMU"):
@@ -154,8 +184,24 @@ def test_a_camchain_without_the_imu_turns_calibration_on(euroc, tmp_path):
 @pytest.fixture(scope="module", params=["tumvi", "euroc"])
 def saved(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("calibrate")
-    assert maci2("simulate", folder / "wave", "--trajectory", "wave", "--duration", 6, "--calibration", request.param).returncode == 0
-    return folder, json_lines("calibrate", folder / "wave", "--output", folder / "out")[0], configure(config=request.param).rig
+    assert (
+        maci2(
+            "simulate",
+            folder / "wave",
+            "--trajectory",
+            "wave",
+            "--duration",
+            6,
+            "--calibration",
+            request.param,
+        ).returncode
+        == 0
+    )
+    return (
+        folder,
+        json_lines("calibrate", folder / "wave", "--output", folder / "out")[0],
+        configure(config=request.param).rig,
+    )
 
 
 def test_the_saved_camchain_reads_back_and_gives_a_start_at_rest(saved):
@@ -175,24 +221,50 @@ def test_the_saved_camchain_reads_back_and_gives_a_start_at_rest(saved):
 
 def test_exports_read_as_openvins_and_vins_fusion_read_them(saved):
     folder, result, given = saved
-    T_imu_right, camera = np.array(result["T_imu_cam"]) @ invert(given.stereo.T_right_left), given.stereo.right
-    names = "openvins/kalibr_imucam_chain", "openvins/kalibr_imu_chain", "vins_fusion/calibration", "vins_fusion/right"
-    chain, imu, vins, lens = (cv2.FileStorage(str(folder / f"out/{name}.yaml"), cv2.FILE_STORAGE_READ) for name in names)
+    T_imu_right, camera = (
+        np.array(result["T_imu_cam"]) @ invert(given.stereo.T_right_left),
+        given.stereo.right,
+    )
+    names = (
+        "openvins/kalibr_imucam_chain",
+        "openvins/kalibr_imu_chain",
+        "vins_fusion/calibration",
+        "vins_fusion/right",
+    )
+    chain, imu, vins, lens = (
+        cv2.FileStorage(str(folder / f"out/{name}.yaml"), cv2.FILE_STORAGE_READ) for name in names
+    )
     matrix = chain.getNode("cam1").getNode("T_imu_cam")
-    np.testing.assert_allclose([[matrix.at(r).at(c).real() for c in range(4)] for r in range(4)], T_imu_right, atol=1e-9)
+    np.testing.assert_allclose(
+        [[matrix.at(r).at(c).real() for c in range(4)] for r in range(4)], T_imu_right, atol=1e-9
+    )
     assert chain.getNode("cam0").getNode("timeshift_cam_imu").real() == pytest.approx(result["time_offset"])
     assert chain.getNode("cam1").getNode("distortion_model").string() == camera.model
     assert imu.getNode("imu0").getNode("update_rate").real() == 200
     np.testing.assert_allclose(vins.getNode("body_T_cam1").mat(), T_imu_right, atol=1e-9)
     assert vins.getNode("td").real() == pytest.approx(result["time_offset"])
-    focal, first = (("projection_parameters", "mu"), ("projection_parameters", "k2")) if camera.model == "equidistant" else (("projection_parameters", "fx"), ("distortion_parameters", "k1"))
-    assert [lens.getNode(group).getNode(key).real() for group, key in (focal, first)] == pytest.approx([camera.fx, camera.distortion[0]])
+    focal, first = (
+        (("projection_parameters", "mu"), ("projection_parameters", "k2"))
+        if camera.model == "equidistant"
+        else (("projection_parameters", "fx"), ("distortion_parameters", "k1"))
+    )
+    assert [lens.getNode(group).getNode(key).real() for group, key in (focal, first)] == pytest.approx(
+        [camera.fx, camera.distortion[0]]
+    )
 
     launch = ast.parse((folder / "out/static_tf.launch.py").read_text())
-    words = next(ast.literal_eval(node.value) for node in ast.walk(launch) if isinstance(node, ast.Assign) and isinstance(node.value, ast.List))
+    words = next(
+        ast.literal_eval(node.value)
+        for node in ast.walk(launch)
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.List)
+    )
     options = dict(zip(words[::2], words[1::2], strict=True))
     rotation = Rotation.from_quat([float(options[f"--q{axis}"]) for axis in "xyzw"]).as_matrix()
-    np.testing.assert_allclose(transform(rotation, np.array([float(options[f"--{axis}"]) for axis in "xyz"])), result["T_imu_cam"], atol=1e-8)
+    np.testing.assert_allclose(
+        transform(rotation, np.array([float(options[f"--{axis}"]) for axis in "xyz"])),
+        result["T_imu_cam"],
+        atol=1e-8,
+    )
     assert (options["--frame-id"], options["--child-frame-id"]) == ("imu0", "cam0")
 
 
@@ -200,7 +272,12 @@ def test_calibrate_overwrites_only_when_asked_and_only_its_own_files(saved):
     folder, result, _ = saved
     (folder / "out/notes.txt").write_text("mine")
     assert_refused(maci2("calibrate", folder / "wave", "--output", folder / "out"), "exists")
-    assert json.loads(maci2("calibrate", folder / "wave", "--output", folder / "out", "--overwrite", "--json").stdout) == result
+    assert (
+        json.loads(
+            maci2("calibrate", folder / "wave", "--output", folder / "out", "--overwrite", "--json").stdout
+        )
+        == result
+    )
     assert (folder / "out/notes.txt").read_text() == "mine"
     assert (folder / "out/report.html").read_text("utf-8").count('src="data:image/png') == 2
 

@@ -218,10 +218,15 @@ def test_live_calibration_equals_the_offline_one_and_is_saved(graph, tumvi, tmp_
 
 
 def test_tf_is_published_when_asked(graph, rendered):
-    graph.listen("/tf", pytest.importorskip("tf2_msgs.msg", reason="ROS 2's wheels have no tf2_msgs").TFMessage)
+    graph.listen(
+        "/tf", pytest.importorskip("tf2_msgs.msg", reason="ROS 2's wheels have no tf2_msgs").TFMessage
+    )
     graph.play(rendered, publish_tf=True, once=True)
     graph.wait(lambda: graph.states and graph.received["tf"])
     body, camera = graph.received["tf"][0].transforms
-    assert [(t.header.frame_id, t.child_frame_id) for t in (body, camera)] == [("odom", "imu0"), ("imu0", "cam0")]
+    assert [(t.header.frame_id, t.child_frame_id) for t in (body, camera)] == [
+        ("odom", "imu0"),
+        ("imu0", "cam0"),
+    ]
     assert body.transform.rotation == graph.states[0].orientation
     assert camera.transform.translation.y == graph.states[0].t_imu_cam[7]

@@ -21,7 +21,7 @@ from maci2_ros.numerics import NS_PER_S, Array
 
 _ATTEMPT_PERIOD_S = 0.5
 _DOUBT_S = 2.5  # For how long a doubt of the given calibration is followed up.
-_STRAINED = 3.5  # Sigmas by which the solve may bend a given calibration before it is doubted.
+_STRAINED = 3.0  # Sigmas by which the solve may bend a given calibration before it is doubted.
 # What imperfect intrinsics leave, however long the data: metres, and radians about the camera's axes.
 _LENS_LEVER_SIGMA, _LENS_ROTATION_SIGMAS = 0.0025, np.radians([0.12, 0.12, 0.03])
 _CALIBRATION = slice(KEYFRAME, KEYFRAME + SHARED)
@@ -56,6 +56,7 @@ class Calibrator:
         """A given calibration gets another chance too."""
         self._trusted = self._given
         self._own: Initializer | None = None
+        self._tolerated_strain = _STRAINED
         self._history.keep(0)
         self._turning, self._turning_noise = np.zeros((3, 3)), 0.0
         self._since_attempt_s, self._doubt_s, self._obstacle = 0.0, 0.0, ""
@@ -72,10 +73,9 @@ class Calibrator:
             self._turning += np.outer(turn, turn)
             self._turning_noise += preintegration.deltas.covariance[3:6, 3:6].trace()
         if self._trusted:
-            update = self._trusted.step(pose, preintegration)
-            doubted = update.waiting_for == DISAGREEMENT or self._strained(self._trusted.belief)
-            self._doubt_s = _DOUBT_S if doubted else self._doubt_s - preintegration.deltas.duration
-            update = self._check(update) if self._doubt_s > 0 else update
+            update = self._check(
+                self._trusted.step(pose, preintegration), self._trusted.belief, preintegration.deltas.duration
+            )
         else:
             update = self._refine(self._own, pose) if self._own else self._search()
         self.epoch = update.state.epoch if update and update.state else self.epoch
@@ -93,11 +93,16 @@ class Calibrator:
                 self._history.keep(max(len(self._history.poses) // 2, 16))
             return None
 
-    def _check(self, update: Update) -> Update:
+    def _check(self, update: Update, solved: priors.Belief | None, elapsed_s: float) -> Update:
         """A moving object also makes vision and the IMU disagree, but no other mounting mends that."""
-        found = self._attempt()
+        strain = self._strain(solved) if solved else 0.0
+        strained = strain > self._tolerated_strain
+        doubted = strained or update.waiting_for == DISAGREEMENT
+        self._doubt_s = _DOUBT_S if doubted else self._doubt_s - elapsed_s
+        found = self._attempt() if self._doubt_s > 0 else None
         if found is None:
-            return update
+            doubt = f"the given calibration fits poorly; to check it, {diagnosis.coaching(self._turning)}"
+            return replace(update, state=None, waiting_for=doubt) if strained else update
         belief = found.window.belief
         time_offset, variances = (
             found.offset_ns / NS_PER_S + belief.time_shift,
@@ -105,16 +110,16 @@ class Calibrator:
         )
         cause = diagnosis.contradiction(self._rig, belief.T_imu_cam, time_offset, variances)
         if not cause:
+            self._tolerated_strain = max(self._tolerated_strain, strain + 1.0)
             return update
         self._trusted = None
         notice = f"the data contradicts the given calibration: {cause}. Calibrating instead."
         return replace(self._adopt(found), notice=notice)
 
-    def _strained(self, belief: priors.Belief | None) -> bool:
-        if belief is None:
-            return False
-        offsets = diagnosis.difference(belief.T_imu_cam, self._rig.time_offset + belief.time_shift, self._rig)
-        return bool((np.abs(offsets) > _STRAINED * priors.CALIBRATION_SIGMAS).any())
+    def _strain(self, solved: priors.Belief) -> float:
+        """By how many sigmas the solve has bent the given calibration."""
+        offsets = diagnosis.difference(solved.T_imu_cam, self._rig.time_offset + solved.time_shift, self._rig)
+        return float(np.abs(offsets / priors.CALIBRATION_SIGMAS).max())
 
     def _search(self) -> Update:
         if found := self._attempt():
