@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -61,11 +62,14 @@ class Settings:
                 hint = f"did you mean {close[0]}?" if close else f"the settings are {', '.join(known)}"
                 raise InputError(f"{source}: there is no setting {name!r}; {hint}")
             kind, limits = type(known[name].default), known[name].metadata["limits"]
-            checked[name] = float(value) if kind is float and type(value) is int else value
+            checked[name] = value
+            if kind is float and type(value) in (int, str):
+                with suppress(ValueError):
+                    checked[name] = float(value)
             if not isinstance(checked[name], kind):
                 wanted = {float: "a number", bool: "true or false", str: "text"}[kind]
                 raise InputError(f"{source}: {name} must be {wanted}, not {value!r}")
-            if limits and not limits[0] <= value <= limits[1]:
+            if limits and not limits[0] <= checked[name] <= limits[1]:
                 raise InputError(f"{source}: {name} must be from {limits[0]:g} to {limits[1]:g}, not {value}")
         if checked.get("matcher", "sparse") not in ("sparse", "macvo"):
             raise InputError(f"{source}: matcher must be sparse or macvo, not {checked['matcher']!r}")

@@ -126,8 +126,19 @@ CSV = (
         re.sub(r"([^,\n]+)", r'"\1"', CSV),
         re.sub(r"(?m)^([^,]+),((?:[^,]+,){2}[^,]+),(.+)$", r"\1,\3,\2", CSV),
         "\n".join(CSV.splitlines()[:0:-1]),
+        re.sub(r"(?m)^([^,]+),(.+)$", r"\2,\1", CSV),
     ],
-    ids=["clean", "windows", "decimal commas", "tabs", "spaces", "quoted", "columns moved", "reversed"],
+    ids=[
+        "clean",
+        "windows",
+        "decimal commas",
+        "tabs",
+        "spaces",
+        "quoted",
+        "columns moved",
+        "reversed",
+        "stamp last",
+    ],
 )
 def test_tables_as_spreadsheets_save_them(tmp_path, text):
     (tmp_path / "data.csv").write_text(text, "utf-8")
@@ -142,6 +153,7 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
         (CSV[:-12], "line 3 has 3 columns"),
         (CSV.replace("1403636588763555585", "1.40364E+18"), "spreadsheet rounds"),
         (CSV.replace("-5.5", "x"), "line 2"),
+        (re.sub(r"(\d)(?=(\d{3})+,)", r"\1,", CSV), "thousands separators"),
     ],
 )
 def test_a_damaged_table_is_named(tmp_path, text, words):

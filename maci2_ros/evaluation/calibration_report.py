@@ -56,7 +56,8 @@ def _convergence(rig: Rig, states: Sequence[State], first_ns: int) -> str:
     figure = Figure((11, 4.6), layout="constrained")
     for (upper, lower), (title, which) in zip(figure.subplots(2, 3, sharex=True).T, _PANELS, strict=True):
         upper.plot(times, offsets[:, which], label=list("xyz") if len(which) > 1 else None)
-        lower.semilogy(times, sigmas[:, which])
+        lower.plot(times, sigmas[:, which])
+        lower.set_ylim(bottom=0)
         upper.set_title(title)
         lower.set_xlabel("time, s")
     figure.axes[0].set_ylabel("from the final value")

@@ -61,7 +61,7 @@ class AslRecording:
         images = {}
         for side, camera in CAMERAS.items():
             table = Table(self.sensors / camera / "data.csv")
-            names = [f"{camera}/data/{name}" for name in table.texts(1)]
+            names = [f"{camera}/data/{name}" for name in table.texts()]
             missing = [name for name in names if not (self.sensors / name).exists()]
             if missing:
                 raise InputError(

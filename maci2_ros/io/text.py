@@ -17,6 +17,7 @@ from maci2_ros.numerics import NS_PER_S, Array
 
 File = Path | zipfile.Path
 _FIRST_FIELD = re.compile(r'\s*"?\d[\d.]*(?:,\d+(?=[eE;\t]))?(?:[eE][+-]?\d+)?"?( *[,;\t|]| )')
+_HEADER = re.compile(r'([,;\t|])[ "#]*timestamp|^[ "#]*timestamp[^,;\t|]*([,;\t|])', re.IGNORECASE)
 
 
 def read_bytes(file: File) -> bytes:
@@ -47,31 +48,50 @@ def read_yaml(file: File) -> dict[str, Any]:
     return document
 
 
+def _first_row(lines: Sequence[str], file: File) -> tuple[int, str | None]:
+    """Where the data starts, and its separator; None stands for spaces."""
+    for number, line in enumerate(lines):
+        if found := _FIRST_FIELD.match(line):
+            return number, found[1].strip(" ") or None
+        if found := _HEADER.search(line):
+            return number + 1, found[1] or found[2]
+    raise InputError(f"{file} has no rows with a timestamp")
+
+
 class Table:
-    """Rows that start with a stamp, sorted by it. Titles, comments and empty rows are passed over."""
+    """Rows with a stamp, sorted by it. Titles, comments and empty rows are passed over."""
 
     def __init__(self, file: File, *, stamps_in_seconds: bool = False) -> None:
         self._file = file
         lines = read_text(file).splitlines()
-        first, found = next(
-            ((n, m) for n, line in enumerate(lines) if (m := _FIRST_FIELD.match(line))), (0, None)
-        )
-        if found is None:
-            raise InputError(f"{file} has no rows that start with a timestamp")
-        self._separator = found[1].strip(" ") or None
+        first, self._separator = _first_row(lines, file)
         headers = (self._split(line.lstrip("# ")) for line in reversed(lines[:first]))
-        self._header = [
-            name.strip("# ").lower() for name in next((row for row in headers if len(row) > 1), [])
-        ]
+        header = next((row for row in headers if len(row) > 1), [])
+        self._header = [name.strip("# ").lower() for name in header]
+        self._stamps = next((k for k, name in enumerate(self._header) if name.startswith("timestamp")), 0)
         rows = [(number, self._split(line)) for number, line in enumerate(lines[first:], first + 1)]
         rows = [(number, row) for number, row in rows if any(row) and not row[0].startswith("#")]
-        stamps = np.array([self._stamp(number, row[0], stamps_in_seconds) for number, row in rows])
+        self._rows, self.width = rows, len(rows[0][1]) if rows else 0
+        if not rows:
+            raise InputError(f"{file} has no rows with a timestamp")
+        if (
+            any(name.startswith("timestamp") for name in self._header)
+            and self._separator
+            and self.width > len(header)
+        ):
+            raise InputError(
+                f"{file} has {self.width} columns under a header of {len(header)}: "
+                "save its numbers without thousands separators"
+            )
+        self._require(self._stamps + 1)
+        stamps = np.array([self._stamp(number, row[self._stamps], stamps_in_seconds) for number, row in rows])
         order = np.argsort(stamps, kind="stable")
         self._rows = [rows[k] for k in order]
         self.stamps_ns: Array = stamps[order]
-        self.width = len(rows[0][1])
 
-    def texts(self, column: int) -> list[str]:
+    def texts(self) -> list[str]:
+        """The first column that is not the stamps."""
+        column = int(self._stamps == 0)
         self._require(column + 1)
         return [row[column].strip() for _, row in self._rows]
 
@@ -79,6 +99,10 @@ class Table:
         """(N, len(names)): the columns whose headers start with `names`, or else those from `first`."""
         labels = [label.split("[")[0].strip() for label in self._header]
         named = all(name.lower() in labels for name in names)
+        if self._stamps and not named:
+            raise InputError(
+                f"{self._file} must start with the timestamp, or name the columns {', '.join(names)}"
+            )
         columns = (
             [labels.index(name.lower()) for name in names] if named else range(first, first + len(names))
         )
@@ -104,8 +128,10 @@ class Table:
 
     def _stamp(self, number: int, text: str, in_seconds: bool) -> int:
         try:
-            stamp = int(Decimal(text.replace(",", ".")) * NS_PER_S) if in_seconds else int(text)
-            return int(np.int64(stamp))
+            stamp = Decimal(text.replace(",", "."))
+            if not in_seconds and (stamp != int(stamp) or int(stamp.as_tuple().exponent) > 3):
+                raise ValueError  # Its last digits are lost.
+            return int(np.int64(int(stamp * NS_PER_S if in_seconds else stamp)))
         except (ValueError, ArithmeticError):
             unit = (
                 "seconds"
