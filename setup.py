@@ -84,8 +84,8 @@ setup(
     install_requires=[
         "jinja2>=3.0",
         "matplotlib>=3.5",
-        "numba>=0.59",
-        "numpy>=1.22",
+        "numba>=0.57,!=0.58.0",  # That release claims NumPy 1.21, Humble's, and refuses it.
+        "numpy>=1.21",
         "rosbags>=0.11",
         "ruamel.yaml>=0.17",
         "safetensors>=0.4",

@@ -20,6 +20,7 @@ from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.numerics import NS_PER_S, Array
 
 _ATTEMPT_PERIOD_S = 0.5
+_MAX_STRAINED_S = 4.0
 _DOUBT_S = 2.5  # For how long a doubt of the given calibration is followed up.
 _STRAINED = 3.0  # Sigmas by which the solve may bend a given calibration before it is doubted.
 # What imperfect intrinsics leave, however long the data: metres, and radians about the camera's axes.
@@ -56,7 +57,7 @@ class Calibrator:
         """A given calibration gets another chance too."""
         self._trusted = self._given
         self._own: Initializer | None = None
-        self._tolerated_strain = _STRAINED
+        self._tolerated_strain, self._strained_s = _STRAINED, 0.0
         self._history.keep(0)
         self._turning, self._turning_noise = np.zeros((3, 3)), 0.0
         self._since_attempt_s, self._doubt_s, self._obstacle = 0.0, 0.0, ""
@@ -97,6 +98,9 @@ class Calibrator:
         """A moving object also makes vision and the IMU disagree, but no other mounting mends that."""
         strain = self._strain(solved) if solved else 0.0
         strained = strain > self._tolerated_strain
+        self._strained_s = self._strained_s + elapsed_s if strained else 0.0
+        if self._strained_s > _MAX_STRAINED_S:  # No better calibration turned up, and the bent one fits.
+            self._tolerated_strain = strain + 1.0
         doubted = strained or update.waiting_for == DISAGREEMENT
         self._doubt_s = _DOUBT_S if doubted else self._doubt_s - elapsed_s
         found = self._attempt() if self._doubt_s > 0 else None

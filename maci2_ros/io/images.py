@@ -23,13 +23,15 @@ _LAYOUTS: dict[str, tuple[int, int | None]] = {
 }
 _ENCODINGS = {f"{name}{bits}": (bits // 8, *layout) for name, layout in _LAYOUTS.items() for bits in (8, 16)}
 _ENCODINGS |= {"8UC1": _ENCODINGS["mono8"], "16UC1": _ENCODINGS["mono16"], "8UC3": _ENCODINGS["bgr8"]}
+_END_MARKS = {b"\x89P": b"IEND", b"\xff\xd8": b"\xff\xd9"}  # By a file's first two bytes: PNG, JPEG.
 
 
 def decode_file(data: bytes | Array, name: str) -> Array:
     """From PNG, JPEG or any other format that OpenCV reads."""
     flags = cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
-    # libpng would print a complaint of its own about a missing end.
-    cut = not len(data) or (bytes(data[1:4]) == b"PNG" and b"IEND" not in bytes(data[-64:]))
+    # Given a file without its end, libpng prints a complaint of its own, and OpenCV 4 pads a JPEG.
+    start, tail = bytes(data[:2]), bytes(data[-4096:])
+    cut = not start or _END_MARKS.get(start, b"") not in tail
     image = None if cut else cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if image is None:
         raise InputError(f"{name} is not an image, or is cut short")
