@@ -28,11 +28,9 @@ RUNS = 100
 
 def run(seed):
     """The seven errors over their sigmas; NaN if no calibration was found."""
-    rng, setup, car = (
-        np.random.default_rng(seed),
-        configure(calibrate=True, max_velocity_sigma=0.15),
-        seed % 5 == 0,
-    )
+    rng = np.random.default_rng(seed)
+    setup = configure(calibrate=True, max_velocity_sigma=0.15)
+    car = seed % 5 == 0
     lever = rng.standard_normal(3)
     mounting = transform(
         Rotation.random(random_state=seed).as_matrix(), lever / np.linalg.norm(lever) if car else 0.06 * lever

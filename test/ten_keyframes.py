@@ -22,10 +22,8 @@ class TenKeyframes:
         stamps = np.array(flight.imu_stamps)
         for pose in flight.poses:
             first, last = np.searchsorted(stamps, [pose.interval.start_ns, pose.interval.end_ns])
-            times, values = (
-                (stamps[first - 1 : last + 1] - pose.interval.start_ns) / 1e9,
-                flight.imu[first - 1 : last + 1],
-            )
+            times = (stamps[first - 1 : last + 1] - pose.interval.start_ns) / 1e9
+            values = flight.imu[first - 1 : last + 1]
             self.signals.append(
                 Signal(times, values, values, np.tile(DENSITIES**2, (len(times), 1)), np.zeros(9))
             )

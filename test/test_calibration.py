@@ -221,10 +221,8 @@ def test_the_saved_camchain_reads_back_and_gives_a_start_at_rest(saved):
 
 def test_exports_read_as_openvins_and_vins_fusion_read_them(saved):
     folder, result, given = saved
-    T_imu_right, camera = (
-        np.array(result["T_imu_cam"]) @ invert(given.stereo.T_right_left),
-        given.stereo.right,
-    )
+    T_imu_right = np.array(result["T_imu_cam"]) @ invert(given.stereo.T_right_left)
+    camera = given.stereo.right
     names = (
         "openvins/kalibr_imucam_chain",
         "openvins/kalibr_imu_chain",

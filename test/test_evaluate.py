@@ -127,19 +127,15 @@ def test_a_sequence_laid_out_as_vbr(euroc, tmp_path):
     messages = list(excerpt(open_recording(source, settings)))
     for k, part in enumerate((messages[:500], messages[500:])):
         write_bag(folder / f"campus_train9_0{k}.bag", "ros1", part, settings)
-    T_body_imu, chain = (
-        transform(exp(np.array([0.3, 1.0, -0.2])), np.array([0.1, -0.05, 0.2])),
-        camchain(euroc.rig, settings),
-    )
+    T_body_imu = transform(exp(np.array([0.3, 1.0, -0.2])), np.array([0.1, -0.05, 0.2]))
+    chain = camchain(euroc.rig, settings)
     cameras = {
         new: chain[old] | {"T_b": (T_body_imu @ invert(np.array(chain[old]["T_cam_imu"]))).tolist()}
         for new, old in (("cam_l", "cam0"), ("cam_r", "cam1"))
     }
     write_yaml(folder / "vbr_calib.yaml", cameras | {"imu": chain["imu0"] | {"T_b": T_body_imu.tolist()}})
-    body, tilt = (
-        read_ground_truth(source)[::10].moved_to(invert(T_body_imu)),
-        Rotation.from_rotvec([0.06, 0.0, 0.0]),
-    )
+    body = read_ground_truth(source)[::10].moved_to(invert(T_body_imu))
+    tilt = Rotation.from_rotvec([0.06, 0.0, 0.0])
     rows = np.column_stack(
         [body.stamps_ns / 1e9, tilt.apply(body.positions), (tilt * Rotation.from_quat(body.xyzw)).as_quat()]
     )

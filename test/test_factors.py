@@ -18,10 +18,8 @@ def problem(request):
     for name in link.dtype.names:
         link[name] = 0.3 * rng.standard_normal(link[name].shape)
     link["duration"] = 0.2
-    link["delta_rotation"], link["camera_rotation"] = (
-        exp(0.3 * rng.standard_normal(3)),
-        exp(0.3 * rng.standard_normal(3)),
-    )
+    link["delta_rotation"] = exp(0.3 * rng.standard_normal(3))
+    link["camera_rotation"] = exp(0.3 * rng.standard_normal(3))
     return 0.5 * rng.standard_normal(2 * KEYFRAME + RIG), link
 
 
@@ -45,10 +43,8 @@ def autograd(residual, unknowns, link):
 def test_inertial_factor(problem):
     def residual(torch, pp, link, start, end, _):
         (a, Ra), (b, Rb), dt = start, end, link["duration"]
-        gravity, shift = (
-            torch.tensor([0, 0, -9.81], dtype=torch.float64),
-            link["bias_jacobian"] @ (a[9:] - link["bias"]),
-        )
+        gravity = torch.tensor([0, 0, -9.81], dtype=torch.float64)
+        shift = link["bias_jacobian"] @ (a[9:] - link["bias"])
         turn = pp.mat2SO3(link["delta_rotation"]) * pp.so3(shift[3:6]).Exp()
         return torch.cat(
             [

@@ -140,24 +140,18 @@ def test_each_defence_names_its_cause(euroc, fault, words):
 )
 def test_the_defence_never_fires_on_euroc(data, sequence):
     """The real IMU, with poses from the smoothed ground truth in place of images."""
-    path, default, rng = (
-        next((data / "euroc_imu").glob(f"{sequence}_*")),
-        configure(),
-        np.random.default_rng(0),
-    )
-    trajectory, imu = (
-        load_truth(path, default.settings, smooth=True).trajectory,
-        open_recording(path, default.settings).imu,
-    )
+    path = next((data / "euroc_imu").glob(f"{sequence}_*"))
+    default = configure()
+    rng = np.random.default_rng(0)
+    trajectory = load_truth(path, default.settings, smooth=True).trajectory
+    imu = open_recording(path, default.settings).imu
     imu = imu[
         (trajectory.seconds(imu.stamps_ns) > 0.1)
         & (trajectory.seconds(imu.stamps_ns) < trajectory.duration - 0.1)
     ]
     pipeline, updates, stamps = Pipeline(default.rig, default.settings), [], imu.stamps_ns[::40].tolist()
-    cameras, sigmas = (
-        trajectory.pose(trajectory.seconds(np.array(stamps))) @ default.rig.T_imu_cam,
-        np.repeat([1e-3, 3e-4], 3),
-    )
+    cameras = trajectory.pose(trajectory.seconds(np.array(stamps))) @ default.rig.T_imu_cam
+    sigmas = np.repeat([1e-3, 3e-4], 3)
     for k in range(len(stamps) - 1):
         noise = sigmas * rng.standard_normal(6)
         motion = invert(cameras[k]) @ cameras[k + 1] @ transform(exp(noise[3:]), noise[:3])

@@ -125,11 +125,9 @@ def test_the_dense_path_with_true_flow_and_known_noise(calibration):
         sigmas = rng.uniform(0.2, 1.0, flow.shape)
         return (flow + sigmas * rng.standard_normal(flow.shape)).reshape(shape), (sigmas**2).reshape(shape)
 
-    frontend, nees, before = (
-        Frontend(simulator.rig.stereo, lambda stereo: DenseMatcher(stereo, oracle), 0.2),
-        [],
-        None,
-    )
+    frontend = Frontend(simulator.rig.stereo, lambda stereo: DenseMatcher(stereo, oracle), 0.2)
+    nees = []
+    before = None
     for stamp in simulation.image_stamps_ns.tolist():
         left, right = (simulator.shoot(stamp, side) for side in ("left", "right"))
         shots |= {rectifier.rectify(shot.side, shot.image).tobytes(): shot for shot in (left, right)}

@@ -59,10 +59,8 @@ def test_depth_puts_every_pixel_on_its_box():
     pixels = simulator.cameras["left"].pixel_grid()[::53]
     rays = simulator.cameras["left"].rays(pixels)
     numbers, inverse_range = shot.view.hits(pixels, rays)
-    boxes, points = (
-        simulator.scene.boxes[numbers],
-        np.column_stack([rays / inverse_range[:, None], np.ones(len(rays))]),
-    )
+    boxes = simulator.scene.boxes[numbers]
+    points = np.column_stack([rays / inverse_range[:, None], np.ones(len(rays))])
     local = (np.linalg.inv(boxes["pose"]) @ simulator.camera_pose(shot.time) @ points[..., None])[:, :3, 0]
     assert np.abs((np.abs(local) - boxes["half_size"]).max(axis=1)).max() < 1e-4
 

@@ -43,10 +43,8 @@ def execute(options: argparse.Namespace) -> int:
     refuse_to_overwrite(options.output, [CAMCHAIN], options.overwrite)
     options.calibrate = True
     setup = configure(recording=options.recording, **configuration_options(options))
-    recording, pipeline = (
-        open_recording(options.recording, setup.settings),
-        Pipeline(setup.rig, setup.settings),
-    )
+    recording = open_recording(options.recording, setup.settings)
+    pipeline = Pipeline(setup.rig, setup.settings)
     seconds = min((recording.span_ns[1] - recording.span_ns[0]) / NS_PER_S - options.start, options.duration)
     messages, updates, poses = paired(excerpt(recording, options.start, options.duration)), [], []
     with tqdm(

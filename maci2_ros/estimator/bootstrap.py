@@ -87,11 +87,9 @@ def bootstrap(
         raise Undetermined(
             "no mounting makes vision and the IMU agree: check the IMU's units, and that the scene is still"
         )
-    variances = best.window.solution.covariance.diagonal()[KEYFRAME:]
-    if (
-        variances[ROTATION:TIME_SHIFT].sum() > MAX_ROTATION_SIGMA**2
-        or variances[TIME_SHIFT] > _MAX_OFFSET_SIGMA**2
-    ):
+    belief = best.window.belief
+    offset_sigma = np.sqrt(belief.covariance.diagonal()[KEYFRAME + TIME_SHIFT])
+    if belief.mounting_sigma > MAX_ROTATION_SIGMA or offset_sigma > _MAX_OFFSET_SIGMA:
         raise Undetermined
     return best
 

@@ -8,9 +8,10 @@ import numpy as np
 from maci2_ros.estimator import diagnosis, priors
 from maci2_ros.estimator.acceptance import DISAGREEMENT
 from maci2_ros.estimator.bootstrap import MAX_ROTATION_SIGMA, Bootstrap, Undetermined, bootstrap
+from maci2_ros.estimator.doubt import Doubt
 from maci2_ros.estimator.history import History
 from maci2_ros.estimator.initializer import Initializer, Update
-from maci2_ros.estimator.layout import KEYFRAME, ROTATION, SHARED, TIME_SHIFT
+from maci2_ros.estimator.layout import KEYFRAME, SHARED
 from maci2_ros.estimator.model_guard import GuardedInitializer
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig
@@ -20,9 +21,6 @@ from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.numerics import NS_PER_S, Array
 
 _ATTEMPT_PERIOD_S = 0.5
-_MAX_STRAINED_S = 4.0
-_DOUBT_S = 2.5  # For how long a doubt of the given calibration is followed up.
-_STRAINED = 3.0  # Sigmas by which the solve may bend a given calibration before it is doubted.
 # What imperfect intrinsics leave, however long the data: metres, and radians about the camera's axes.
 _LENS_LEVER_SIGMA, _LENS_ROTATION_SIGMAS = 0.0025, np.radians([0.12, 0.12, 0.03])
 _CALIBRATION = slice(KEYFRAME, KEYFRAME + SHARED)
@@ -44,10 +42,8 @@ class Calibrator:
         make_initializer: Callable[[Rig, priors.Belief], Initializer],
     ) -> None:
         self._rig, self._given, self._make_initializer = rig, given, make_initializer
-        self._uncalibrated, self._offset_ns = (
-            priors.uncalibrated(cold_start),
-            round(rig.time_offset * NS_PER_S),
-        )
+        self._uncalibrated = priors.uncalibrated(cold_start)
+        self._offset_ns = round(rig.time_offset * NS_PER_S)
         self._history = History(model, self._offset_ns)
         self._open_window = make_initializer(rig, cold_start).open_window
         self.epoch = 0
@@ -57,10 +53,10 @@ class Calibrator:
         """A given calibration gets another chance too."""
         self._trusted = self._given
         self._own: Initializer | None = None
-        self._tolerated_strain, self._strained_s = _STRAINED, 0.0
+        self._doubt = Doubt(self._rig)
         self._history.keep(0)
         self._turning, self._turning_noise = np.zeros((3, 3)), 0.0
-        self._since_attempt_s, self._doubt_s, self._obstacle = 0.0, 0.0, ""
+        self._since_attempt_s, self._obstacle = 0.0, ""
         if self._trusted:
             self._trusted.reset(self.epoch)
 
@@ -74,9 +70,11 @@ class Calibrator:
             self._turning += np.outer(turn, turn)
             self._turning_noise += preintegration.deltas.covariance[3:6, 3:6].trace()
         if self._trusted:
-            update = self._check(
-                self._trusted.step(pose, preintegration), self._trusted.belief, preintegration.deltas.duration
+            update = self._trusted.step(pose, preintegration)
+            self._doubt.add(
+                self._trusted.belief, update.waiting_for == DISAGREEMENT, preintegration.deltas.duration
             )
+            update = self._check(update)
         else:
             update = self._refine(self._own, pose) if self._own else self._search()
         self.epoch = update.state.epoch if update and update.state else self.epoch
@@ -94,36 +92,22 @@ class Calibrator:
                 self._history.keep(max(len(self._history.poses) // 2, 16))
             return None
 
-    def _check(self, update: Update, solved: priors.Belief | None, elapsed_s: float) -> Update:
+    def _check(self, update: Update) -> Update:
         """A moving object also makes vision and the IMU disagree, but no other mounting mends that."""
-        strain = self._strain(solved) if solved else 0.0
-        strained = strain > self._tolerated_strain
-        self._strained_s = self._strained_s + elapsed_s if strained else 0.0
-        if self._strained_s > _MAX_STRAINED_S:  # No better calibration turned up, and the bent one fits.
-            self._tolerated_strain = strain + 1.0
-        doubted = strained or update.waiting_for == DISAGREEMENT
-        self._doubt_s = _DOUBT_S if doubted else self._doubt_s - elapsed_s
-        found = self._attempt() if self._doubt_s > 0 else None
+        found = self._attempt() if self._doubt.open else None
         if found is None:
-            doubt = f"the given calibration fits poorly; to check it, {diagnosis.coaching(self._turning)}"
-            return replace(update, state=None, waiting_for=doubt) if strained else update
+            reason = f"the given calibration fits poorly; to check it, {diagnosis.coaching(self._turning)}"
+            return replace(update, state=None, waiting_for=reason) if self._doubt.strained else update
         belief = found.window.belief
-        time_offset, variances = (
-            found.offset_ns / NS_PER_S + belief.time_shift,
-            self._covariance(belief.T_imu_cam, belief.covariance).diagonal(),
-        )
+        time_offset = found.offset_ns / NS_PER_S + belief.time_shift
+        variances = self._covariance(belief.T_imu_cam, belief.covariance).diagonal()
         cause = diagnosis.contradiction(self._rig, belief.T_imu_cam, time_offset, variances)
         if not cause:
-            self._tolerated_strain = max(self._tolerated_strain, strain + 1.0)
+            self._doubt.tolerate()
             return update
         self._trusted = None
         notice = f"the data contradicts the given calibration: {cause}. Calibrating instead."
         return replace(self._adopt(found), notice=notice)
-
-    def _strain(self, solved: priors.Belief) -> float:
-        """By how many sigmas the solve has bent the given calibration."""
-        offsets = diagnosis.difference(solved.T_imu_cam, self._rig.time_offset + solved.time_shift, self._rig)
-        return float(np.abs(offsets / priors.CALIBRATION_SIGMAS).max())
 
     def _search(self) -> Update:
         if found := self._attempt():
@@ -155,11 +139,7 @@ class Calibrator:
         self._pending = [
             p for p in self._pending if p.interval.end_ns + self._own_offset_ns > updates[-1].stamp_ns
         ]
-        belief = initializer.belief
-        if (
-            belief
-            and belief.covariance.diagonal()[KEYFRAME:][ROTATION:TIME_SHIFT].sum() > 2 * MAX_ROTATION_SIGMA**2
-        ):
+        if initializer.belief and initializer.belief.mounting_sigma > 1.5 * MAX_ROTATION_SIGMA:
             self._own = None  # Its window was dropped, and the calibration with it.
             return self._search()
         return self._present(updates[-1])

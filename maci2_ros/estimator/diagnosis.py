@@ -20,10 +20,8 @@ def difference(T_imu_cam: Array, time_offset: float, rig: Rig) -> Array:
 
 def contradiction(given: Rig, T_imu_cam: Array, time_offset: float, variances: Array) -> str:
     """The likely cause, if the given calibration is far from the one found; otherwise nothing."""
-    offsets, tolerances = (
-        difference(T_imu_cam, time_offset, given),
-        _CONTRADICTED * np.sqrt(variances + CALIBRATION_SIGMAS**2),
-    )
+    offsets = difference(T_imu_cam, time_offset, given)
+    tolerances = _CONTRADICTED * np.sqrt(variances + CALIBRATION_SIGMAS**2)
     wrong, causes = np.abs(offsets) > tolerances, []
     if (
         wrong[:6].any()

@@ -128,10 +128,8 @@ class Initializer:
         # A bias that has drifted further than at a cold start says nothing, but the calibration holds.
         drifted = biases[belief.covariance[biases, biases] > self._cold_start.covariance[biases, biases]]
         belief.mean[drifted] = self._cold_start.mean[drifted]
-        belief.covariance[drifted], belief.covariance[:, drifted] = (
-            self._cold_start.covariance[drifted],
-            self._cold_start.covariance[:, drifted],
-        )
+        belief.covariance[drifted] = self._cold_start.covariance[drifted]
+        belief.covariance[:, drifted] = self._cold_start.covariance[:, drifted]
         return belief
 
     def _abandon(self, stamp_ns: int) -> Update:

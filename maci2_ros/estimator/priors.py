@@ -48,6 +48,11 @@ class Belief:
         return pose(self.mean[KEYFRAME:])
 
     @property
+    def mounting_sigma(self) -> float:
+        """The expected RMS error of `T_imu_cam`'s rotation, in radians."""
+        return float(np.sqrt(self.covariance.diagonal()[KEYFRAME + ROTATION : KEYFRAME + TIME_SHIFT].sum()))
+
+    @property
     def time_shift(self) -> float:
         """The time offset, less the one at which the IMU's intervals are cut."""
         return float(self.mean[KEYFRAME + TIME_SHIFT])
@@ -75,10 +80,8 @@ def cold_start(rig: Rig, bias_sigmas: Array | Sequence[float]) -> Belief:
     mean[KEYFRAME : KEYFRAME + 6] = *rig.T_imu_cam[:3, 3], *log(rig.T_imu_cam[:3, :3].copy())
     sigmas[GYRO_BIAS:KEYFRAME] = bias_sigmas
     if rig.accel_bias is not None:
-        mean[ACCEL_BIAS:KEYFRAME], sigmas[ACCEL_BIAS:KEYFRAME] = (
-            rig.accel_bias[0],
-            np.hypot(rig.accel_bias[1], _TURN_ON_SIGMA),
-        )
+        mean[ACCEL_BIAS:KEYFRAME] = rig.accel_bias[0]
+        sigmas[ACCEL_BIAS:KEYFRAME] = np.hypot(rig.accel_bias[1], _TURN_ON_SIGMA)
     sigmas[KEYFRAME : KEYFRAME + SHARED] = CALIBRATION_SIGMAS
     return Belief(mean, np.diag(sigmas**2)).keeping(SENSORS)
 

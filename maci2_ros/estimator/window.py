@@ -83,10 +83,8 @@ class Window:
         self.stamps_ns.append(pose.interval.end_ns)
         link, keyframes = self._links[-1], self.keyframes
         if pose.valid:
-            link["camera_position"], link["camera_rotation"] = (
-                pose.T_start_end[:3, 3],
-                pose.T_start_end[:3, :3],
-            )
+            link["camera_position"] = pose.T_start_end[:3, 3]
+            link["camera_rotation"] = pose.T_start_end[:3, :3]
             link["shared_jacobian"] = pose.shared_jacobian
             link["visual_whitener"] = _whitener(pose.match_covariance)
         self._set_deltas(-1, preintegration.deltas)

@@ -86,10 +86,8 @@ def load_truth(path: Path, settings: Settings, smooth: bool = False) -> Truth:
         )
     if (root / SIMULATION_FILE).exists():
         about = Section(read_yaml(root / SIMULATION_FILE), str(root / SIMULATION_FILE))
-        rig, outdoors = (
-            parse_camchain(about.section("true_rig")).rig,
-            about.section("scenario").values["place"] == "street",
-        )
+        rig = parse_camchain(about.section("true_rig")).rig
+        outdoors = about.section("scenario").values["place"] == "street"
         return Truth(interpolate(poses), poses, _DOWN, rendering_rig=rig, outdoors=outdoors)
 
     vbr = (root / VBR_CALIBRATION).exists()

@@ -26,11 +26,9 @@ def describe(basis: Array, patch: Array, gain: float, size: int, sums: Array, ou
             for k in range(np.uint64(row * size + part * cell), np.uint64(row * size + (part + 1) * cell)):
                 dx, dy, residual = basis[0, k], basis[1, k], single(gain) * patch[k] - basis[6, k]
                 xx, xy, yy = xx + dx * dx, xy + dx * dy, yy + dy * dy
-                squares, pull_x, pull_y = (
-                    squares + residual**2,
-                    pull_x + dx * residual,
-                    pull_y + dy * residual,
-                )
+                squares = squares + residual**2
+                pull_x = pull_x + dx * residual
+                pull_y = pull_y + dy * residual
             totals = sums[row // cell * _GRID + part]
             for m, value in enumerate((xx, xy, yy, squares, pull_x, pull_y)):
                 totals[m] += value

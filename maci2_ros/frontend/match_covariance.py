@@ -81,10 +81,8 @@ def interpret(outputs: Any, fit_covariance: Any, xp: Any) -> tuple[Any, Any, Any
     scale, sigma_x, sigma_y = (xp.exp(xp.clip(outputs[:, k] - 2, -6.0, 2.0)) for k in range(3))
     coupling = 0.98 * xp.tanh(outputs[:, 3]) * sigma_x * sigma_y
     own = xp.stack([sigma_x**2, coupling, coupling, sigma_y**2], 1).reshape(-1, 2, 2)
-    shifts, mismatch = (
-        2 * xp.tanh(outputs[:, 4:6]) * xp.stack([sigma_x, sigma_y], 1),
-        0.5 + 0.4999 * xp.tanh(outputs[:, 6] - 1),
-    )
+    shifts = 2 * xp.tanh(outputs[:, 4:6]) * xp.stack([sigma_x, sigma_y], 1)
+    mismatch = 0.5 + 0.4999 * xp.tanh(outputs[:, 6] - 1)
     return shifts, scale[:, None, None] * fit_covariance + own, mismatch
 
 

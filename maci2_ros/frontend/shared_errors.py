@@ -44,10 +44,8 @@ class SharedErrors:
         self._information, self._gradient = np.zeros((SHARED_ERRORS, SHARED_ERRORS)), np.zeros(SHARED_ERRORS)
 
     def learn(self, information: Array, gradient: Array) -> None:
-        self._information, self._gradient = (
-            _MEMORY * self._information + information,
-            _MEMORY * self._gradient + gradient,
-        )
+        self._information = _MEMORY * self._information + information
+        self._gradient = _MEMORY * self._gradient + gradient
         self.stiffness = np.eye(SHARED_ERRORS) + self._information
         self.mean = -np.linalg.solve(self.stiffness, self._gradient)
 

@@ -135,11 +135,9 @@ def _fit_position(
     seen = sparse.hstack(
         [seen, -smooth(path, times, positions, 0.05, 3)(times, 1).reshape(-1, 1)], format="csr"
     )
-    share, sigma, weights = (
-        min(np.median(np.diff(times)) / _POSE_PERIOD, 1.0),
-        _MIN_POSITION_SIGMA,
-        np.ones(len(times)),
-    )
+    share = min(np.median(np.diff(times)) / _POSE_PERIOD, 1.0)
+    sigma = _MIN_POSITION_SIGMA
+    weights = np.ones(len(times))
     for _ in range(3):
         weighted = seen.T @ sparse.diags(np.repeat(weights * share / sigma**2, 3))
         factor = splu((normal + weighted @ seen).tocsc(), "NATURAL", diag_pivot_thresh=0.0)

@@ -37,10 +37,8 @@ def generate_launch_description():
 
 def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequence[str]) -> dict[str, str]:
     """Each file's name and text. `frames` are the IMU's and the left camera's frame ids."""
-    rig, sigmas = (
-        replace(given, T_imu_cam=state.T_imu_cam, time_offset=state.time_offset),
-        np.sqrt(state.covariance.diagonal()),
-    )
+    rig = replace(given, T_imu_cam=state.T_imu_cam, time_offset=state.time_offset)
+    sigmas = np.sqrt(state.covariance.diagonal())
     cameras = camchain(rig, settings)
     imu = cameras.pop("imu0") | {"update_rate": round(state.imu_rate, 1)}
     for k, camera in enumerate(cameras.values()):

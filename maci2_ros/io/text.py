@@ -96,7 +96,7 @@ class Table:
         return [row[column].strip() for _, row in self._rows]
 
     def numbers(self, names: Sequence[str], first: int = 1) -> Array:
-        """(N, len(names)): the columns whose headers start with `names`, or else those from `first`."""
+        """(N, len(names)): the columns whose headers are `names`, units aside, or else those from `first`."""
         labels = [label.split("[")[0].strip() for label in self._header]
         named = all(name.lower() in labels for name in names)
         if self._stamps and not named:

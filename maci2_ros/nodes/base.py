@@ -56,11 +56,9 @@ class Maci2Node(Node):
             if report:
                 raise
             raise ReportedElsewhere from None
-        self.rig, self.settings, self.description = (
-            configuration.rig,
-            configuration.settings,
-            configuration.description,
-        )
+        self.rig = configuration.rig
+        self.settings = configuration.settings
+        self.description = configuration.description
         self.silence_s = max(1.0, 3 * self.settings.keyframe_period) / min(self.rate, 1.0)
         """After this long without a message, an input is silent."""
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)

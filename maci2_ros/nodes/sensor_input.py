@@ -26,13 +26,11 @@ class SensorInput:
     def __init__(
         self, node: Maci2Node, setting: str, kind: Any, depth: int, receive: Callable[[Any], None]
     ) -> None:
-        self._node, self._setting, self._kind, self._depth, self._receive = (
-            node,
-            setting,
-            kind,
-            depth,
-            receive,
-        )
+        self._node = node
+        self._setting = setting
+        self._kind = kind
+        self._depth = depth
+        self._receive = receive
         try:
             self.topic: str = node.resolve_topic_name(getattr(node.settings, setting))
         except (InvalidTopicNameException, RuntimeError):
@@ -67,10 +65,8 @@ class SensorInput:
             self._node.destroy_subscription(self._subscription)
         self._subscription, self._reliability = None, wanted
         if wanted is not None:
-            qos, quiet = (
-                QoSProfile(depth=self._depth, reliability=wanted),
-                SubscriptionEventCallbacks(use_default_callbacks=False),
-            )
+            qos = QoSProfile(depth=self._depth, reliability=wanted)
+            quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
             self._subscription = self._node.create_subscription(
                 self._kind, self.topic, self._on_message, qos, event_callbacks=quiet
             )

@@ -32,12 +32,10 @@ def make_boxes(
     """Boxes with random surfaces whose texels are about `texel` metres."""
     count = len(poses)
     boxes = np.zeros(count, BOX)
-    boxes["pose"], boxes["half_size"], boxes["during"], boxes["mover"] = (
-        poses,
-        half_sizes,
-        (-np.inf, np.inf),
-        -1,
-    )
+    boxes["pose"] = poses
+    boxes["half_size"] = half_sizes
+    boxes["during"] = (-np.inf, np.inf)
+    boxes["mover"] = -1
     patterned = np.where(
         rng.random(count) < 0.2, rng.choice(textures.REPETITIVE, count), rng.choice(textures.RICH, count)
     )

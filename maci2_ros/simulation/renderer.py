@@ -19,18 +19,16 @@ _SKY = 0.9
 _LIGHT = 0.36, 0.48, 0.8
 # A face is a row of float32. For a unit ray d, with w = d·PLANE, the hit is 1/w away and at
 # (d·ACROSS / w, d·DOWN / w) on the face, which spans -1 to 1 both ways.
-_PLANE, _ACROSS, _DOWN, _TEXELS_ACROSS, _TEXELS_DOWN, _SHIFT, _SHADE, _TEXTURE, _FOOTPRINT, _BOX = (
-    0,
-    3,
-    6,
-    9,
-    10,
-    11,
-    12,
-    13,
-    14,
-    15,
-)
+_PLANE = 0
+_ACROSS = 3
+_DOWN = 6
+_TEXELS_ACROSS = 9
+_TEXELS_DOWN = 10
+_SHIFT = 11
+_SHADE = 12
+_TEXTURE = 13
+_FOOTPRINT = 14
+_BOX = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,10 +142,8 @@ def _shade(faces: Array, f: int, textures: Array, across: float, down: float, di
     level = 0
     while footprint >= 2 and level < LEVELS - 2:
         footprint, level = footprint * single(0.5), level + 1
-    u, v = (
-        across * faces[f, _TEXELS_ACROSS] + faces[f, _SHIFT],
-        down * faces[f, _TEXELS_DOWN] + faces[f, _SHIFT],
-    )
+    u = across * faces[f, _TEXELS_ACROSS] + faces[f, _SHIFT]
+    v = down * faces[f, _TEXELS_DOWN] + faces[f, _SHIFT]
     texture = textures[int(faces[f, _TEXTURE])]
     fine, coarse = _lookup(texture, u, v, level), _lookup(texture, u, v, level + 1)
     return faces[f, _SHADE] * (fine + min(footprint - single(1), single(1)) * (coarse - fine))

@@ -89,10 +89,8 @@ def plot(candidate: Candidate, tracks: Sequence[Track], file: Path) -> None:
         np.concatenate([measure(candidate, track, seconds, 200) for track in tracks])
         for seconds in _PLOTTED_S
     ]
-    rms, figure = (
-        np.array([np.sqrt(np.square(row).mean(axis=0)) for row in rows]),
-        Figure((10, 3), layout="constrained"),
-    )
+    rms = np.array([np.sqrt(np.square(row).mean(axis=0)) for row in rows])
+    figure = Figure((10, 3), layout="constrained")
     for k, (axes, title) in enumerate(zip(figure.subplots(1, 3), _PARTS, strict=True)):
         axes.plot(_PLOTTED_S, rms[:, k], "o-", markersize=4, label="RMS error")
         axes.plot(_PLOTTED_S, rms[:, 3 + k], "--", label="predicted sigma")
