@@ -8,6 +8,7 @@ import numpy as np
 
 from maci2_ros.errors import InputError
 from maci2_ros.geometry.rig import Rig
+from maci2_ros.inertial.conventions import imu_conversion
 from maci2_ros.inertial.learned_imu import load_imu_model, shipped_path
 from maci2_ros.io.calibration import Calibration, read_calibration
 from maci2_ros.io.recording import recorded_calibration
@@ -54,7 +55,9 @@ def configure(*, config: str | Path = "", recording: str | Path = "", **override
         settings = replace(settings, imu_model=shipped if usable else "none")
     if settings.calibrate and settings.imu_model != "none":
         raise InputError("calibration uses the raw IMU: set imu_model to none until the rig is calibrated")
-    load_imu_model(settings.imu_model)  # A bad file is a mistake of the setup, for every node alike.
+    # These fail here, so that every node finds the same mistake.
+    load_imu_model(settings.imu_model)
+    imu_conversion(settings)
     settings_source = f"config {config}" if config else "the settings for an unknown IMU"
     description = f"calibration {calibration.source}, {settings_source}, IMU model {settings.imu_model}"
     return Configuration(calibration.rig, settings, description)

@@ -16,6 +16,7 @@ from maci2_ros.frontend.odometry import Frontend
 from maci2_ros.frontend.sparse_matcher import SparseMatcher
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig, Stereo
+from maci2_ros.inertial.conventions import imu_conversion
 from maci2_ros.inertial.imu_model import RawImu
 from maci2_ros.inertial.learned_imu import load_imu_model
 from maci2_ros.inertial.preintegration import Preintegration
@@ -48,7 +49,9 @@ def make_frontend(rig: Rig, settings: Settings, first_track_id: int = 0) -> Fron
 
 
 def make_preintegrator(rig: Rig, settings: Settings) -> Preintegrator:
-    return Preintegrator(load_imu_model(settings.imu_model) or RawImu(rig.imu_noise), rig.time_offset)
+    return Preintegrator(
+        load_imu_model(settings.imu_model) or RawImu(rig.imu_noise), rig.time_offset, imu_conversion(settings)
+    )
 
 
 def make_initializer(rig: Rig, settings: Settings, kind: Callable[..., Initializer] = Initializer) -> Fusion:
@@ -63,7 +66,16 @@ def make_initializer(rig: Rig, settings: Settings, kind: Callable[..., Initializ
     if model := load_imu_model(settings.imu_model):
         learned = initializer(rig, cold_start(replace(rig, accel_bias=None), model.bias_sigma))
         given = GuardedInitializer(model, learned, raw_model, raw)
-    return Fusion(Calibrator(rig, None if settings.calibrate else given, raw_start, raw_model, initializer))
+    return Fusion(
+        Calibrator(
+            rig,
+            None if settings.calibrate else given,
+            raw_start,
+            raw_model,
+            initializer,
+            settings.gravity_magnitude,
+        )
+    )
 
 
 class Pipeline:

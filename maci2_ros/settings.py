@@ -26,6 +26,9 @@ class Settings:
     imu_model: str = setting(
         "auto", "A learned IMU model's name or file; none; or auto: a shipped rig's own model."
     )
+    imu_axes: str = setting("x y z", "The IMU frame's axes in terms of the driver's, as in \"x -y z\".")
+    gyro_scale: float = setting(1.0, "Takes the gyro to rad/s: 0.0174533 for deg/s.", (1e-6, 1e3))
+    accel_scale: float = setting(1.0, "Takes the accelerometer to m/s²: 9.81 for g.", (1e-6, 1e3))
     matcher: str = setting("sparse", "sparse, or macvo for the MAC-VO authors' dense network.")
     match_covariance: str = setting(
         "learned", "The sparse matcher's: learned, a model file, analytic, constant or identity."

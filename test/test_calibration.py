@@ -6,41 +6,15 @@ import cv2
 import numpy as np
 import pytest
 from command import assert_refused, json_lines, maci2
+from real_clip import Clip
 from scipy.spatial.transform import Rotation
 from synthetic import Flight
 
-from maci2_ros import InputError, Pipeline, configure
+from maci2_ros import InputError, configure
 from maci2_ros.estimator.diagnosis import difference
 from maci2_ros.geometry.rotations import exp, invert, transform
-from maci2_ros.io.messages import ImuSample, StereoFrame
-from maci2_ros.io.recording import excerpt, open_recording, paired
 from maci2_ros.io.text import read_yaml
 from maci2_ros.io.writers import camchain, write_yaml
-from maci2_ros.pipeline import make_frontend
-
-
-class Clip:
-    """Real data whose images have been through the frontend once."""
-
-    def __init__(self, path, start=0.0, duration=10.0):
-        self.setup = setup = configure(recording=path, imu_model="none")
-        messages = list(paired(excerpt(open_recording(path, setup.settings), start, duration)))
-        frontend = make_frontend(setup.rig, setup.settings)
-        self.poses = [pose for m in messages if isinstance(m, StereoFrame) and (pose := frontend.add(*m))]
-        self.samples = [message for message in messages if isinstance(message, ImuSample)]
-
-    def run(self, given=None, turn=None, shift=0.0):
-        """With the IMU turned and its stamps shifted. Returns the updates, and the rig that this makes."""
-        rig, turn = self.setup.rig, np.eye(3) if turn is None else turn
-        pipeline = Pipeline(
-            given or replace(rig, T_imu_cam=np.eye(4)), replace(self.setup.settings, calibrate=given is None)
-        )
-        for stamp, gyro, accel in self.samples:
-            pipeline.add_imu(stamp + round(shift * 1e9), turn @ gyro, turn @ accel)
-        updates = [update for pose in self.poses for update in pipeline.add_pose(pose)]
-        return updates, replace(
-            rig, T_imu_cam=transform(turn, np.zeros(3)) @ rig.T_imu_cam, time_offset=shift
-        )
 
 
 def errors(state, rig):
@@ -249,6 +223,10 @@ def test_exports_read_as_openvins_and_vins_fusion_read_them(saved):
     assert [lens.getNode(group).getNode(key).real() for group, key in (focal, first)] == pytest.approx(
         [camera.fx, camera.distortion[0]]
     )
+
+    read = configure(calibration=folder / "out/vins_fusion/calibration.yaml").rig
+    np.testing.assert_allclose(read.stereo.right.lens, camera.lens, atol=1e-9)
+    np.testing.assert_allclose(read.T_imu_cam, result["T_imu_cam"], atol=1e-9)
 
     launch = ast.parse((folder / "out/static_tf.launch.py").read_text())
     words = next(

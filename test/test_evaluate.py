@@ -38,7 +38,7 @@ def test_real_euroc_with_the_raw_imu(mh01):
 
 def test_real_euroc_with_the_learned_imu(mh01):
     result = evaluate(mh01, "--stride", 0.5)
-    assert (result["success"], result["imu_model_dropped"]) == (1.0, 0)
+    assert (result["success"], result["notices"]) == (1.0, [])
     assert result["gravity_deg"] <= 0.21
     assert max(result["gravity_over_sigma"], result["velocity_over_sigma"]) <= 2
 

@@ -1,4 +1,5 @@
-import pickle
+import gc
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -89,11 +90,15 @@ def test_marginalization_keeps_what_a_growing_window_knows(euroc, monkeypatch):
 
 def test_memory_is_bounded(euroc):
     sizes = []
-    for duration in (10.0, 100.0):
+    for duration in (15.0, 15.0, 100.0):  # The first run also pays for imports and caches.
         flight = Flight(euroc, duration=duration, period=0.2)
+        tracemalloc.start()
         assert pattern(flight.run()).endswith("+" * 20)
-        sizes.append(len(pickle.dumps(flight.pipeline.initializer)))
-    assert sizes[1] < 1.05 * sizes[0]
+        flight.pipeline.preintegrator = None  # Its minute of samples has a bound of its own.
+        gc.collect()
+        sizes.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    assert sizes[2] < 1.2 * sizes[1]
 
 
 def test_a_bad_pose_withdraws_the_state_until_vision_agrees_again(euroc):

@@ -1,6 +1,7 @@
 """Calibrations, configs, tables and images, as users have them."""
 
 import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
@@ -218,3 +219,64 @@ def test_pairing_stands_skew_and_lost_images():
         (50, 52),
         (150, 149),
     ]
+
+
+def test_orb_slam3_gives_eurocs_rig(euroc, data):
+    rig = configure(calibration=data / "calibration_files/orbslam3_stereo_inertial_euroc.yaml").rig
+    assert_same_rig(
+        replace(rig, stereo=replace(rig.stereo, T_right_left=euroc.rig.stereo.T_right_left)), euroc.rig
+    )
+    np.testing.assert_allclose(rig.stereo.T_right_left, euroc.rig.stereo.T_right_left, atol=1e-6)
+
+
+def test_vins_fusion_gives_its_rig_and_topics(data):
+    read = configure(
+        calibration=data / "calibration_files/vins_fusion_d435i/realsense_stereo_imu_config.yaml"
+    )
+    assert (read.settings.right_topic, read.settings.imu_topic) == (
+        "/camera/infra2/image_rect_raw",
+        "/camera/imu",
+    )
+    assert read.rig.stereo.right.fx == pytest.approx(385.7545)
+    assert read.rig.stereo.T_right_left[0, 3] == pytest.approx(-0.0604, abs=1e-3)
+    assert read.rig.T_imu_cam[0, 3] == pytest.approx(0.020329, abs=1e-6)
+
+
+def test_a_pair_of_camera_info_files_gives_the_stereo_rig(euroc, tmp_path):
+    stereo = euroc.rig.stereo
+    lenses = [
+        (np.array([[c.fx, 0, c.cx], [0, c.fy, c.cy], [0, 0, 1]]), np.array([*c.distortion, 0]))
+        for c in (stereo.left, stereo.right)
+    ]
+    views = cv2.stereoRectify(
+        *lenses[0], *lenses[1], (752, 480), stereo.T_right_left[:3, :3], stereo.T_right_left[:3, 3:]
+    )
+    for k, name in enumerate(("left.yaml", "right.yaml")):
+        matrices = dict(
+            zip(
+                ("camera_matrix", "distortion_coefficients", "rectification_matrix", "projection_matrix"),
+                (*lenses[k], views[k], views[2 + k]),
+                strict=True,
+            )
+        )
+        write_yaml(
+            tmp_path / name,
+            {"image_width": 752, "image_height": 480}
+            | {key: {"data": m.ravel().tolist()} for key, m in matrices.items()},
+        )
+    read = configure(calibration=tmp_path)
+    assert_same_rig(replace(read.rig, T_imu_cam=euroc.rig.T_imu_cam), euroc.rig)
+    assert read.settings.calibrate
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("basalt_euroc_ds.json", "Basalt calibration, which is not supported"),
+        ("ros_camera_info_usb_cam.yaml", "is of one camera"),
+        ("kalibr_camchain_only_d455.yaml", "a stereo calibration is needed"),
+    ],
+)
+def test_files_that_hold_no_usable_stereo_rig_are_named(data, name, words):
+    with pytest.raises(InputError, match=words):
+        configure(calibration=data / "calibration_files" / name)

@@ -10,6 +10,7 @@ from maci2_ros.estimator.acceptance import DISAGREEMENT
 from maci2_ros.estimator.bootstrap import MAX_ROTATION_SIGMA, Bootstrap, Undetermined, bootstrap
 from maci2_ros.estimator.doubt import Doubt
 from maci2_ros.estimator.history import History
+from maci2_ros.estimator.imu_faults import accelerometer_fault, gyro_fault
 from maci2_ros.estimator.initializer import Initializer, Update
 from maci2_ros.estimator.layout import KEYFRAME, SHARED
 from maci2_ros.estimator.model_guard import GuardedInitializer
@@ -40,8 +41,10 @@ class Calibrator:
         cold_start: priors.Belief,
         model: ImuModel,
         make_initializer: Callable[[Rig, priors.Belief], Initializer],
+        gravity: float,
     ) -> None:
         self._rig, self._given, self._make_initializer = rig, given, make_initializer
+        self._gravity = gravity
         self._uncalibrated = priors.uncalibrated(cold_start)
         self._offset_ns = round(rig.time_offset * NS_PER_S)
         self._history = History(model, self._offset_ns)
@@ -56,7 +59,7 @@ class Calibrator:
         self._doubt = Doubt(self._rig)
         self._history.keep(0)
         self._turning, self._turning_noise = np.zeros((3, 3)), 0.0
-        self._since_attempt_s, self._obstacle = 0.0, ""
+        self._since_attempt_s, self._obstacle, self._fault = 0.0, "", ""
         if self._trusted:
             self._trusted.reset(self.epoch)
 
@@ -77,8 +80,18 @@ class Calibrator:
             update = self._check(update)
         else:
             update = self._refine(self._own, pose) if self._own else self._search()
+        if update and (DISAGREEMENT in update.waiting_for or self._obstacle or self._fault):
+            update = self._blame_imu(update)
         self.epoch = update.state.epoch if update and update.state else self.epoch
         return update
+
+    def _blame_imu(self, update: Update) -> Update:
+        """A gyro's fault shows only in motion but is still there at rest, so it stands until reset."""
+        mounting, fault = self._rig.T_imu_cam[:3, :3] if self._trusted else None, self._fault
+        if update.state is None:
+            self._fault = self._fault or gyro_fault(self._history, self._offset_ns, mounting)
+            fault = accelerometer_fault(self._history, self._gravity) or self._fault
+        return replace(update, state=None, waiting_for=fault) if fault else update
 
     def _attempt(self) -> Bootstrap | None:
         if self._since_attempt_s < _ATTEMPT_PERIOD_S:

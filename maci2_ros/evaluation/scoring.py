@@ -129,7 +129,7 @@ def summarize(segments: Sequence[Segment]) -> dict[str, Any]:
     return {
         "segments": len(segments),
         "success": over(segment.success for segment in segments),
-        "imu_model_dropped": sum(bool(segment.notice) for segment in segments),
+        "notices": [segment.notice for segment in segments if segment.notice],
         "refused": len(segments) - len(accepted),
         **{name: over(getattr(errors, name) for errors in accepted) for name in means},
         "gravity_over_sigma": over((e.gravity_deg / e.gravity_sigma_deg for e in accepted), _rms),

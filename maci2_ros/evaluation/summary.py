@@ -59,11 +59,8 @@ def remarks(summary: dict[str, Any]) -> list[str]:
     lines = []
     for entry in summary["sequences"]:
         lines += [f"{entry['name']}: {note}" for note in entry["notes"]]
-        if entry["imu_model_dropped"]:
-            lines.append(
-                f"{entry['name']}: the IMU model did not fit, and was dropped, in "
-                f"{entry['imu_model_dropped']} segments."
-            )
+        if notices := entry["notices"]:
+            lines.append(f"{entry['name']}: {len(notices)} segments gave a notice, the first: {notices[0]}")
         for why, group in groupby(sorted(entry["left_out"], key=lambda s: s["why"]), lambda s: s["why"]):
             lines.append(
                 f"{entry['name']}: left out, {why}: segments at "

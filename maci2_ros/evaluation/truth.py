@@ -9,11 +9,12 @@ from maci2_ros.errors import InputError
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import angle_between, invert
 from maci2_ros.geometry.trajectory import GRAVITY, Poses, Trajectory, interpolate
+from maci2_ros.inertial.conventions import converted
 from maci2_ros.inertial.trajectory_fit import Fit, fit_trajectory
-from maci2_ros.io.calibration import VBR_CALIBRATION, Section, parse_camchain
+from maci2_ros.io.calibration import VBR_CALIBRATION, parse_camchain
 from maci2_ros.io.ground_truth import SIMULATION_FILE, STATE_FILE, read_ground_truth
 from maci2_ros.io.recording import open_recording, recording_root
-from maci2_ros.io.text import read_yaml
+from maci2_ros.io.section import Section
 from maci2_ros.numerics import NS_PER_S, Array
 from maci2_ros.settings import Settings
 
@@ -85,13 +86,13 @@ def load_truth(path: Path, settings: Settings, smooth: bool = False) -> Truth:
             f"{path} has no ground truth: no {STATE_FILE}, mocap0/data.csv or, for VBR, *_gt.txt"
         )
     if (root / SIMULATION_FILE).exists():
-        about = Section(read_yaml(root / SIMULATION_FILE), str(root / SIMULATION_FILE))
+        about = Section.open(root / SIMULATION_FILE)
         rig = parse_camchain(about.section("true_rig")).rig
         outdoors = about.section("scenario").values["place"] == "street"
         return Truth(interpolate(poses), poses, _DOWN, rendering_rig=rig, outdoors=outdoors)
 
     vbr = (root / VBR_CALIBRATION).exists()
-    fit = fit_trajectory(poses, open_recording(path, settings).imu)
+    fit = fit_trajectory(poses, converted(open_recording(path, settings).imu, settings))
     tilt = float(np.degrees(angle_between(fit.gravity, _DOWN)))
     aligned = not vbr and tilt < _UNALIGNED_DEG
     notes = (

@@ -9,16 +9,20 @@ from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.preintegration import Preintegration, integrate
 from maci2_ros.inertial.samples import ImuBuffer, ImuSamples
-from maci2_ros.numerics import NS_PER_S
+from maci2_ros.numerics import NS_PER_S, Array
 
 MAX_WAITING = 200
 """Intervals by which one stream may run ahead of the other."""
 
 
 class Preintegrator:
-    """Samples and intervals may arrive in either order; the results are the same."""
+    """Samples and intervals may arrive in either order; the results are the same.
 
-    def __init__(self, model: ImuModel, time_offset: float) -> None:
+    `conversion` is from `conventions.imu_conversion`.
+    """
+
+    def __init__(self, model: ImuModel, time_offset: float, conversion: Array | None = None) -> None:
+        self._conversion = conversion
         self._model, self._offset_ns = model, round(time_offset * NS_PER_S)
         self._buffer = ImuBuffer()
         self._waiting: deque[Interval] = deque(maxlen=MAX_WAITING)
@@ -26,7 +30,8 @@ class Preintegrator:
     def add_sample(self, stamp_ns: int, values: tuple[float, ...]) -> list[Preintegration]:
         """Take angular rate and specific force, six numbers. One that isn't finite drops the sample."""
         if math.isfinite(sum(values)):
-            self._buffer.add(stamp_ns, values)
+            converted = values if self._conversion is None else tuple(self._conversion @ values)
+            self._buffer.add(stamp_ns, converted)
         return self._drain()
 
     def add_interval(self, interval: Interval) -> list[Preintegration]:

@@ -1,16 +1,17 @@
 """Reads calibrations: Kalibr's camchain, OpenVINS's form of it, ASL's sensor.yaml files, and VBR's."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from maci2_ros.errors import InputError
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import ImuNoise, Rig, Stereo
-from maci2_ros.geometry.rotations import invert, transform
-from maci2_ros.io.text import File, read_yaml
+from maci2_ros.geometry.rotations import invert
+from maci2_ros.io import foreign_calibration
+from maci2_ros.io.section import Section
+from maci2_ros.io.text import File
 from maci2_ros.numerics import Array
 
 _MODELS: dict[str, Literal["radtan", "equidistant"]] = {
@@ -46,59 +47,15 @@ class Calibration:
     """False if it gives no camera-IMU transform; the rig's is then a placeholder."""
 
 
-@dataclass(frozen=True)
-class Section:
-    """A mapping from a file. Each error says where in the file it is."""
-
-    values: Mapping[str, Any]
-    where: str
-
-    def section(self, key: str) -> "Section":
-        if not isinstance(self.values.get(key), dict):
-            raise InputError(f"{self.where} has no `{key}:` section; a stereo calibration is needed")
-        return Section(self.values[key], f"{self.where}, {key}")
-
-    def key(self, *spellings: str) -> str:
-        """The first of `spellings` that is present."""
-        for spelling in spellings:
-            if spelling in self.values:
-                return spelling
-        raise InputError(f"{self.where} has no {' or '.join(spellings)}")
-
-    def numbers(self, key: str, counts: Sequence[int]) -> Array:
-        value = self.values[self.key(key)]
-        try:
-            numbers = np.array(value["data"] if isinstance(value, dict) else value, float).ravel()
-        except (KeyError, TypeError, ValueError):
-            numbers = np.empty(0)
-        if len(numbers) not in counts or not np.isfinite(numbers).all():
-            wanted = "a number" if counts == (1,) else f"{' or '.join(map(str, counts))} numbers"
-            raise InputError(f"{self.where}: {key} must be {wanted}, not {value!r}")
-        return numbers
-
-    def number(self, key: str, default: float) -> float:
-        return float(self.numbers(key, (1,))[0]) if key in self.values else default
-
-    def transform(self, key: str) -> Array:
-        T = self.numbers(key, (16,)).reshape(4, 4)
-        left, stretches, right = np.linalg.svd(T[:3, :3])
-        if (
-            np.abs(stretches - 1).max() > 0.01
-            or np.linalg.det(T[:3, :3]) < 0
-            or not np.allclose(T[3], (0, 0, 0, 1))
-        ):
-            raise InputError(f"{self.where}: {key} is not a rigid transform, written row by row")
-        return transform(left @ right, T[:3, 3])
-
-
 def read_calibration(path: File) -> Calibration:
-    """From a camchain file, or from a folder that `find_calibration` understands."""
+    """From any of the files and folders that docs/rigs.md lists."""
     if not path.is_dir():
         return _read_file(path)
-    calibration = find_calibration(path)
-    if calibration is None:
-        raise InputError(f"{path} holds neither a camchain.yaml nor cam0/sensor.yaml")
-    return calibration
+    if calibration := find_calibration(path):
+        return calibration
+    if not (left := path / foreign_calibration.CAMERA_INFO_FILES[0]).exists():
+        raise InputError(f"{path} holds no camchain.yaml, cam0/sensor.yaml, or left.yaml and right.yaml")
+    return _read_file(left)
 
 
 def find_calibration(folder: File) -> Calibration | None:
@@ -113,14 +70,10 @@ def find_calibration(folder: File) -> Calibration | None:
     return None if camchain is None else _read_file(camchain, imu)
 
 
-def _open(file: File) -> Section:
-    return Section(read_yaml(file), str(file))
-
-
 def _read_sensor_files(folder: File) -> Calibration:
-    left, right = _open(folder / "cam0/sensor.yaml"), _open(folder / "cam1/sensor.yaml")
+    left, right = Section.open(folder / "cam0/sensor.yaml"), Section.open(folder / "cam1/sensor.yaml")
     imu_file = folder / "imu0/sensor.yaml"
-    imu = _open(imu_file) if imu_file.exists() else Section({}, "")
+    imu = Section.open(imu_file) if imu_file.exists() else Section({}, "")
     T_body_imu = imu.transform("T_BS") if "T_BS" in imu.values else np.eye(4)
     T_body_left = left.transform("T_BS")
     stereo = _stereo(left, right, invert(right.transform("T_BS")) @ T_body_left)
@@ -128,10 +81,10 @@ def _read_sensor_files(folder: File) -> Calibration:
 
 
 def _read_file(file: File, imu_file: File | None = None) -> Calibration:
-    document = _open(file)
+    document = foreign_calibration.as_camchain(Section.open(file), file)
     if "cam_l" in document.values:
         return _parse_vbr(document)
-    return parse_camchain(document, None if imu_file is None else _open(imu_file))
+    return parse_camchain(document, None if imu_file is None else Section.open(imu_file))
 
 
 def _parse_vbr(document: Section) -> Calibration:
@@ -145,7 +98,7 @@ def _parse_vbr(document: Section) -> Calibration:
 
 def vbr_imu_in_body(file: File) -> Array:
     """`T_body_imu`. VBR's ground truth is of the body, which is the lidar."""
-    return _open(file).section("imu").transform("T_b")
+    return Section.open(file).section("imu").transform("T_b")
 
 
 def parse_camchain(chain: Section, imu: Section | None = None) -> Calibration:

@@ -1,0 +1,139 @@
+"""Rewrites VINS-Fusion's, ORB-SLAM3's and ROS's calibration files as Kalibr camchains."""
+
+from collections.abc import Iterable
+from typing import Any, cast
+
+import numpy as np
+
+from maci2_ros.errors import InputError
+from maci2_ros.geometry.rotations import invert, transform
+from maci2_ros.io.section import Section
+from maci2_ros.io.text import File
+
+CAMERA_INFO_FILES = "left.yaml", "right.yaml"
+"""As ROS's camera_calibration saves a stereo pair."""
+_NOISES = (
+    "gyroscope_noise_density",
+    "accelerometer_noise_density",
+    "gyroscope_random_walk",
+    "accelerometer_random_walk",
+)
+
+
+def as_camchain(document: Section, file: File) -> Section:
+    """A document in none of these forms is returned as it is."""
+    folder, keys = cast(File, file.parent), document.values
+    if "cam0_calib" in keys:
+        return Section(_vins_fusion(document, folder), document.where)
+    if "Camera.type" in keys:
+        return Section(_orb_slam3(document), document.where)
+    if "camera_matrix" in keys:
+        if file.name not in CAMERA_INFO_FILES:
+            raise InputError(
+                f"{file} is of one camera: give the folder with a stereo pair's left.yaml and right.yaml"
+            )
+        return Section(
+            _camera_info(*(Section.open(folder / name) for name in CAMERA_INFO_FILES)), str(folder)
+        )
+    if "value0" in keys:
+        raise InputError(f"{file} is a Basalt calibration, which is not supported: calibrate with Kalibr")
+    return document
+
+
+def _each(section: Section, names: Iterable[str]) -> list[float]:
+    return [float(section.numbers(name, (1,))[0]) for name in names]
+
+
+def _camera(
+    size: list[float], intrinsics: list[float], model: str, coefficients: list[float]
+) -> dict[str, Any]:
+    return {
+        "resolution": size,
+        "intrinsics": intrinsics,
+        "distortion_model": model,
+        "distortion_coeffs": coefficients,
+    }
+
+
+def _renamed(section: Section, names: Iterable[str], old_names: Iterable[str]) -> dict[str, Any]:
+    return {
+        name: section.values[old] for name, old in zip(names, old_names, strict=True) if old in section.values
+    }
+
+
+def _vins_fusion(config: Section, folder: File) -> dict[str, Any]:
+    chain = {
+        "imu0": _renamed(config, (*_NOISES, "rostopic"), ("gyr_n", "acc_n", "gyr_w", "acc_w", "imu_topic"))
+    }
+    for k in range(2):
+        lens = Section.open(folder / str(config.values[config.key(f"cam{k}_calib")]))
+        model, size = (
+            str(lens.values.get("model_type", "PINHOLE")).upper(),
+            _each(lens, ("image_width", "image_height")),
+        )
+        if model not in ("PINHOLE", "KANNALA_BRANDT"):
+            raise InputError(
+                f"{lens.where}: the camera model {model} is not supported; use PINHOLE or KANNALA_BRANDT"
+            )
+        projection = lens.section("projection_parameters")
+        if model == "PINHOLE":
+            distortion = _each(lens.section("distortion_parameters"), ("k1", "k2", "p1", "p2"))
+            camera = _camera(size, _each(projection, ("fx", "fy", "cx", "cy")), "radtan", distortion)
+        else:
+            distortion = _each(projection, ("k2", "k3", "k4", "k5"))
+            camera = _camera(size, _each(projection, ("mu", "mv", "u0", "v0")), "equidistant", distortion)
+        camera["T_imu_cam"] = config.transform(f"body_T_cam{k}")
+        chain[f"cam{k}"] = camera | _renamed(
+            config, ("rostopic", "timeshift_cam_imu"), (f"image{k}_topic", "td")
+        )
+    return chain
+
+
+def _orb_slam3(config: Section) -> dict[str, Any]:
+    models = {
+        "PinHole": ("radtan", ("k1", "k2", "p1", "p2", "k3")),
+        "KannalaBrandt8": ("equidistant", ("k1", "k2", "k3", "k4")),
+        "Rectified": ("none", ()),
+    }
+    kind = str(config.values["Camera.type"])
+    if kind not in models:
+        raise InputError(
+            f"{config.where}: the camera model {kind} is not supported; use one of {', '.join(models)}"
+        )
+    (model, coefficients), size = models[kind], _each(config, ("Camera.width", "Camera.height"))
+    chain = {
+        "imu0": _renamed(config, _NOISES, ("IMU.NoiseGyro", "IMU.NoiseAcc", "IMU.GyroWalk", "IMU.AccWalk"))
+    }
+    for name, prefix in (("cam0", "Camera1"), ("cam1", "Camera1" if kind == "Rectified" else "Camera2")):
+        intrinsics = _each(config, (f"{prefix}.{key}" for key in ("fx", "fy", "cx", "cy")))
+        chain[name] = _camera(
+            size, intrinsics, model, [config.number(f"{prefix}.{key}", 0.0) for key in coefficients]
+        )
+    if kind == "Rectified":
+        T_left_right = transform(np.eye(3), np.array([*_each(config, ["Stereo.b"]), 0.0, 0.0]))
+    else:
+        T_left_right = config.transform("Stereo.T_c1_c2")
+    chain["cam1"]["T_cn_cnm1"] = invert(T_left_right)
+    if "IMU.T_b_c1" in config.values:
+        chain["cam0"]["T_imu_cam"] = config.transform("IMU.T_b_c1")
+    return chain
+
+
+def _camera_info(left: Section, right: Section) -> dict[str, Any]:
+    """For the raw images. Each file turns its camera into a common view, in which P holds its offset."""
+    chain, T_view_camera = {}, []
+    for name, info in (("cam0", left), ("cam1", right)):
+        K, P = info.numbers("camera_matrix", (9,)), info.numbers("projection_matrix", (12,)).reshape(3, 4)
+        if not (K[0] and P[0, 0] and P[1, 1]):
+            raise InputError(f"{info.where}: its matrices are zero, so the camera was never calibrated")
+        model, distortion = (
+            str(info.values.get("distortion_model", "plumb_bob")),
+            info.numbers("distortion_coefficients", (4, 5, 8)),
+        )
+        chain[name] = _camera(
+            _each(info, ("image_width", "image_height")), K[[0, 4, 2, 5]].tolist(), model, distortion.tolist()
+        )
+        position = -np.array([P[0, 3] / P[0, 0], P[1, 3] / P[1, 1], 0.0])
+        T_view_camera.append(transform(info.numbers("rectification_matrix", (9,)).reshape(3, 3), position))
+    chain["cam1"]["T_cn_cnm1"] = invert(T_view_camera[1]) @ T_view_camera[0]
+    return chain

@@ -1,0 +1,61 @@
+"""Checked access to the values of a YAML file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from maci2_ros.errors import InputError
+from maci2_ros.geometry.rotations import transform
+from maci2_ros.io.text import File, read_yaml
+from maci2_ros.numerics import Array
+
+
+@dataclass(frozen=True)
+class Section:
+    """A mapping from a file. Each error says where in the file it is."""
+
+    values: Mapping[str, Any]
+    where: str
+
+    @staticmethod
+    def open(file: File) -> "Section":
+        return Section(read_yaml(file), str(file))
+
+    def section(self, key: str) -> "Section":
+        if not isinstance(self.values.get(key), dict):
+            raise InputError(f"{self.where} has no `{key}:` section; a stereo calibration is needed")
+        return Section(self.values[key], f"{self.where}, {key}")
+
+    def key(self, *spellings: str) -> str:
+        """The first of `spellings` that is present."""
+        for spelling in spellings:
+            if spelling in self.values:
+                return spelling
+        raise InputError(f"{self.where} has no {' or '.join(spellings)}")
+
+    def numbers(self, key: str, counts: Sequence[int]) -> Array:
+        value = self.values[self.key(key)]
+        try:
+            numbers = np.array(value["data"] if isinstance(value, dict) else value, float).ravel()
+        except (KeyError, TypeError, ValueError):
+            numbers = np.empty(0)
+        if len(numbers) not in counts or not np.isfinite(numbers).all():
+            wanted = "a number" if counts == (1,) else f"{' or '.join(map(str, counts))} numbers"
+            raise InputError(f"{self.where}: {key} must be {wanted}, not {value!r}")
+        return numbers
+
+    def number(self, key: str, default: float) -> float:
+        return float(self.numbers(key, (1,))[0]) if key in self.values else default
+
+    def transform(self, key: str) -> Array:
+        T = self.numbers(key, (16,)).reshape(4, 4)
+        left, stretches, right = np.linalg.svd(T[:3, :3])
+        if (
+            np.abs(stretches - 1).max() > 0.01
+            or np.linalg.det(T[:3, :3]) < 0
+            or not np.allclose(T[3], (0, 0, 0, 1))
+        ):
+            raise InputError(f"{self.where}: {key} is not a rigid transform, written row by row")
+        return transform(left @ right, T[:3, 3])
