@@ -57,7 +57,7 @@ def test_no_wrong_accept_under_a_covered_lens_or_an_object_that_fills_the_view(t
     )
     result = evaluate(tmp_path, "--length", "inf")
     assert 10 < result["states"] < 40
-    assert (result["wrong_accepts"], result["outside_thresholds"]) == (0, 0)
+    assert (result["wrong_accepts"], result["outside_thresholds"], result["notices"]) == (0, 0, [])
 
 
 def test_scoring_counts_refusals_failures_and_wrong_accepts(rendered, euroc):

@@ -56,7 +56,7 @@ class Calibrator:
         """A given calibration gets another chance too."""
         self._trusted = self._given
         self._own: Initializer | None = None
-        self._doubt = Doubt(self._rig)
+        self._doubt, self._accused = Doubt(self._rig), False
         self._history.keep(0)
         self._turning, self._turning_noise = np.zeros((3, 3)), 0.0
         self._since_attempt_s, self._obstacle, self._fault = 0.0, "", ""
@@ -80,7 +80,7 @@ class Calibrator:
             update = self._check(update)
         else:
             update = self._refine(self._own, pose) if self._own else self._search()
-        if update and (DISAGREEMENT in update.waiting_for or self._obstacle or self._fault):
+        if update:
             update = self._blame_imu(update)
         self.epoch = update.state.epoch if update and update.state else self.epoch
         return update
@@ -94,8 +94,6 @@ class Calibrator:
         return replace(update, state=None, waiting_for=fault) if fault else update
 
     def _attempt(self) -> Bootstrap | None:
-        if self._since_attempt_s < _ATTEMPT_PERIOD_S:
-            return None
         self._since_attempt_s = 0.0
         try:
             return bootstrap(self._history, self._offset_ns, self._uncalibrated, self._open_window)
@@ -106,24 +104,31 @@ class Calibrator:
             return None
 
     def _check(self, update: Update) -> Update:
-        """A moving object also makes vision and the IMU disagree, but no other mounting mends that."""
-        found = self._attempt() if self._doubt.open else None
-        if found is None:
-            reason = f"the given calibration fits poorly; to check it, {diagnosis.coaching(self._turning)}"
-            return replace(update, state=None, waiting_for=reason) if self._doubt.strained else update
+        """A moving object also makes vision and the IMU disagree, and for a moment another calibration
+        may mend that. So it takes two searches in a row to overturn the given one."""
+        if (self._doubt.open or self._accused) and self._since_attempt_s >= _ATTEMPT_PERIOD_S:
+            found = self._attempt()
+            cause = self._contradiction(found) if found else ""
+            if found and cause and self._accused:
+                self._trusted = None
+                notice = f"the data contradicts the given calibration: {cause}. Calibrating instead."
+                return replace(self._adopt(found), notice=notice)
+            if found and not cause:
+                self._doubt.tolerate()
+            self._accused = bool(cause)
+        if not (self._doubt.strained or self._accused):
+            return update
+        reason = f"the given calibration fits poorly; to check it, {diagnosis.coaching(self._turning)}"
+        return replace(update, state=None, waiting_for=reason)
+
+    def _contradiction(self, found: Bootstrap) -> str:
         belief = found.window.belief
         time_offset = found.offset_ns / NS_PER_S + belief.time_shift
         variances = self._covariance(belief.T_imu_cam, belief.covariance).diagonal()
-        cause = diagnosis.contradiction(self._rig, belief.T_imu_cam, time_offset, variances)
-        if not cause:
-            self._doubt.tolerate()
-            return update
-        self._trusted = None
-        notice = f"the data contradicts the given calibration: {cause}. Calibrating instead."
-        return replace(self._adopt(found), notice=notice)
+        return diagnosis.contradiction(self._rig, belief.T_imu_cam, time_offset, variances)
 
     def _search(self) -> Update:
-        if found := self._attempt():
+        if self._since_attempt_s >= _ATTEMPT_PERIOD_S and (found := self._attempt()):
             return self._adopt(found)
         waiting_for = self._obstacle or diagnosis.coaching(self._turning)
         return Update(
