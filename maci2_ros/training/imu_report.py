@@ -17,7 +17,7 @@ from maci2_ros.training.imu_data import Track, levelled
 
 Candidate = tuple[ImuModel, Array]
 """A model, and the (6,) sigmas of the bias that it leaves."""
-_PLOTTED_S = 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0
+_PLOTTED_S = 0.05, 0.1, 0.15, 0.25, 0.5, 0.75, 1.0
 _PARTS = "position, m", "rotation, deg", "velocity, m/s"
 _UNITS = np.array([1.0, 180 / np.pi, 1.0])
 
