@@ -14,9 +14,12 @@ def cores() -> int:
 def worker_pool(jobs: int, prepare: Callable[[], None] = lambda: None) -> Pool:
     """The workers are forked, so they inherit compiled code and loaded data. Each calls `prepare`."""
 
-    def start() -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        prepare()
-
-    return get_context("fork").Pool(max(min(cores(), jobs), 1), start)
+    # Workers inherit these from birth. A Python handler would lose a SIGTERM that comes during the
+    # fork, and the pool would then wait for that worker forever.
+    inherited = {signal.SIGINT: signal.SIG_IGN, signal.SIGTERM: signal.SIG_DFL}
+    own = {number: signal.signal(number, handler) for number, handler in inherited.items()}
+    try:
+        return get_context("fork").Pool(max(min(cores(), jobs), 1), prepare)
+    finally:
+        for number, handler in own.items():
+            signal.signal(number, handler)

@@ -26,7 +26,7 @@ $python -m venv "${options[@]}" "$venv"
 echo "$ros" > "$venv/made-for"
 
 if [ "$ros" = wheels ]; then
-    : > "$venv/constraints.txt"
+    echo 'setuptools<80' > "$venv/constraints.txt"  # colcon's limit.
     "${pip[@]}" -r requirements/ros-wheels.txt
     # The wheels' CMake files name the include folders of the machine that built them.
     includes=$("$venv/bin/python" -c 'import numpy, sysconfig; print(sysconfig.get_path("include"), numpy.get_include(), sep=";")')

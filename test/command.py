@@ -6,7 +6,9 @@ MACI2 = [sys.executable, "-m", "maci2_ros"]
 
 
 def maci2(*arguments):
-    return subprocess.run([*MACI2, *map(str, arguments)], capture_output=True, text=True, check=False)
+    return subprocess.run(
+        [*MACI2, *map(str, arguments)], capture_output=True, text=True, check=False, timeout=300
+    )
 
 
 def json_lines(*arguments):

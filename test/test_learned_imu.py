@@ -58,7 +58,8 @@ def test_training_and_the_product_compute_the_same(flying):
     )
     samples = flying.imu[6000:6053]
     times = (samples.stamps_ns - samples.stamps_ns[0]) / 1e9
-    deltas = integrate(MODEL(times, samples.values), times[-1], np.zeros(6))
+    noise = network.forward(MODEL._tensors, samples.values, np)[1]  # Training knows no floor.
+    deltas = integrate(replace(MODEL(times, samples.values), noise=noise), times[-1], np.zeros(6))
     to_start = np.eye(9)
     to_start[3:6, 3:6] = deltas.rotation
     angle = log(windows.rotation[0].double().numpy() @ deltas.rotation.T)
