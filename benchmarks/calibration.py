@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation  # noqa: E402
 from maci2_ros import Pipeline, configure  # noqa: E402
 from maci2_ros.estimator.diagnosis import difference  # noqa: E402
 from maci2_ros.geometry.rotations import transform  # noqa: E402
-from maci2_ros.io.asl import imu_messages  # noqa: E402
+from maci2_ros.io.messages import imu_messages  # noqa: E402
 from maci2_ros.io.writers import camchain, write_yaml  # noqa: E402
 from maci2_ros.parallel import worker_pool  # noqa: E402
 from maci2_ros.simulation.scenario import Scenario, prepare  # noqa: E402

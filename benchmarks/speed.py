@@ -3,55 +3,23 @@
 The images are the real MH_01 clip's where MACI2_DATA has it, and rendered ones otherwise.
 """
 
-import os
-import sys
-import time
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from maci2_ros.cli.threads import use_one_thread
+from common import milliseconds, recording
 
-use_one_thread()
-ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT / "test"))
+# isort: split
+import cv2
+from real_clip import Clip
+from synthetic import Flight
+from ten_keyframes import TenKeyframes
 
-import cv2  # noqa: E402
-import numpy as np  # noqa: E402
-from synthetic import Flight  # noqa: E402
-from ten_keyframes import TenKeyframes  # noqa: E402
-
-from maci2_ros import Pipeline, configure  # noqa: E402
-from maci2_ros.frontend import match_covariance  # noqa: E402
-from maci2_ros.frontend.sparse_matcher import SparseMatcher  # noqa: E402
-from maci2_ros.inertial.learned_imu import load_imu_model  # noqa: E402
-from maci2_ros.io.messages import StereoFrame  # noqa: E402
-from maci2_ros.io.recording import excerpt, open_recording, paired  # noqa: E402
-from maci2_ros.pipeline import make_frontend  # noqa: E402
-from maci2_ros.simulation.choices import Faults  # noqa: E402
-from maci2_ros.simulation.recorder import record  # noqa: E402
-from maci2_ros.simulation.scenario import Scenario, prepare  # noqa: E402
-
-
-def milliseconds(*jobs, rounds):
-    """Each job's median CPU time. They take turns, so that a busy spell hits all alike."""
-    times = np.zeros((rounds + 1, len(jobs)))
-    for row in times:
-        for k, job in enumerate(jobs):
-            start = time.process_time()
-            job()
-            row[k] = time.process_time() - start
-    return 1000 * np.median(times[1:], axis=0)
-
-
-def load(settings):
-    clip = Path(os.environ.get("MACI2_DATA", ROOT.parent / "shared/data"), "euroc_MH_01_clip")
-    with TemporaryDirectory() as scratch:
-        source = clip if clip.is_dir() else Path(scratch, "flight")
-        if source != clip:
-            record(Scenario(duration=12.0), source)
-        return list(
-            paired(excerpt(open_recording(source, settings)))
-        ), "real" if source == clip else "rendered"
+from maci2_ros import Pipeline, configure
+from maci2_ros.frontend import match_covariance
+from maci2_ros.frontend.sparse_matcher import SparseMatcher
+from maci2_ros.inertial.learned_imu import load_imu_model
+from maci2_ros.pipeline import make_frontend
+from maci2_ros.simulation.choices import Faults
+from maci2_ros.simulation.scenario import Scenario, prepare
 
 
 def opencv_tracker(frames):
@@ -75,8 +43,10 @@ def opencv_tracker(frames):
 def main():
     default = configure()
     rig, settings = default.rig, default.settings
-    messages, images = load(settings)
-    frames = [message for message in messages if isinstance(message, StereoFrame)]
+    with TemporaryDirectory() as scratch:
+        path, images = recording(scratch)
+        clip = Clip(path, duration=12.0)
+    messages, frames = clip.messages(), clip.frames
     print(f"{len(frames)} stereo frames, {images} images; CPU time on one thread")
 
     def frontend():

@@ -6,4 +6,3 @@
 /**/initializer:
   ros__parameters:
     report_bad_setup: true
-    world_frame: odom

@@ -17,4 +17,4 @@ def run(
     """One `Update` per keyframe. `start` counts from the first image; `options` go to `configure`."""
     configuration = configure(recording=recording, **options)
     messages = excerpt(open_recording(recording, configuration.settings), start, duration)
-    return Pipeline(configuration.rig, configuration.settings).run(paired(messages))
+    return Pipeline(configuration.rig, configuration.settings).run(paired(messages, lazy=True))

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from maci2_ros.estimator.acceptance import Limits
 from maci2_ros.estimator.calibrator import Calibrator
 from maci2_ros.estimator.fusion import Fusion
+from maci2_ros.estimator.guard import GuardedInitializer
 from maci2_ros.estimator.initializer import Initializer, Update
-from maci2_ros.estimator.model_guard import GuardedInitializer
 from maci2_ros.estimator.priors import Belief, cold_start
+from maci2_ros.estimator.screen import Screen
 from maci2_ros.frontend import match_covariance
 from maci2_ros.frontend.dense_matcher import DenseMatcher
 from maci2_ros.frontend.matcher import IdentityCovariance, Matcher
@@ -16,14 +20,17 @@ from maci2_ros.frontend.odometry import Frontend
 from maci2_ros.frontend.sparse_matcher import SparseMatcher
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig, Stereo
-from maci2_ros.inertial.conventions import imu_conversion
+from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.imu_model import RawImu
 from maci2_ros.inertial.learned_imu import load_imu_model
 from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.inertial.preintegrator import Preintegrator
+from maci2_ros.io.images import read_mask
 from maci2_ros.io.messages import ImuSample, StereoFrame
 from maci2_ros.numerics import Array
 from maci2_ros.settings import Settings
+
+_MAX_LEAD_S = 1000.0  # No stream runs further ahead of the other on the same clock.
 
 
 def _matcher_factory(settings: Settings) -> Callable[[Stereo], Matcher]:
@@ -44,14 +51,14 @@ def make_frontend(rig: Rig, settings: Settings, first_track_id: int = 0) -> Fron
         _matcher_factory(settings),
         settings.keyframe_period,
         adaptive=settings.adaptive_keyframes,
+        mask=read_mask(settings.mask) if settings.mask else None,
         first_track_id=first_track_id,
     )
 
 
 def make_preintegrator(rig: Rig, settings: Settings) -> Preintegrator:
-    return Preintegrator(
-        load_imu_model(settings.imu_model) or RawImu(rig.imu_noise), rig.time_offset, imu_conversion(settings)
-    )
+    model = load_imu_model(settings.imu_model) or RawImu(rig.imu_noise)
+    return Preintegrator(model, rig.time_offset, Conventions.of(settings))
 
 
 def make_initializer(rig: Rig, settings: Settings, kind: Callable[..., Initializer] = Initializer) -> Fusion:
@@ -60,22 +67,15 @@ def make_initializer(rig: Rig, settings: Settings, kind: Callable[..., Initializ
     def initializer(calibrated: Rig, belief: Belief) -> Initializer:
         return kind(calibrated, belief, limits, settings.gravity_magnitude)
 
-    raw_model, raw_start = RawImu(rig.imu_noise), cold_start(rig, settings.bias_sigmas)
-    raw = initializer(rig, raw_start)
-    given: Initializer | GuardedInitializer = raw
-    if model := load_imu_model(settings.imu_model):
-        learned = initializer(rig, cold_start(replace(rig, accel_bias=None), model.bias_sigma))
-        given = GuardedInitializer(model, learned, raw_model, raw)
-    return Fusion(
-        Calibrator(
-            rig,
-            None if settings.calibrate else given,
-            raw_start,
-            raw_model,
-            initializer,
-            settings.gravity_magnitude,
-        )
-    )
+    model, raw_model = load_imu_model(settings.imu_model), RawImu(rig.imu_noise)
+    stated, unknown = cold_start(rig, settings.bias_sigmas), replace(rig, accel_bias=None)
+    starts = [cold_start(unknown, model.bias_sigma), stated] if model else [stated]
+    widest = cold_start(unknown, np.maximum(settings.bias_sigmas, Settings().bias_sigmas))
+    if not np.array_equal(widest.covariance, stated.covariance):
+        starts.append(widest)
+    given = GuardedInitializer(starts, partial(initializer, rig), model, rig.imu_noise)
+    calibrator = Calibrator(rig, None if settings.calibrate else given, stated, raw_model, initializer)
+    return Fusion(Screen(calibrator, Conventions.of(settings), settings.gravity_magnitude))
 
 
 class Pipeline:
@@ -93,7 +93,10 @@ class Pipeline:
 
     def add_pose(self, pose: RelativePose) -> list[Update]:
         """Take a keyframe's motion, from `self.frontend` or from any other visual odometry."""
-        return self.initializer.add_pose(pose) + self._fuse(self.preintegrator.add_interval(pose.interval))
+        updates = self.initializer.add_pose(pose) + self._fuse(self.preintegrator.add_interval(pose.interval))
+        if not updates and (complaint := self.preintegrator.complaint(_MAX_LEAD_S)):
+            return [Update(pose.interval.end_ns, None, complaint)]
+        return updates
 
     def add_imu(self, stamp_ns: int, gyro: Sequence[float], accel: Sequence[float]) -> list[Update]:
         """Take angular rate in rad/s and specific force in m/s²."""

@@ -10,10 +10,10 @@ import numpy as np
 
 from maci2_ros.configuration import configure
 from maci2_ros.estimator.window import SPAN_S
-from maci2_ros.frontend.patches import resample
+from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
-from maci2_ros.geometry.rig import Rig
-from maci2_ros.geometry.rotations import from_xyzw, to_xyzw
+from maci2_ros.geometry.rig import Rig, Stereo
+from maci2_ros.geometry.rotations import from_xyzw, to_xyzw, transform
 from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.numerics import NS_PER_S
 from maci2_ros.pipeline import make_frontend, make_initializer, make_preintegrator
@@ -22,23 +22,16 @@ from maci2_ros.settings import Settings
 _STEP_NS = NS_PER_S // 2
 
 
-def warm_up_frontend(rig: Rig, settings: Settings) -> None:
-    """A textured sky, which both cameras see at infinity."""
-    stereo, rng = rig.stereo, np.random.default_rng(0)
-    left = cv2.resize(rng.integers(0, 255, (60, 80), np.uint8), (stereo.left.width, stereo.left.height))
-    coarse = np.dstack(
-        np.meshgrid(
-            *((np.arange(32) + 0.5) * size / 32 - 0.5 for size in (stereo.right.width, stereo.right.height))
-        )
-    )
-    seen = stereo.left.project(stereo.right.rays(coarse.reshape(-1, 2)) @ stereo.T_right_left[:3, :3])
-    lookup = cv2.resize(
-        np.nan_to_num(seen).reshape(32, 32, 2).astype(np.float32), (stereo.right.width, stereo.right.height)
-    )
-    right, frontend = resample(left, lookup), make_frontend(rig, settings)
-    for k in range(3):
-        frontend.add(k * _STEP_NS, left, right)
-    frontend.landmarks.cartesian()
+def warm_up_frontend(settings: Settings) -> None:
+    """A small rig that speeds up along a textured wall."""
+    camera, rng = Camera(192, 144, 150.0, 150.0, 96.0, 72.0), np.random.default_rng(0)
+    rig = Rig(Stereo(camera, camera, transform(np.eye(3), np.array([-0.1, 0.0, 0.0]))), np.eye(4))
+    wall = cv2.resize(rng.integers(0, 255, (24, 48), np.uint8), (2 * camera.width, camera.height))
+    frontend = make_frontend(rig, replace(settings, mask="", keyframe_period=0.1))
+    for k, shift in enumerate((0, 1, 4, 10, 18)):
+        left, right = (wall[:, at : at + camera.width] for at in (shift, shift + 6))
+        frontend.add(k * NS_PER_S // 20, left, right)
+    frontend.keyframe.landmarks.cartesian()
     to_xyzw(np.eye(3))
 
 
@@ -62,5 +55,5 @@ def warm_up_initializer(rig: Rig, settings: Settings) -> None:
 
 if __name__ == "__main__":
     default = configure()
-    warm_up_frontend(default.rig, default.settings)
+    warm_up_frontend(default.settings)
     warm_up_initializer(default.rig, default.settings)

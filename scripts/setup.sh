@@ -41,9 +41,9 @@ export PATH="$venv/bin:\$PATH"
 export AMENT_PREFIX_PATH="$venv\${AMENT_PREFIX_PATH:+:\$AMENT_PREFIX_PATH}"
 export CMAKE_PREFIX_PATH="$venv\${CMAKE_PREFIX_PATH:+:\$CMAKE_PREFIX_PATH}"
 export LD_LIBRARY_PATH="$venv/lib\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}"
-export PYTHONPATH="$venv/interfaces\${PYTHONPATH:+:\$PYTHONPATH}"
+export PYTHONPATH="$venv/interfaces:$PWD\${PYTHONPATH:+:\$PYTHONPATH}"
 END
-# ROS's own tools run outside the venv. Show them the messages, and nothing else of it.
+# ROS's own tools run outside the venv. Show them the messages and our source, and nothing else.
 mkdir -p "$venv/interfaces"
 ln -sfn "$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/maci2_interfaces" "$venv/interfaces/maci2_interfaces"
 . "$venv/setup.sh"

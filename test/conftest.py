@@ -7,6 +7,7 @@ use_one_thread()
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 
 import pytest  # noqa: E402
+from real_clip import Clip  # noqa: E402
 
 from maci2_ros.configuration import configure  # noqa: E402
 from maci2_ros.io.bag_writer import write_bag  # noqa: E402
@@ -53,3 +54,18 @@ def mh01_bags(mh01, euroc, tmp_path_factory):
     for storage, path in bags.items():
         write_bag(path, storage, excerpt(open_recording(mh01, euroc.settings)), euroc.settings)
     return bags
+
+
+@pytest.fixture(scope="session")
+def clip(mh01):
+    """Four seconds of real hand-held motion."""
+    return Clip(mh01, start=2.0, duration=4.0)
+
+
+@pytest.fixture
+def graph(tmp_path):
+    from ros_graph import Graph  # It skips the test without ROS.
+
+    graph = Graph(tmp_path)
+    yield graph
+    graph.close()

@@ -1,8 +1,10 @@
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from maci2_ros import Pipeline, configure
+from maci2_ros.evaluation.truth import load_truth
 from maci2_ros.geometry.rotations import transform
 from maci2_ros.io.messages import ImuSample, StereoFrame
 from maci2_ros.io.recording import excerpt, open_recording, paired
@@ -10,24 +12,72 @@ from maci2_ros.pipeline import make_frontend
 
 
 class Clip:
-    """Real data whose images have been through the frontend once."""
+    """Real data in memory, to be spoilt and run. Its images go through the frontend only once."""
 
     def __init__(self, path, start=0.0, duration=10.0):
-        self.setup = setup = configure(recording=path, imu_model="none")
-        messages = list(paired(excerpt(open_recording(path, setup.settings), start, duration)))
-        frontend = make_frontend(setup.rig, setup.settings)
-        self.poses = [pose for m in messages if isinstance(m, StereoFrame) and (pose := frontend.add(*m))]
+        self._path, self.setup = path, configure(recording=path, imu_model="none")
+        messages = list(paired(excerpt(open_recording(path, self.setup.settings), start, duration)))
+        self.frames = [message for message in messages if isinstance(message, StereoFrame)]
         self.samples = [message for message in messages if isinstance(message, ImuSample)]
+
+    @cached_property
+    def poses(self):
+        return self.track(self.frames, self.setup.rig, self.setup.settings)
+
+    @cached_property
+    def truth(self):
+        return load_truth(self._path, self.setup.settings)
+
+    @staticmethod
+    def track(frames, rig, settings):
+        frontend = make_frontend(rig, settings)
+        return [pose for frame in frames if (pose := frontend.add(*frame))]
+
+    def updates(self, frames=None, samples=None, rig=None, **settings):
+        """With any of the clip's own parts replaced."""
+        rig, settings = rig or self.setup.rig, replace(self.setup.settings, **settings)
+        pipeline = Pipeline(rig, settings)
+        for sample in samples or self.samples:
+            pipeline.add_imu(*sample)
+        poses = self.track(frames, rig, settings) if frames else self.poses
+        return [update for pose in poses for update in pipeline.add_pose(pose)]
+
+    def messages(self):
+        return sorted(self.samples + self.frames, key=lambda message: message.stamp_ns)
+
+    def changed_samples(self, change):
+        """`change` takes the (N, 6) values and their seconds from the start, and gives new values."""
+        stamps = np.array([sample.stamp_ns for sample in self.samples])
+        values = change(np.array([(*s.gyro, *s.accel) for s in self.samples]), (stamps - stamps[0]) / 1e9)
+        return [ImuSample(int(t), row[:3], row[3:]) for t, row in zip(stamps, values, strict=True)]
+
+    def changed_frames(self, change):
+        """`change` takes an image and 0 or 1 for its side, and gives a new image."""
+        return [StereoFrame(stamp, change(left, 0), change(right, 1)) for stamp, left, right in self.frames]
+
+    def right_states(self, updates):
+        """The accepted states. None may be both outside the success thresholds and beyond 3 sigmas."""
+        states = [update.state for update in updates if update.state]
+        for state in states:
+            gravity, velocity = self.truth.errors(state.stamp_ns, state.gravity, state.velocity)
+            assert gravity < max(2.0, 3 * state.gravity_sigma_deg)
+            assert velocity < max(0.1, 3 * state.velocity_sigma)
+        return states
+
+    def assert_named(self, updates, words, within=2.0):
+        """From `within` seconds on there is no state, and these words say why."""
+        late = [update for update in updates if update.stamp_ns > self.frames[0].stamp_ns + within * 1e9]
+        assert late
+        for update in late:
+            assert update.state is None
+            assert words in update.waiting_for, update.waiting_for
 
     def run(self, given=None, turn=None, shift=0.0):
         """With the IMU turned and its stamps shifted. Returns the updates, and the rig that this makes."""
         rig, turn = self.setup.rig, np.eye(3) if turn is None else turn
-        pipeline = Pipeline(
-            given or replace(rig, T_imu_cam=np.eye(4)), replace(self.setup.settings, calibrate=given is None)
-        )
-        for stamp, gyro, accel in self.samples:
-            pipeline.add_imu(stamp + round(shift * 1e9), turn @ gyro, turn @ accel)
-        updates = [update for pose in self.poses for update in pipeline.add_pose(pose)]
+        samples = [(stamp + round(shift * 1e9), turn @ w, turn @ a) for stamp, w, a in self.samples]
+        unknown = replace(rig, T_imu_cam=np.eye(4))
+        updates = self.updates(samples=samples, rig=given or unknown, calibrate=given is None)
         return updates, replace(
             rig, T_imu_cam=transform(turn, np.zeros(3)) @ rig.T_imu_cam, time_offset=shift
         )

@@ -1,19 +1,22 @@
 """Calibrations, configs, tables and images, as users have them."""
 
 import re
+import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
+from command import assert_refused, maci2
+from driver_messages import camera_infos
 
 from maci2_ros import InputError, configure
 from maci2_ros.configuration import CONFIGS
 from maci2_ros.io import images
 from maci2_ros.io.asl import IMU_COLUMNS
 from maci2_ros.io.messages import StereoPairer
-from maci2_ros.io.text import Table
+from maci2_ros.io.table import Table
 from maci2_ros.io.writers import camchain, write_yaml
 
 EUROC = (CONFIGS / "calibration/euroc.yaml").read_text()
@@ -143,9 +146,9 @@ CSV = (
 )
 def test_tables_as_spreadsheets_save_them(tmp_path, text):
     (tmp_path / "data.csv").write_text(text, "utf-8")
-    table = Table(tmp_path / "data.csv")
-    assert table.stamps_ns.tolist() == [1403636588763555585, 1403636588768555521]
-    assert table.numbers(IMU_COLUMNS).tolist() == [[0.5, 1, 2, 3, 4, -5.5], [1.5, 1, 2, 3, 4, 0.5]]
+    stamps_ns, values = Table(tmp_path / "data.csv").numbers(IMU_COLUMNS)
+    assert stamps_ns.tolist() == [1403636588763555585, 1403636588768555521]
+    assert values.tolist() == [[0.5, 1, 2, 3, 4, -5.5], [1.5, 1, 2, 3, 4, 0.5]]
 
 
 @pytest.mark.parametrize(
@@ -243,27 +246,16 @@ def test_vins_fusion_gives_its_rig_and_topics(data):
 
 
 def test_a_pair_of_camera_info_files_gives_the_stereo_rig(euroc, tmp_path):
-    stereo = euroc.rig.stereo
-    lenses = [
-        (np.array([[c.fx, 0, c.cx], [0, c.fy, c.cy], [0, 0, 1]]), np.array([*c.distortion, 0]))
-        for c in (stereo.left, stereo.right)
-    ]
-    views = cv2.stereoRectify(
-        *lenses[0], *lenses[1], (752, 480), stereo.T_right_left[:3, :3], stereo.T_right_left[:3, 3:]
-    )
-    for k, name in enumerate(("left.yaml", "right.yaml")):
-        matrices = dict(
-            zip(
-                ("camera_matrix", "distortion_coefficients", "rectification_matrix", "projection_matrix"),
-                (*lenses[k], views[k], views[2 + k]),
-                strict=True,
-            )
-        )
-        write_yaml(
-            tmp_path / name,
-            {"image_width": 752, "image_height": 480}
-            | {key: {"data": m.ravel().tolist()} for key, m in matrices.items()},
-        )
+    keys = {
+        "k": "camera_matrix",
+        "d": "distortion_coefficients",
+        "r": "rectification_matrix",
+        "p": "projection_matrix",
+    }
+    for name, info in zip(("left.yaml", "right.yaml"), infos := camera_infos(euroc.rig.stereo), strict=True):
+        matrices = {key: {"data": info[letter].tolist()} for letter, key in keys.items()}
+        write_yaml(tmp_path / name, {"image_width": 752, "image_height": 480} | matrices)
+    assert configure(calibration=tmp_path, rectified=True).rig.stereo.left.cx == infos[0]["p"][2]
     read = configure(calibration=tmp_path)
     assert_same_rig(replace(read.rig, T_imu_cam=euroc.rig.T_imu_cam), euroc.rig)
     assert read.settings.calibrate
@@ -275,8 +267,56 @@ def test_a_pair_of_camera_info_files_gives_the_stereo_rig(euroc, tmp_path):
         ("basalt_euroc_ds.json", "Basalt calibration, which is not supported"),
         ("ros_camera_info_usb_cam.yaml", "is of one camera"),
         ("kalibr_camchain_only_d455.yaml", "a stereo calibration is needed"),
+        ("kalibr_imu_input_d455.yaml", "give it as imu_calibration"),
+        ("openvins_imu_chain_d455.yaml", "give it as imu_calibration"),
+        ("euroc_cam0_sensor_opencv_header.yaml", "give the folder"),
     ],
 )
 def test_files_that_hold_no_usable_stereo_rig_are_named(data, name, words):
     with pytest.raises(InputError, match=words):
         configure(calibration=data / "calibration_files" / name)
+
+
+@pytest.mark.parametrize(
+    ("imu_file", "camera_name", "imu_name"),
+    [
+        ("kalibr_imu_output_d455.yaml", "run-camchain-imucam.yaml", "run-imu.yaml"),
+        ("kalibr_imu_input_d455.yaml", "camchain-imucam-run.yaml", "imu-run.yaml"),
+        ("openvins_imu_chain_d455.yaml", "kalibr_imucam_chain.yaml", "kalibr_imu_chain.yaml"),
+    ],
+)
+def test_an_imu_file_is_named_or_found_beside_its_camchain(data, tmp_path, imu_file, camera_name, imu_name):
+    (tmp_path / camera_name).write_text(EUROC)
+    shutil.copy(data / "calibration_files" / imu_file, tmp_path / imu_name)
+    (tmp_path / "estimator_config.yaml").write_text(
+        f'%YAML:1.0\nrelative_config_imu: "{imu_name}"\nrelative_config_imucam: "{camera_name}"'
+    )
+    for read in (
+        configure(calibration=tmp_path / camera_name),
+        configure(calibration=tmp_path / "estimator_config.yaml"),
+        configure(calibration="euroc", imu_calibration=tmp_path / imu_name),
+    ):
+        assert (read.rig.imu_noise.gyroscope_noise_density, read.settings.imu_topic) == (
+            0.00020544166,
+            "/d455/imu",
+        )
+
+
+def test_files_past_their_limits_are_refused_unread(tmp_path):
+    for size, read in ((2 * 10**6, lambda file: configure(calibration=file)), (3 * 10**9, Table)):
+        with (tmp_path / "big").open("wb") as file:
+            file.truncate(size)
+        with pytest.raises(InputError, match="the limit for its kind"):
+            read(tmp_path / "big")
+
+
+def test_a_small_file_with_a_huge_image_is_refused(tmp_path):
+    cv2.imwrite(str(tmp_path / "mask.png"), np.ones((9000, 9000), np.uint8))
+    assert_refused(
+        maci2("run", tmp_path, "--calibration", "euroc", "--mask", tmp_path / "mask.png"), "8192 pixels"
+    )
+
+
+def test_one_topic_for_both_cameras_is_refused():
+    with pytest.raises(InputError, match="give two cameras"):
+        configure(right_topic="/cam0/image_raw")

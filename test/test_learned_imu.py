@@ -17,7 +17,7 @@ from maci2_ros.geometry.rotations import exp, invert, log, transform
 from maci2_ros.inertial import network
 from maci2_ros.inertial.learned_imu import load_imu_model, shipped_path
 from maci2_ros.inertial.preintegration import integrate
-from maci2_ros.io.asl import imu_messages
+from maci2_ros.io.messages import imu_messages
 from maci2_ros.io.recording import open_recording
 from maci2_ros.pipeline import make_preintegrator
 from maci2_ros.weights import MODELS

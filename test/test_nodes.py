@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from command import json_lines, maci2
-from ros_graph import THREE, Graph, msg
+from ros_graph import THREE, msg
 
 # isort: split
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -14,19 +14,12 @@ from sensor_msgs.msg import Image, Imu, PointCloud2
 from std_srvs.srv import Trigger
 
 import maci2_ros
-from maci2_ros.io.messages import ImuSample, stamp_ns
+from maci2_ros.io.messages import ImuSample, stamp_ns, xyzw
 from maci2_ros.io.recording import excerpt, open_recording
 from maci2_ros.nodes import conversions
 from maci2_ros.nodes.base import LATCHED
 
 ALL = (*THREE, "player")
-
-
-@pytest.fixture
-def graph(tmp_path):
-    graph = Graph(tmp_path)
-    yield graph
-    graph.close()
 
 
 def assert_same_states(messages, lines):
@@ -36,7 +29,7 @@ def assert_same_states(messages, lines):
         for key, expected in line.items():
             value = getattr(message, key.lower())
             np.testing.assert_allclose(
-                conversions.unpack(value) if hasattr(value, "x") else value,
+                xyzw(value) if hasattr(value, "x") else value,
                 np.ravel(expected),
                 atol=1e-6,
                 rtol=0,

@@ -5,9 +5,11 @@ from synthetic import Flight
 from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.geometry.rotations import log
+from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.imu_model import RawImu
 from maci2_ros.inertial.preintegration import Signal, integrate
 from maci2_ros.inertial.preintegrator import Preintegrator
+from maci2_ros.settings import Settings
 
 TIMES = np.arange(-0.002, 0.26, 0.005)
 DURATION, DENSITIES = 0.25, np.repeat([1e-3, 1e-2], 3)
@@ -75,7 +77,7 @@ def test_covariance_matches_monte_carlo():
 
 
 def test_ends_are_interpolated_exactly():
-    preintegrator = Preintegrator(RawImu(ImuNoise()), time_offset=0.004)
+    preintegrator = Preintegrator(RawImu(ImuNoise()), 0.004, Conventions.of(Settings()))
     for stamp in range(0, 300_000_000, 10_000_000):
         preintegrator.add_sample(stamp, (0, 0, 0, stamp / 1e9, 0, 0))
     (result,) = preintegrator.add_interval(Interval(0, 13_000_000, 227_000_000))
@@ -94,7 +96,7 @@ def test_disordered_repeated_and_nan_samples_change_nothing():
     ]
     results = []
     for stream in (samples, disordered):
-        preintegrator = Preintegrator(RawImu(ImuNoise()), 0.0)
+        preintegrator = Preintegrator(RawImu(ImuNoise()), 0.0, Conventions.of(Settings()))
         preintegrator.add_interval(Interval(0, 0, 200_000_000))
         results += [done.deltas for sample in stream for done in preintegrator.add_sample(*sample)]
     assert not difference(*results)[[0, 1, 2, 6, 7, 8]].any()

@@ -46,7 +46,7 @@ def execute(options: argparse.Namespace) -> int:
     recording = open_recording(options.recording, setup.settings)
     pipeline = Pipeline(setup.rig, setup.settings)
     seconds = min((recording.span_ns[1] - recording.span_ns[0]) / NS_PER_S - options.start, options.duration)
-    messages, updates, poses = paired(excerpt(recording, options.start, options.duration)), [], []
+    messages, updates, poses = paired(excerpt(recording, options.start, options.duration), lazy=True), [], []
     with tqdm(
         total=seconds, bar_format="{l_bar}{bar}| {remaining}{postfix}", leave=False, disable=None
     ) as progress:

@@ -34,8 +34,8 @@ def execute(options: argparse.Namespace) -> int:
 def _show(recording: Path) -> int:
     from maci2_ros.configuration import configure
     from maci2_ros.evaluation.truth import load_truth
+    from maci2_ros.io.messages import xyzw
     from maci2_ros.io.recording import open_recording
-    from maci2_ros.nodes.conversions import unpack
     from maci2_ros.nodes.demo import play
 
     first_ns = open_recording(recording, (settings := configure(recording=recording).settings)).span_ns[0]
@@ -49,7 +49,7 @@ def _show(recording: Path) -> int:
         if not shown:
             print(f"{'time, s':>8}  {'gravity, m/s²':>23} {'deg':>7}  {'velocity, m/s':>23} {'m/s':>8}")
         shown.append(state.stamp_ns)
-        gravity, velocity = unpack(state.gravity), unpack(state.velocity)
+        gravity, velocity = xyzw(state.gravity), xyzw(state.velocity)
         print(
             f"{(state.stamp_ns - first_ns) / 1e9:8.2f}  {vector(gravity)}  ± {state.gravity_sigma_deg:.2f}  "
             f"{vector(velocity)}  ± {state.velocity_sigma:.3f}",

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
-from maci2_ros.settings import Settings
+from maci2_ros.settings import Settings, describe
 
 
 def number(lowest: float, highest: float = math.inf, kind: type = float) -> Callable[[str], float]:
@@ -31,10 +31,7 @@ def add_fields(parser: argparse.ArgumentParser, title: str, record: Any) -> None
             how = {"action": argparse.BooleanOptionalAction}
         elif field.metadata["limits"]:
             how = {"type": number(*field.metadata["limits"]), "metavar": "X"}
-        default = f" Default: {field.default}." if field.default != "" else ""
-        group.add_argument(
-            f"--{field.name.replace('_', '-')}", help=field.metadata["description"] + default, **how
-        )
+        group.add_argument(f"--{field.name.replace('_', '-')}", help=describe(field), **how)
 
 
 def given_fields(options: argparse.Namespace, record: Any) -> dict[str, Any]:

@@ -28,10 +28,7 @@ def execute(options: argparse.Namespace) -> int:
     )
     # States are printed at the end, so that a recording which turns out to be damaged gives none.
     states, interrupted = [], True
-    reason = (
-        "no keyframe interval has both stereo images and IMU samples: is it too short, or are they on "
-        "different clocks?"
-    )
+    reason = "no keyframe interval has both stereo images and IMU samples: is the recording too short?"
     with suppress(KeyboardInterrupt):
         for update in tqdm(updates, unit=" keyframes", leave=False, disable=None):
             reason = update.waiting_for

@@ -96,7 +96,7 @@ class Evidence:
         if self._lost and (
             self.young or self.blind_s > _MAX_BRIDGE_S or state.velocity_sigma > limits.max_velocity_sigma
         ):
-            return tracking_lost(self._lost)
+            return self._lost
         if self.young:
             return "collecting keyframes to check vision against the IMU"
         if not self._consistent():
@@ -124,7 +124,3 @@ def chi2_limit(poses: int, unknowns: int) -> float:
     """The most that this many sound poses add to the cost, where `unknowns` have no prior."""
     freedom = max(6 * poses - unknowns, 1)
     return float(_SIGMA_TOLERANCE**2 * (freedom + np.sqrt(2 * freedom)))
-
-
-def tracking_lost(cause: str) -> str:
-    return f"tracking is lost ({cause}): the cameras need light, texture and a clear view"

@@ -22,6 +22,12 @@ _CLEARLY = 4.0  # Times the best fit's residual power.
 _TWISTS = 6
 _AMBIGUOUS_CHI2 = 25.0
 
+UNRELATED = (
+    "the gyro does not follow the camera's rotation: check that its clock is within 0.2 s of the camera's, "
+    "that it is in rad/s, that no axis is mirrored, and that neither a moving object nor the robot "
+    "fills the view (if the robot does, give a mask)"
+)
+
 
 @dataclass(frozen=True, eq=False)
 class _RateMatch:
@@ -132,10 +138,7 @@ def _match_rates(history: History, offset_ns: int) -> _RateMatch:
 
     k = int(residuals.argmin())
     if residuals[k] * _CLEARLY**2 > np.square(varying).sum() or k in (0, len(offsets) - 1):
-        raise Undetermined(
-            "the gyro does not follow the camera's rotation: check that it is in rad/s, that no axis "
-            "is mirrored, and that its clock is within 0.2 s of the camera's"
-        )
+        raise Undetermined(UNRELATED)
     if residuals[np.abs(offsets - offsets[k]) > 0.1].min() < _CLEARLY * residuals[k]:
         raise Undetermined
     R_imu_cam, one_axis = left[k] @ right[k], strengths[k, 1] < _CLEARLY**2 * residuals[k]

@@ -7,13 +7,12 @@ import numpy as np
 
 from maci2_ros.estimator import diagnosis, priors
 from maci2_ros.estimator.acceptance import DISAGREEMENT
-from maci2_ros.estimator.bootstrap import MAX_ROTATION_SIGMA, Bootstrap, Undetermined, bootstrap
+from maci2_ros.estimator.bootstrap import MAX_ROTATION_SIGMA, UNRELATED, Bootstrap, Undetermined, bootstrap
 from maci2_ros.estimator.doubt import Doubt
+from maci2_ros.estimator.guard import GuardedInitializer
 from maci2_ros.estimator.history import History
-from maci2_ros.estimator.imu_faults import accelerometer_fault, gyro_fault
 from maci2_ros.estimator.initializer import Initializer, Update
 from maci2_ros.estimator.layout import KEYFRAME, SHARED
-from maci2_ros.estimator.model_guard import GuardedInitializer
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import log
@@ -37,29 +36,32 @@ class Calibrator:
     def __init__(
         self,
         rig: Rig,
-        given: Initializer | GuardedInitializer | None,
+        given: GuardedInitializer | None,
         cold_start: priors.Belief,
         model: ImuModel,
         make_initializer: Callable[[Rig, priors.Belief], Initializer],
-        gravity: float,
     ) -> None:
         self._rig, self._given, self._make_initializer = rig, given, make_initializer
-        self._gravity = gravity
         self._uncalibrated = priors.uncalibrated(cold_start)
-        self._offset_ns = round(rig.time_offset * NS_PER_S)
-        self._history = History(model, self._offset_ns)
+        self.offset_ns = round(rig.time_offset * NS_PER_S)
+        self._history = History(model, self.offset_ns)
         self._open_window = make_initializer(rig, cold_start).open_window
         self.epoch = 0
-        self.reset()
+        self.reset(0)
 
-    def reset(self) -> None:
+    @property
+    def given_mounting(self) -> Array | None:
+        """`T_imu_cam`, while the given one is trusted."""
+        return self._rig.T_imu_cam if self._trusted else None
+
+    def reset(self, epoch: int) -> None:
         """A given calibration gets another chance too."""
-        self._trusted = self._given
+        self._trusted, self.epoch = self._given, max(self.epoch, epoch)
         self._own: Initializer | None = None
         self._doubt, self._accused = Doubt(self._rig), False
         self._history.keep(0)
         self._turning, self._turning_noise = np.zeros((3, 3)), 0.0
-        self._since_attempt_s, self._obstacle, self._fault = 0.0, "", ""
+        self._since_attempt_s, self._obstacle = 0.0, ""
         if self._trusted:
             self._trusted.reset(self.epoch)
 
@@ -80,23 +82,13 @@ class Calibrator:
             update = self._check(update)
         else:
             update = self._refine(self._own, pose) if self._own else self._search()
-        if update:
-            update = self._blame_imu(update)
         self.epoch = update.state.epoch if update and update.state else self.epoch
         return update
 
-    def _blame_imu(self, update: Update) -> Update:
-        """A gyro's fault shows only in motion but is still there at rest, so it stands until reset."""
-        mounting, fault = self._rig.T_imu_cam[:3, :3] if self._trusted else None, self._fault
-        if update.state is None:
-            self._fault = self._fault or gyro_fault(self._history, self._offset_ns, mounting)
-            fault = accelerometer_fault(self._history, self._gravity) or self._fault
-        return replace(update, state=None, waiting_for=fault) if fault else update
-
     def _attempt(self) -> Bootstrap | None:
-        self._since_attempt_s = 0.0
+        self._since_attempt_s, self._obstacle = 0.0, ""
         try:
-            return bootstrap(self._history, self._offset_ns, self._uncalibrated, self._open_window)
+            return bootstrap(self._history, self.offset_ns, self._uncalibrated, self._open_window)
         except Undetermined as obstacle:
             self._obstacle = str(obstacle)
             if self._obstacle:  # Whatever spoilt it may be over.
@@ -116,6 +108,8 @@ class Calibrator:
             if found and not cause:
                 self._doubt.tolerate()
             self._accused = bool(cause)
+        if self._obstacle == UNRELATED and self._doubt.open and update.state is None:
+            return replace(update, waiting_for=UNRELATED)
         if not (self._doubt.strained or self._accused):
             return update
         reason = f"the given calibration fits poorly; to check it, {diagnosis.coaching(self._turning)}"
@@ -132,7 +126,7 @@ class Calibrator:
             return self._adopt(found)
         waiting_for = self._obstacle or diagnosis.coaching(self._turning)
         return Update(
-            self._history.poses[-1].interval.end_ns + self._offset_ns, None, f"calibrating: {waiting_for}"
+            self._history.poses[-1].interval.end_ns + self.offset_ns, None, f"calibrating: {waiting_for}"
         )
 
     def _adopt(self, found: Bootstrap) -> Update:

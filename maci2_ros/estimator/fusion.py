@@ -2,8 +2,8 @@
 
 from collections import deque
 
-from maci2_ros.estimator.calibrator import Calibrator
 from maci2_ros.estimator.initializer import Update
+from maci2_ros.estimator.screen import Screen
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
 from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.inertial.preintegrator import MAX_WAITING
@@ -12,14 +12,14 @@ from maci2_ros.inertial.preintegrator import MAX_WAITING
 class Fusion:
     """Poses and preintegrations may arrive in either order; the results are the same."""
 
-    def __init__(self, estimator: Calibrator) -> None:
+    def __init__(self, estimator: Screen) -> None:
         self._estimator = estimator
         self._poses: deque[RelativePose] = deque(maxlen=MAX_WAITING)
         self._preintegrations: deque[Preintegration] = deque(maxlen=MAX_WAITING)
 
-    def reset(self) -> None:
-        """Forget everything, the biases included."""
-        self._estimator.reset()
+    def reset(self, epoch: int = 0) -> None:
+        """Forget everything, the biases included. The next state's epoch is new, and above `epoch`."""
+        self._estimator.reset(epoch)
 
     def add_pose(self, pose: RelativePose) -> list[Update]:
         self._poses.append(pose)

@@ -1,58 +1,84 @@
-"""Names the IMU faults that drivers and users make most: wrong units, no gravity, a mirrored axis."""
+"""Names the faults that an IMU's samples show by themselves."""
+
+from collections import Counter
 
 import numpy as np
 
-from maci2_ros.estimator.history import History
-from maci2_ros.geometry.rotations import log
+from maci2_ros.inertial.imu_model import vibration
+from maci2_ros.inertial.samples import ONE_TOPIC
 from maci2_ros.numerics import Array
 
-_INTERVALS, _MIN_POSES = 10, 5
-_MIN_RATE_SPREAD = 0.05  # rad/s.
-_MIRRORED = -0.9  # The correlation of an axis with the camera's rotation about it.
+_SENSORS = ("gyro", "rad/s"), ("accelerometer", "m/s²")
+_MIN_PILE, _PILE_OVER_OTHERS, _LEVELS = 4, 3, 5
+_MIN_PILE_S = 0.019  # A fast, smooth signal lingers on its peaks.
+_LOWEST_RAILS = np.repeat([0.1, 1.0], 3)
+_LOWEST_STEADY_RAILS = np.repeat([1.0, 15.0], 3)  # A coarse sensor may rest on any lesser value.
+_NOISY = 1e-8  # (m/s²)². A simulated gyro may read exactly zero, but then nothing else is noisy.
 
 
-def accelerometer_fault(history: History, gravity: float) -> str:
-    """The cause and the cure, or nothing."""
-    samples = history.samples(_INTERVALS)
-    force = np.linalg.norm(samples.values[:, 3:].mean(axis=0)) / gravity
+def missing_sensor(samples: Array) -> str:
+    """Drivers that publish the two sensors apart fill the other's fields with zeros."""
+    if not samples[:, 3:].any(axis=1).all():
+        return f"the IMU's messages lack the accelerometer: {ONE_TOPIC}"
+    if len(samples) > 2 and not samples[:, :3].any() and vibration(samples)[3:].max() > _NOISY:
+        return f"the IMU's messages lack the gyro: {ONE_TOPIC}"
+    return ""
+
+
+def accelerometer_units(samples: Array, gravity: float, scale: float) -> str:
+    """The cause and the cure, or nothing. `scale` is the accel_scale that is in force."""
+    force = np.linalg.norm(samples[:, 3:].mean(axis=0)) / gravity
     if 0.085 < force < 0.115:
-        return "the accelerometer reads about 1 in all, so it seems to be in g: set accel_scale to 9.81"
+        return (
+            "the accelerometer reads about 1 in all, so it seems to be in g: "
+            f"set accel_scale to {9.81 * scale:.3g}"
+        )
     if force < 0.3:
         return (
             "the accelerometer does not feel gravity: give imu_topic the driver's raw IMU, not one with "
             "gravity removed"
         )
+    if force > 1.8:
+        return (
+            f"the accelerometer reads {force:.3g} times gravity, so it is not in m/s²: "
+            f"set accel_scale to about {scale / force:.3g}"
+        )
     return ""
 
 
-def gyro_fault(history: History, offset_ns: int, R_imu_cam: Array | None) -> str:
-    """The cause and the cure, or nothing. Only a given mounting can show which axis is mirrored."""
-    samples = history.samples(_INTERVALS)
-    poses = [pose for pose in list(history.poses)[-_INTERVALS:] if pose.valid]
-    if len(poses) < _MIN_POSES:
-        return ""
-    ends_ns = np.array([(pose.interval.start_ns, pose.interval.end_ns) for pose in poses]) + offset_ns
-    seen = np.array([log(pose.T_start_end[:3, :3].copy()) for pose in poses]) / np.diff(ends_ns) * 1e9
-    felt = np.array(
-        [
-            samples.values[a : b + 1, :3].mean(axis=0)
-            for a, b in np.searchsorted(samples.stamps_ns, ends_ns - (1, 1))
-        ]
+class Saturation:
+    """Finds the ends of each channel's range. Samples pile up there, where others are rarest."""
+
+    def __init__(self) -> None:
+        # For each channel and its negative: the highest values so far, and how often each came.
+        self._highest: list[Counter[float]] = [Counter() for _ in range(12)]
+        self._floors = np.tile(_LOWEST_RAILS, 2)
+
+    def check(self, samples: Array, period_s: float) -> str:
+        """The cause and the cure if any of these samples is at the end of a range, or nothing."""
+        signed, fault = np.hstack([samples, -samples]), ""
+        for end in np.flatnonzero(signed.max(axis=0) >= self._floors).tolist():
+            # Intervals share two samples, and a driver repeats the slower sensor's until the next comes.
+            values, first = signed[:, end], end // 3 * 3
+            fresh = values[2:][np.diff(signed[1:, first : first + 3], axis=0).any(axis=1)]
+            self._highest[end].update(fresh[fresh >= self._floors[end]].tolist())
+            levels = sorted(self._highest[end].items(), reverse=True)[:_LEVELS]
+            self._highest[end] = Counter(dict(levels))
+            if len(levels) == _LEVELS:
+                self._floors[end] = levels[-1][0]
+            if levels and values.max() == levels[0][0] and _is_rail(levels, end % 6, period_s):
+                sensor, unit = _SENSORS[end % 6 // 3]
+                fault = (
+                    f"the {sensor} saturates at {values.max():.3g} {unit}: raise its range in the driver, "
+                    "or move the rig more gently and damp its vibration"
+                )
+        return fault
+
+
+def _is_rail(levels: list[tuple[float, int]], channel: int, period_s: float) -> bool:
+    (highest, pile), *below = levels
+    if len(levels) < _LEVELS and highest < _LOWEST_STEADY_RAILS[channel]:
+        return False
+    return pile >= max(
+        [_MIN_PILE, _MIN_PILE_S / period_s, *(_PILE_OVER_OTHERS * count for _, count in below)]
     )
-    seen, felt = seen - seen.mean(axis=0), felt - felt.mean(axis=0)
-    if seen.var(axis=0).sum() < _MIN_RATE_SPREAD**2:
-        return ""
-    if 40 < np.linalg.norm(felt) / np.linalg.norm(seen) < 75:
-        return "the gyro reads 57 times the camera's rotation, so it is in deg/s: set gyro_scale to 0.0174533"
-    if R_imu_cam is None:
-        return ""
-    expected = seen @ R_imu_cam.T
-    correlations = (felt * expected).sum(axis=0) / (
-        np.linalg.norm(felt, axis=0) * np.linalg.norm(expected, axis=0) + 1e-12
-    )
-    mirrored = correlations < _MIRRORED
-    # Two reversed axes are a rotation, which calibration mends.
-    if mirrored.sum() % 2 and (np.abs(correlations) > -_MIRRORED).all():
-        axes = " ".join("-" * int(flip) + axis for axis, flip in zip("xyz", mirrored, strict=True))
-        return f'the gyro turns against the camera, so the IMU\'s frame is mirrored: set imu_axes to "{axes}"'
-    return ""

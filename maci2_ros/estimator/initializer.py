@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maci2_ros.estimator import priors
-from maci2_ros.estimator.acceptance import DISAGREEMENT, Evidence, Limits, tracking_lost
+from maci2_ros.estimator.acceptance import DISAGREEMENT, Evidence, Limits
 from maci2_ros.estimator.layout import ACCEL_BIAS, GYRO_BIAS, KEYFRAME, ROTATION, SHARED, VELOCITY, rotation
 from maci2_ros.estimator.state import State
 from maci2_ros.estimator.window import Window
@@ -43,9 +43,9 @@ class Initializer:
     """Takes one interval after another."""
 
     def __init__(self, rig: Rig, cold_start: priors.Belief, limits: Limits, gravity: float) -> None:
-        self._rig, self._cold_start, self._limits, self._gravity = rig, cold_start, limits, gravity
+        self._rig, self.cold_start, self._limits, self._gravity = rig, cold_start, limits, gravity
         stated = np.repeat([rig.imu_noise.gyroscope_random_walk, rig.imu_noise.accelerometer_random_walk], 3)
-        self._random_walk = np.clip(stated, _LOWEST_WALK, _HIGHEST_WALK)
+        self.random_walk = np.clip(stated, _LOWEST_WALK, _HIGHEST_WALK)
         self._offset_ns = round(rig.time_offset * NS_PER_S)
         self.make_window: Callable[..., Window] = Window
         self.make_evidence: Callable[..., Evidence] = Evidence
@@ -74,7 +74,7 @@ class Initializer:
         self._last = interval
         if self._window is None:
             if not pose.valid:
-                return Update(stamp_ns, None, tracking_lost(pose.lost))
+                return Update(stamp_ns, None, pose.lost)
             force = preintegration.deltas.velocity / preintegration.deltas.duration
             self._window = self._open(interval.start_ns, self._remembered(interval.start_ns).levelled(force))
         surprise, slip = self._window.extend(pose, preintegration, self._evidence.admits)
@@ -90,7 +90,7 @@ class Initializer:
         return self._judge(window, pairs[-1][1])
 
     def open_window(self, start_ns: int, belief: priors.Belief) -> Window:
-        return self.make_window(start_ns, belief, self._gravity, self._random_walk)
+        return self.make_window(start_ns, belief, self._gravity, self.random_walk)
 
     def _judge(self, window: Window, preintegration: Preintegration) -> Update:
         interval, evidence = preintegration.interval, self._evidence
@@ -121,15 +121,15 @@ class Initializer:
     def _remembered(self, now_ns: int) -> priors.Belief:
         """The biases and calibration of the last trusted state, as far as they have not drifted."""
         if self._learned is None or now_ns < self._learned[0]:
-            return self._cold_start
+            return self.cold_start
         belief = self._learned[1].keeping(priors.SENSORS)
         biases = np.arange(GYRO_BIAS, KEYFRAME)
-        belief.covariance[biases, biases] += self._random_walk**2 * (now_ns - self._learned[0]) / NS_PER_S
+        belief.covariance[biases, biases] += self.random_walk**2 * (now_ns - self._learned[0]) / NS_PER_S
         # A bias that has drifted further than at a cold start says nothing, but the calibration holds.
-        drifted = biases[belief.covariance[biases, biases] > self._cold_start.covariance[biases, biases]]
-        belief.mean[drifted] = self._cold_start.mean[drifted]
-        belief.covariance[drifted] = self._cold_start.covariance[drifted]
-        belief.covariance[:, drifted] = self._cold_start.covariance[:, drifted]
+        drifted = biases[belief.covariance[biases, biases] > self.cold_start.covariance[biases, biases]]
+        belief.mean[drifted] = self.cold_start.mean[drifted]
+        belief.covariance[drifted] = self.cold_start.covariance[drifted]
+        belief.covariance[:, drifted] = self.cold_start.covariance[:, drifted]
         return belief
 
     def _abandon(self, stamp_ns: int) -> Update:
@@ -150,7 +150,7 @@ class Initializer:
         keyframes, signal = window.keyframes, preintegration.signal
         rate = float((len(signal.times) - 1) / (np.ptp(signal.times) or 1.0))
         newest, R_world_imu = keyframes[-1], rotation(keyframes[-1])
-        bias = newest[GYRO_BIAS:] + (signal.raw - signal.corrected).mean(axis=0)
+        bias = newest[GYRO_BIAS:] + signal.correction
         # The solve allows for the calibration's small errors, but a given one goes out as it is.
         covariance = np.diag(np.concatenate([np.zeros(KEYFRAME), priors.CALIBRATION_SIGMAS**2]))
         belief, solved = window.belief, slice(KEYFRAME + (SHARED if self.calibrating else 0))

@@ -79,7 +79,7 @@ def evaluate(paths: Sequence[Path], protocol: Protocol, options: Mapping[str, An
         size = max(1, round(_BATCH_S / protocol.stride))
         batches += [(number, starts[k : k + size]) for k in range(0, len(starts), size)]
     # Compiled once here, the code is inherited by every worker.
-    warm_up_frontend(results[0].configuration.rig, results[0].configuration.settings)
+    warm_up_frontend(results[0].configuration.settings)
     warm_up_initializer(results[0].configuration.rig, results[0].configuration.settings)
     with (
         worker_pool(len(batches), partial(_start_worker, results, protocol)) as pool,
@@ -167,7 +167,9 @@ def _run_batch(batch: tuple[int, list[float]]) -> list[Segment]:
     (results, protocol), (number, starts) = _work, batch
     result = results[number]
     runs = [_ColdStart(result, protocol, start) for start in starts]
-    for message in paired(excerpt(result.open(), starts[0], starts[-1] - starts[0] + result.length)):
+    for message in paired(
+        excerpt(result.open(), starts[0], starts[-1] - starts[0] + result.length), lazy=True
+    ):
         for run in runs:
             run.add(message)
     return [run.score() for run in runs]

@@ -9,7 +9,7 @@ from maci2_ros.errors import InputError
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import angle_between, invert
 from maci2_ros.geometry.trajectory import GRAVITY, Poses, Trajectory, interpolate
-from maci2_ros.inertial.conventions import converted
+from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.trajectory_fit import Fit, fit_trajectory
 from maci2_ros.io.calibration import VBR_CALIBRATION, parse_camchain
 from maci2_ros.io.ground_truth import SIMULATION_FILE, STATE_FILE, read_ground_truth
@@ -92,7 +92,7 @@ def load_truth(path: Path, settings: Settings, smooth: bool = False) -> Truth:
         return Truth(interpolate(poses), poses, _DOWN, rendering_rig=rig, outdoors=outdoors)
 
     vbr = (root / VBR_CALIBRATION).exists()
-    fit = fit_trajectory(poses, converted(open_recording(path, settings).imu, settings))
+    fit = fit_trajectory(poses, Conventions.of(settings).convert(open_recording(path, settings).imu))
     tilt = float(np.degrees(angle_between(fit.gravity, _DOWN)))
     aligned = not vbr and tilt < _UNALIGNED_DEG
     notes = (

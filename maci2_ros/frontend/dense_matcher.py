@@ -30,7 +30,7 @@ class Rectifier:
         y = np.cross((0.0, 0.0, 1.0), x)
         y /= np.linalg.norm(y)
         R_left_view = np.column_stack([x, y, np.cross(x, y)])
-        self._R_camera_view = {"left": R_left_view, "right": stereo.T_right_left[:3, :3] @ R_left_view}
+        self.R_camera_view = {"left": R_left_view, "right": stereo.T_right_left[:3, :3] @ R_left_view}
         focal = max(left.fx, left.width / 2 / _MAX_HALF_VIEW)
         self.view = Camera(left.width, left.height, focal, focal, (left.width - 1) / 2, (left.height - 1) / 2)
         grid, shape = self.view.pixel_grid(), (left.height, left.width, 2)
@@ -44,7 +44,7 @@ class Rectifier:
 
     def to_camera(self, side: str, pixels: Array) -> Array:
         rays = np.column_stack([(pixels - (self.view.cx, self.view.cy)) / self.view.fx, np.ones(len(pixels))])
-        return getattr(self._stereo, side).project(rays @ self._R_camera_view[side].T)
+        return getattr(self._stereo, side).project(rays @ self.R_camera_view[side].T)
 
     def measurement(self, side: str, pixels: Array, variances: Array) -> tuple[Array, Array]:
         """Rectified pixels with (N, 2) variances, as the camera's pixels with covariances."""

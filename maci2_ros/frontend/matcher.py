@@ -12,20 +12,31 @@ _MAX_SIGMA_OVER_MEDIAN = 6.0
 _IDENTITY_SIGMA = 0.03  # Metres.
 
 
+class Lost(Exception):
+    """There is no motion to report; the text gives the cause and the cure."""
+
+
 @dataclass(frozen=True, eq=False)
 class Matches:
     """The same N points at the start and the end of an interval."""
 
     ids: Array
-    """(N,): a point that is followed over several intervals keeps its id."""
+    """(N,): a point that is followed over several intervals keeps its id. They ascend."""
     start: Points
     end: Points
+    flows: Array | None = None
+    """(N, 2, 2), if known: each point's pixels per frame, at the start and at the end."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, which: Array) -> "Matches":
-        return Matches(self.ids[which], self.start[which], self.end[which])
+        flows = None if self.flows is None else self.flows[which]
+        return Matches(self.ids[which], self.start[which], self.end[which], flows)
+
+    def among(self, ids: Array) -> Array:
+        """Which of these points have one of the ascending `ids`."""
+        return np.searchsorted(ids, self.ids, "right") > np.searchsorted(ids, self.ids)
 
     def certain(self) -> "Matches":
         """Without the matches whose direction is far less certain than most."""

@@ -1,15 +1,21 @@
 """The frontend: chooses keyframes, and turns their matches into relative poses."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from maci2_ros.errors import InputError
-from maci2_ros.frontend.matcher import Matcher, Matches
+from maci2_ros.frontend.fixtures import Fixtures, Mask
+from maci2_ros.frontend.matcher import Lost, Matcher, Matches
 from maci2_ros.frontend.patches import pyramid
 from maci2_ros.frontend.points import Points
-from maci2_ros.frontend.scene_motion import Lost, SceneMotion
+from maci2_ros.frontend.scene_motion import SceneMotion
 from maci2_ros.frontend.shared_errors import SharedErrors
+from maci2_ros.frontend.shutter import ROLLING, Shutter
+from maci2_ros.frontend.stereo_check import StereoCheck
+from maci2_ros.geometry.camera import Camera
+from maci2_ros.geometry.clocks import frozen_stamps, too_fast
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import invert
@@ -17,6 +23,7 @@ from maci2_ros.numerics import NS_PER_S, Array
 
 _MAX_WORKING_PIXELS = 640_000  # Larger images are halved.
 _MAX_FRAME_GAP_S = 1.0
+_MAX_RATE, _MAX_HASTY = 1000.0, 10
 _EARLY_S, _EARLY_PERIOD_S = 0.6, 0.1  # A track starts with close keyframes, for an early state.
 _MIN_IN_VIEW = 0.6
 _UNMODELLED_SHARE = 0.2
@@ -34,11 +41,26 @@ def check_image(stereo: Stereo, side: str, image: Array) -> None:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Keyframe:
+    """What a keyframe's pose was made from, at the size at which the frontend works."""
+
+    camera: Camera
+    image: Array
+    matches: Matches
+    inliers: Array
+    """(N,): which matches moved with the scene."""
+
+    @property
+    def landmarks(self) -> Points:
+        return self.matches.end[self.inliers & (self.matches.end.coordinates[:, 2] > 0)]
+
+
 class Frontend:
     """Stereo visual odometry by MAC-VO's method.
 
     Keyframes are `keyframe_period` seconds apart, or closer when `adaptive` and the view changes
-    fast or the track is new.
+    fast or the track is new. `mask` is false where the left image is to be ignored.
     """
 
     def __init__(
@@ -48,50 +70,86 @@ class Frontend:
         keyframe_period: float,
         *,
         adaptive: bool = True,
+        mask: Array | None = None,
         first_track_id: int = 0,
     ) -> None:
         self._calibrated, self._levels = stereo, 1
         while stereo.left.width * stereo.left.height > _MAX_WORKING_PIXELS:
             stereo, self._levels = stereo.halved(), self._levels + 1
         self._stereo, self._make_matcher = stereo, make_matcher
+        self._mask = None if mask is None else Mask(mask, stereo.left)
+        self._shutter = Shutter(stereo.left)
         self._period, self._adaptive = keyframe_period, adaptive
         self._track_id = first_track_id - 1
         self._frame_ns: int | None = None
         self._matcher: Matcher
-        self._keyframe_ns = 0
-        self.landmarks = Points.none()
-        """The last keyframe's points that moved with the scene."""
+        self._keyframe_ns = self._received_ns = self._hasty = 0
+        self.keyframe: Keyframe
+        """That of the last pose."""
 
-    def add(self, stamp_ns: int, left: Array, right: Array) -> RelativePose | None:
-        """Take a pair of 8-bit grey images. At a keyframe, returns the motion since the last."""
+    def add(self, stamp_ns: int, left: Array, right: Array | Callable[[], Array]) -> RelativePose | None:
+        """Take a pair of 8-bit grey images. At a keyframe, returns the motion since the last.
+
+        Only keyframes need the right image, so it may be given as a function that decodes it.
+        """
         check_image(self._calibrated, "left", left)
-        check_image(self._calibrated, "right", right)
-        if stamp_ns == self._frame_ns:
+        if self._mask and self._mask.shape != left.shape:
+            sizes = (f"{width}x{height}" for height, width in (self._mask.shape, left.shape))
+            raise InputError("the mask is {}, but the left image is {}".format(*sizes))
+        if self._too_soon(stamp_ns):
             return None
         gap = -1.0 if self._frame_ns is None else (stamp_ns - self._frame_ns) / NS_PER_S
         self._frame_ns = stamp_ns
+        left = self._shrink(left)
+        if self._mask:
+            self._mask.hide(left)
         if not 0 < gap <= _MAX_FRAME_GAP_S:
-            self._start_track(stamp_ns, left, right)
+            self._start_track(stamp_ns, left, self._right_image(right))
             return None
-        in_view = self._matcher.follow(self._shrink(left))
+        in_view = self._matcher.follow(left)
         if not self._is_keyframe(stamp_ns, gap, in_view):
             return None
-        interval = Interval(self._track_id, self._keyframe_ns, stamp_ns)
+        right, interval = self._right_image(right), Interval(self._track_id, self._keyframe_ns, stamp_ns)
         self._keyframe_ns = stamp_ns
-        return self._measure(interval, self._matcher.match(self._shrink(right)).certain())
+        return self._measure(interval, left, right, gap)
+
+    def _too_soon(self, stamp_ns: int) -> bool:
+        """A stamp that is repeated now and then is passed over. A run of them is a fault."""
+        step_ns, self._received_ns = stamp_ns - self._received_ns, stamp_ns
+        self._hasty = (
+            self._hasty + 1 if self._frame_ns is not None and 0 <= step_ns * _MAX_RATE < NS_PER_S else 0
+        )
+        if self._hasty >= _MAX_HASTY:
+            whose = "images'"
+            raise InputError(
+                too_fast(whose, NS_PER_S / step_ns, _MAX_RATE) if step_ns else frozen_stamps(whose, stamp_ns)
+            )
+        return self._hasty > 0
+
+    def _right_image(self, right: Array | Callable[[], Array]) -> Array:
+        frame_ns, self._frame_ns = self._frame_ns, None  # If this fails, the next frame starts a track.
+        image = right() if callable(right) else right
+        check_image(self._calibrated, "right", image)
+        self._frame_ns = frame_ns
+        return self._shrink(image)
 
     def _shrink(self, image: Array) -> Array:
         # Always a copy: the caller may reuse its buffer, and compiled code wants one layout.
         return np.array(pyramid(image, self._levels)[-1], order="C")
 
     def _start_track(self, stamp_ns: int, left: Array, right: Array) -> None:
-        self._track_id += 1
+        self._restart_measurements()
         self._track_ns = self._keyframe_ns = stamp_ns
+        self._matcher = self._make_matcher(self._stereo)
+        self._stereo_check = StereoCheck(self._stereo)
+        self._fixtures = Fixtures(self._stereo.left, left, self._mask)
+        self._matcher.follow(left)
+        self._matcher.match(right)
+
+    def _restart_measurements(self) -> None:
+        self._track_id += 1
         self._shared = SharedErrors(self._stereo)
         self._scene = SceneMotion(self._shared)
-        self._matcher = self._make_matcher(self._stereo)
-        self._matcher.follow(self._shrink(left))
-        self._matcher.match(self._shrink(right))
 
     def _is_keyframe(self, stamp_ns: int, gap: float, in_view: float) -> bool:
         period = self._period
@@ -100,17 +158,25 @@ class Frontend:
             period = min(period, _EARLY_PERIOD_S)
         return (stamp_ns - self._keyframe_ns) / NS_PER_S > period - 0.45 * gap
 
-    def _measure(self, interval: Interval, matches: Matches) -> RelativePose:
+    def _measure(self, interval: Interval, left: Array, right: Array, gap: float) -> RelativePose:
+        matches = self._matcher.match(right)
         try:
+            self._stereo_check.require_fit(interval.end_ns, left, right, len(matches))
+            matches = self._shutter.correct(self._fixtures.without(matches, left).certain(), gap)
             motion = self._scene.solve(matches)
         except Lost as lost:
-            self.landmarks = Points.none()
+            self.keyframe = Keyframe(self._stereo.left, left, matches, np.zeros(len(matches), bool))
             return RelativePose(interval, lost=str(lost))
-        self.landmarks = matches.end[motion.inliers & (matches.end.coordinates[:, 2] > 0)]
+        self.keyframe = Keyframe(self._stereo.left, left, matches, motion.inliers)
         # The shared errors are only the smoothest part of what is wrong with a calibration. The
         # rest moves the pose anew in each interval, and blurs what the residuals say of them.
         shared = motion.shared_jacobian
         covariance = motion.covariance + _UNMODELLED_SHARE**2 * shared @ shared.T
+        readout = self._shutter.readout
+        covariance += self._shutter.learn(matches, motion.T_end_start, self._shared)
+        if self._shutter.readout and not readout:
+            self._restart_measurements()  # What came before was skewed.
+            return RelativePose(interval, lost=ROLLING)
         blur = np.linalg.inv(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * motion.shared_information)
         evidence = blur @ motion.shared_information, blur @ motion.shared_gradient
         self._shared.learn(*evidence)

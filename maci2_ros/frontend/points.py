@@ -40,6 +40,10 @@ class Points:
     def has_depth(self) -> Array:
         return self.covariance[:, 2, 2] < _NO_DEPTH_VARIANCE
 
+    def pixels(self, camera: Camera) -> Array:
+        """(N, 2)."""
+        return _pixels(camera.lens, self.coordinates)
+
     def cartesian(self) -> tuple[Array, Array]:
         """(N, 3) positions in metres and their (N, 3, 3) covariances; r must be positive."""
         return _cartesian(self.coordinates, self.covariance)
@@ -150,6 +154,14 @@ def _triangulate(
                 right, ray, translation(T), right_pixels[i], right_covariance[i]
             )
     return points, covariances
+
+
+@kernel
+def _pixels(lens: Array, points: Array) -> Array:
+    pixels = np.empty((len(points), 2))
+    for i in range(len(points)):
+        pixels[i, 0], pixels[i, 1] = project(lens, chart_to_ray(points[i, 0], points[i, 1]))
+    return pixels
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from maci2_ros.frontend import two_frame
-from maci2_ros.frontend.matcher import Matches
+from maci2_ros.frontend.matcher import Lost, Matches
 from maci2_ros.frontend.shared_errors import SharedErrors
 from maci2_ros.frontend.two_frame import INLIER_CHI2, Motion
 from maci2_ros.numerics import Array
@@ -14,8 +14,8 @@ _MIN_RIVAL = 8
 _BEHIND = 1.2  # Times as far.
 
 
-class Lost(Exception):
-    """There is no motion to report; the text says why."""
+def _lost(cause: str) -> Lost:
+    return Lost(f"tracking is lost ({cause}): the cameras need light, texture and a clear view")
 
 
 class SceneMotion:
@@ -27,8 +27,8 @@ class SceneMotion:
 
     def solve(self, matches: Matches) -> Motion:
         if len(matches) < _MIN_INLIERS:
-            raise Lost(f"only {len(matches)} points were matched")
-        was_static, was_moving = (np.isin(matches.ids, ids) for ids in (self._static_ids, self._moving_ids))
+            raise _lost(f"only {len(matches)} points were matched")
+        was_static, was_moving = matches.among(self._static_ids), matches.among(self._moving_ids)
         inverse_range = matches.start.coordinates[:, 2]
         typical = max(float(np.median(inverse_range)), 1e-3)
         votes = typical / np.clip(inverse_range, typical / 2, typical * 2) * 2.0**was_static / 4.0**was_moving
@@ -46,7 +46,7 @@ class SceneMotion:
 
         inliers = motion.inliers
         if np.count_nonzero(inliers) < _MIN_INLIERS or votes[explained].sum() < _MIN_AGREEMENT * votes.sum():
-            raise Lost(f"only {np.count_nonzero(inliers)} of {len(matches)} points move together")
+            raise _lost(f"only {np.count_nonzero(inliers)} of {len(matches)} points move together")
         self._static_ids, self._moving_ids = matches.ids[inliers], matches.ids[~inliers]
         return motion
 
@@ -69,4 +69,7 @@ def _choose(front: Motion, back: Motion, front_was_static: Array, back_was_stati
         return back
     if front_was_static.mean() > 0.25:
         return front
-    raise Lost("two things move in view, and either may be the scene")
+    raise Lost(
+        "two things move in view, and either may be the scene: wait, "
+        "or give a mask if one is the robot itself"
+    )

@@ -13,7 +13,7 @@ from maci2_ros.frontend.patches import pyramid
 from maci2_ros.frontend.points import Points, predict, triangulate
 from maci2_ros.frontend.two_frame import dominant_motion
 from maci2_ros.geometry.rig import Stereo
-from maci2_ros.numerics import Array
+from maci2_ros.numerics import Array, kernel
 
 _KEYPOINTS = 200
 _MAX_AMBIGUITY = 0.6
@@ -36,6 +36,8 @@ class SparseMatcher:
         self._stereo, self._covariance = stereo, covariance
         self._pyramid: list[Array] = []
         self._followed = self._flow = np.empty((0, 2))
+        self._flows: list[Array] = []
+        """Of each frame since the last keyframe, whose own comes first."""
         self._keyframe = _Keyframe(
             np.empty((0, 0), np.uint8), np.empty(0, int), self._flow, Points.none(), np.empty(0)
         )
@@ -47,7 +49,9 @@ class SparseMatcher:
         if not len(alive):
             return 0.0
         found = tracking.track(before, self._pyramid, self._followed[alive], self._flow[alive])
+        self._flow = self._flow.copy()
         self._flow[alive] = found - self._followed[alive]
+        self._flows.append(self._flow)
         self._followed[alive] = found
         return np.count_nonzero(~np.isnan(found[:, 0])) / len(self._followed)
 
@@ -62,7 +66,9 @@ class SparseMatcher:
         points = triangulate(
             self._stereo, pixels, covariance, *self._match_in_stereo(left, right, pixels, found)
         )
-        matches = Matches(previous.ids[matched], previous.points[matched], points[: len(matched)])
+        nearest = self._nearest_followed(pixels)
+        flows = self._flows_at_ends(nearest[: len(matched)]) if len(matched) else None
+        matches = Matches(previous.ids[matched], previous.points[matched], points[: len(matched)], flows)
 
         ids = np.concatenate([matches.ids, self._next_id + np.arange(len(fresh))])
         self._next_id += len(fresh)
@@ -70,7 +76,8 @@ class SparseMatcher:
         anchors = points[kept]
         anchors.covariance[:, :2, :2] = 0.0  # The next template is cut here, so the pixel is exact.
         self._keyframe = _Keyframe(left, ids[kept], pixels[kept], anchors, found.ambiguity[kept])
-        self._flow, self._followed = self._nearest_flow(pixels[kept]), pixels[kept]
+        self._flow = self._flow[nearest[kept]] if len(nearest) else np.zeros_like(pixels[kept])
+        self._flows, self._followed = [self._flow] if len(nearest) else [], pixels[kept]
         return matches
 
     def _match_in_time(self, left: Array) -> tuple[Array, Array, Array]:
@@ -101,14 +108,27 @@ class SparseMatcher:
         alignment = align(left, _smooth(right), pixels, predicted)
         return self._covariance(Candidates(alignment, found.ambiguity, is_stereo=True))
 
-    def _nearest_flow(self, pixels: Array) -> Array:
-        """The last frame's flow at `pixels`, from the nearest followed keypoint."""
-        alive = ~np.isnan(self._followed[:, 0])
-        if not alive.any():
-            return np.zeros_like(pixels)
-        known = self._followed[alive]
-        distances = np.square(known).sum(axis=1) - 2 * pixels @ known.T
-        return self._flow[alive][distances.argmin(axis=1)]
+    def _nearest_followed(self, pixels: Array) -> Array:
+        """For each pixel, the index of the nearest keypoint that is still followed; empty if none is."""
+        alive = np.flatnonzero(~np.isnan(self._followed[:, 0]))
+        return alive[_nearest(self._followed[alive], pixels)] if len(alive) else alive
+
+    def _flows_at_ends(self, which: Array) -> Array:
+        """A flow is the mean over the time since the frame before, and so lags by half a frame."""
+        first, second, before, last = (self._flows[k % len(self._flows)][which] for k in (0, 1, -2, -1))
+        return np.stack([(first + second) / 2, 1.5 * last - 0.5 * before], axis=1)
+
+
+@kernel
+def _nearest(known: Array, pixels: Array) -> Array:
+    nearest = np.zeros(len(pixels), np.int64)
+    for i in range(len(pixels)):
+        least = np.inf
+        for k in range(len(known)):
+            distance = (known[k, 0] - pixels[i, 0]) ** 2 + (known[k, 1] - pixels[i, 1]) ** 2
+            if distance < least:
+                nearest[i], least = k, distance
+    return nearest
 
 
 def _smooth(image: Array) -> Array:

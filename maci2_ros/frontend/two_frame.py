@@ -103,6 +103,14 @@ def solve(start: Points, end: Points, T_end_start: Array, shared: SharedErrors) 
     )
 
 
+def refit(T_end_start: Array, start: Points, end: Points) -> tuple[Array, float]:
+    """A nearby motion that fits these points better, and its robust cost in chi²."""
+    measured = start.coordinates, 2 * start.covariance, end.coordinates, 2 * end.covariance
+    T = T_end_start.copy()
+    _refine(*measured, np.arange(len(start)), T, 5, _CAUCHY_CHI2, 1e12)
+    return T, _robust_cost(*measured, T)
+
+
 def _perturbed(T: Array, step: Array) -> Array:
     return transform(exp(step[3:]), step[:3]) @ T
 
@@ -205,6 +213,15 @@ def _refine(
             gain -= gradient[j] * step[j] + gradient[3 + j] * step[3 + j]
         if not gain > 0.05:
             break
+
+
+@kernel
+def _robust_cost(start: Array, start_covariance: Array, end: Array, end_covariance: Array, T: Array) -> float:
+    rows, work, cost = np.empty((3, 13)), np.empty((2, 3, 3)), 0.0
+    for i in range(len(start)):
+        chi2 = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+        cost += _CAUCHY_CHI2 * np.log1p(chi2 / _CAUCHY_CHI2)
+    return cost
 
 
 @kernel

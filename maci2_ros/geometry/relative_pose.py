@@ -45,7 +45,7 @@ class RelativePose:
     shared_gradient: Array = field(default_factory=lambda: np.zeros(SHARED_ERRORS))
     inliers: int = 0
     lost: str = ""
-    """Why there is no pose, or empty."""
+    """Why there is no pose, and the cure; or empty."""
 
     @property
     def valid(self) -> bool:

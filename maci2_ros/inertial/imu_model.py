@@ -15,6 +15,8 @@ _HIGHEST_DENSITY = np.repeat([5e-4, 8e-3], 3)
 _VIBRATION_SHARE = np.repeat([0.15, 0.4], 3)  # Of sample-to-sample vibration; the rest cancels.
 _GAIN_ERROR = np.repeat([1.5e-3, 4e-3], 3)  # √s: scale and misalignment, taken as noise.
 _WANDER = np.repeat([3.0, 15.0], 3)  # Per √s: how far the signal may stray between samples.
+_TONE_MARGIN = 2.0  # White noise gives 1.5 times as much before the averaging as after it.
+_USUAL_VIBRATION = np.repeat([0.1, 2.5], 3) ** 2  # A drone's, up to which the shares were fitted.
 _GAP_S = 0.012
 
 
@@ -24,22 +26,32 @@ class ImuModel(Protocol):
 
 
 class RawImu:
-    """Implements `ImuModel` without corrections. The noise grows with vibration, motion and gaps."""
+    """Implements `ImuModel` without corrections. The noise grows with vibration, motion and gaps.
 
-    def __init__(self, stated: ImuNoise) -> None:
+    Vibration that the sensor resolves mostly cancels. If it is `aliased`, all of it counts as noise.
+    """
+
+    def __init__(self, stated: ImuNoise, aliased: bool = False) -> None:
+        self._share = 1.0 if aliased else _VIBRATION_SHARE
         densities = np.repeat([stated.gyroscope_noise_density, stated.accelerometer_noise_density], 3)
         self._white = np.clip(densities, _LOWEST_DENSITY, _HIGHEST_DENSITY) ** 2
 
     def __call__(self, times: Array, samples: Array) -> Signal:
         noise = np.tile(self._white, (len(times), 1))
         if len(times) > 2:
-            shake = vibration(samples) * np.median(np.diff(times))
-            shake = 0.7 * shake + 0.3 * np.repeat(
-                shake.reshape(2, 3).mean(axis=1), 3
-            )  # Axes leak into each other.
+            # Averaging neighbours removes a tone near half the sample rate, as integration does.
+            shake, smooth = (
+                vibration(samples),
+                vibration(samples[1:] + samples[:-1]) if len(times) > 3 else np.inf,
+            )
+            shake = np.minimum(shake, np.maximum(_TONE_MARGIN * smooth, _USUAL_VIBRATION)) * np.median(
+                np.diff(times)
+            )
+            leaked = np.repeat(shake.reshape(2, 3).mean(axis=1), 3)  # From axis to axis.
+            shake = 0.7 * shake + 0.3 * leaked
             rate, sway = np.square(samples[:, :3]).mean(axis=0).sum(), samples[:, 3:].mean(axis=0)
             motion = np.repeat([rate, (np.linalg.norm(sway) - 9.81) ** 2 + rate], 3)
-            noise += _VIBRATION_SHARE**2 * shake + _GAIN_ERROR**2 * motion
+            noise += self._share**2 * shake + _GAIN_ERROR**2 * motion
         return Signal(times, samples, samples, noise + gap_noise(times), np.zeros(9))
 
 

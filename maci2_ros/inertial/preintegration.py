@@ -28,6 +28,11 @@ class Signal:
     initial_variance: Array
     """(9,): the error that an interval has from its start, however short it is."""
 
+    @property
+    def correction(self) -> Array:
+        """(6,): what the model subtracts, on average."""
+        return (self.raw - self.corrected).mean(axis=0)
+
     def at(self, times: Array) -> Array:
         """The corrected samples, interpolated."""
         return np.column_stack([np.interp(times, self.times, channel) for channel in self.corrected.T])

@@ -5,40 +5,60 @@ from collections import deque
 
 import numpy as np
 
+from maci2_ros.errors import InputError
+from maci2_ros.geometry.clocks import different_clocks, frozen_stamps, too_fast
 from maci2_ros.geometry.relative_pose import Interval
+from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.preintegration import Preintegration, integrate
 from maci2_ros.inertial.samples import ImuBuffer, ImuSamples
-from maci2_ros.numerics import NS_PER_S, Array
+from maci2_ros.numerics import NS_PER_S
 
 MAX_WAITING = 200
 """Intervals by which one stream may run ahead of the other."""
+_MAX_RATE = 20_000.0
+_FROZEN_SAMPLES, _STALLED_INTERVALS = 100, 3
 
 
 class Preintegrator:
-    """Samples and intervals may arrive in either order; the results are the same.
+    """Samples and intervals may arrive in either order; the results are the same."""
 
-    `conversion` is from `conventions.imu_conversion`.
-    """
-
-    def __init__(self, model: ImuModel, time_offset: float, conversion: Array | None = None) -> None:
-        self._conversion = conversion
+    def __init__(self, model: ImuModel, time_offset: float, conventions: Conventions) -> None:
+        self._conventions = conventions
         self._model, self._offset_ns = model, round(time_offset * NS_PER_S)
         self._buffer = ImuBuffer()
         self._waiting: deque[Interval] = deque(maxlen=MAX_WAITING)
+        self._last_ns = self._repeats = self._image_ns = self._stalled = 0
 
     def add_sample(self, stamp_ns: int, values: tuple[float, ...]) -> list[Preintegration]:
         """Take angular rate and specific force, six numbers. One that isn't finite drops the sample."""
+        self._repeats, self._last_ns = self._repeats + 1 if stamp_ns == self._last_ns else 0, stamp_ns
         if math.isfinite(sum(values)):
-            converted = values if self._conversion is None else tuple(self._conversion @ values)
-            self._buffer.add(stamp_ns, converted)
+            self._buffer.add(stamp_ns, values)
         return self._drain()
 
     def add_interval(self, interval: Interval) -> list[Preintegration]:
         if self._waiting and interval.start_ns < self._waiting[-1].end_ns:
             self._waiting.clear()  # The clock went back; the samples for these will never come.
         self._waiting.append(interval)
+        self._image_ns, self._stalled = interval.end_ns, self._stalled + 1
         return self._drain()
+
+    @property
+    def waiting(self) -> bool:
+        """Whether an interval waits for its samples."""
+        return bool(self._waiting)
+
+    def complaint(self, tolerance_s: float) -> str:
+        """Why intervals go unanswered, if that is more than one stream's running ahead by `tolerance_s`."""
+        if self._repeats >= _FROZEN_SAMPLES:
+            return frozen_stamps("IMU's", self._last_ns)
+        if self._stalled < _STALLED_INTERVALS or not self._last_ns:
+            return ""
+        if self._last_ns - (self._buffer.newest_ns or 0) > NS_PER_S:
+            return "the IMU's samples are NaN or infinite: check the driver"
+        apart = abs(self._image_ns + self._offset_ns - self._last_ns) > tolerance_s * NS_PER_S
+        return different_clocks(self._image_ns, self._last_ns) if apart else ""
 
     def _drain(self) -> list[Preintegration]:
         done: list[Preintegration] = []
@@ -51,6 +71,10 @@ class Preintegrator:
                 interval.start_ns + self._offset_ns, interval.end_ns + self._offset_ns
             )
             if samples is not None:
+                rate = (len(samples) - 2) / (interval.end_ns - interval.start_ns) * NS_PER_S
+                if rate > _MAX_RATE:
+                    raise InputError(too_fast("IMU's", rate, _MAX_RATE))
+                self._stalled, samples = 0, self._conventions.convert(samples)
                 done.append(preintegrate(self._model, samples, interval, self._offset_ns))
         return done
 

@@ -7,6 +7,11 @@ import numpy as np
 
 from maci2_ros.numerics import NS_PER_S, Array
 
+ONE_TOPIC = (
+    "imu_topic must carry the gyro and the accelerometer together; for a RealSense, start the driver "
+    "with unite_imu_method:=2"
+)
+"""The cure where a driver publishes them apart."""
 _HISTORY_NS = 30 * NS_PER_S
 _MAX_SAMPLES = 200_000
 _CLOCK_JUMP_NS = NS_PER_S // 2

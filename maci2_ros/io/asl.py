@@ -11,11 +11,12 @@ import numpy as np
 from maci2_ros.errors import InputError
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io.images import decode_file
-from maci2_ros.io.messages import Image, ImuSample, Side
-from maci2_ros.io.text import File, Table, read_bytes
+from maci2_ros.io.messages import FRAMES, SIDES, Image, ImuSample, Side, imu_messages
+from maci2_ros.io.table import Table
+from maci2_ros.io.text import File, read_bytes
 from maci2_ros.numerics import Array
 
-CAMERAS: dict[Side, str] = {"left": "cam0", "right": "cam1"}
+CAMERAS = {side: FRAMES[side] for side in SIDES}
 IMU_COLUMNS = [f"{quantity}_RS_S_{axis}" for quantity in "wa" for axis in "xyz"]
 
 
@@ -39,12 +40,6 @@ def find_sensors(path: Path) -> File | None:
     return zipfile.Path(archive, folders[0])
 
 
-def imu_messages(samples: ImuSamples) -> Iterator[Image | ImuSample]:
-    for stamp_ns, values in zip(samples.stamps_ns, samples.values, strict=True):
-        sample = values.tolist()
-        yield ImuSample(int(stamp_ns), sample[:3], sample[3:])
-
-
 class AslRecording:
     """Implements `Recording`."""
 
@@ -53,27 +48,33 @@ class AslRecording:
 
     @cached_property
     def imu(self) -> ImuSamples:
-        table = Table(self.sensors / "imu0/data.csv")
-        return ImuSamples(table.stamps_ns, table.numbers(IMU_COLUMNS))
+        return ImuSamples(*Table(self.sensors / "imu0/data.csv").numbers(IMU_COLUMNS))
 
     @cached_property
     def _images(self) -> dict[Side, tuple[Array, list[str]]]:
         images = {}
         for side, camera in CAMERAS.items():
-            table = Table(self.sensors / camera / "data.csv")
-            names = [f"{camera}/data/{name}" for name in table.texts()]
+            stamps, files = Table(self.sensors / camera / "data.csv").texts()
+            names = [f"{camera}/data/{name}" for name in files]
             missing = [name for name in names if not (self.sensors / name).exists()]
             if missing:
                 raise InputError(
                     f"{self.sensors} lacks {len(missing)} images that it lists, the first {missing[0]}"
                 )
-            images[side] = table.stamps_ns, names
+            images[side] = stamps, names
         return images
 
     @property
     def span_ns(self) -> tuple[int, int]:
         stamps = self._images["left"][0]
         return int(stamps[0]), int(stamps[-1])
+
+    @property
+    def imu_span_ns(self) -> tuple[int, int]:
+        return int(self.imu.stamps_ns[0]), int(self.imu.stamps_ns[-1])
+
+    def calibration(self) -> None:
+        """The layout keeps none of a driver's messages."""
 
     def read(self, from_ns: int) -> Iterator[Image | ImuSample]:
         imu = imu_messages(self.imu[int(np.searchsorted(self.imu.stamps_ns, from_ns)) :])

@@ -1,7 +1,7 @@
 """Reads calibrations: Kalibr's camchain, OpenVINS's form of it, ASL's sensor.yaml files, and VBR's."""
 
-from dataclasses import dataclass, field, fields
-from typing import Literal
+from dataclasses import dataclass, field, fields, replace
+from typing import Literal, cast
 
 import numpy as np
 
@@ -13,14 +13,14 @@ from maci2_ros.io import foreign_calibration
 from maci2_ros.io.section import Section
 from maci2_ros.io.text import File
 from maci2_ros.numerics import Array
+from maci2_ros.settings import MAX_IMAGE_SIDE
 
 _MODELS: dict[str, Literal["radtan", "equidistant"]] = {
     "radtan": "radtan", "radial-tangential": "radtan", "plumb_bob": "radtan", "rational_polynomial": "radtan",
-    "none": "radtan", "equidistant": "equidistant", "equi": "equidistant",
+    "none": "radtan", "equidistant": "equidistant", "equi": "equidistant", "fisheye": "equidistant",
 }  # fmt: skip
 _COEFFICIENTS = {"radtan": (4, 5, 8), "equidistant": (4,)}
 _BASELINES = 0.005, 5.0
-_MAX_SIDE = 8192
 _MOUNTINGS = "T_cam_imu", "T_imu_cam"
 FORMAT_VERSION = 1
 """Of the `maci2:` section that a saved calibration has in its first camera."""
@@ -47,15 +47,15 @@ class Calibration:
     """False if it gives no camera-IMU transform; the rig's is then a placeholder."""
 
 
-def read_calibration(path: File) -> Calibration:
-    """From any of the files and folders that docs/rigs.md lists."""
+def read_calibration(path: File, rectified: bool = False) -> Calibration:
+    """From any of the files and folders that docs/rigs.md lists. `rectified` is for camera_info files."""
     if not path.is_dir():
-        return _read_file(path)
+        return _read_file(path, rectified)
     if calibration := find_calibration(path):
         return calibration
     if not (left := path / foreign_calibration.CAMERA_INFO_FILES[0]).exists():
         raise InputError(f"{path} holds no camchain.yaml, cam0/sensor.yaml, or left.yaml and right.yaml")
-    return _read_file(left)
+    return _read_file(left, rectified)
 
 
 def find_calibration(folder: File) -> Calibration | None:
@@ -67,7 +67,17 @@ def find_calibration(folder: File) -> Calibration | None:
         next((folder / name for name in names if (folder / name).exists()), None)
         for names in (_CAMCHAINS, _IMU_FILES)
     )
-    return None if camchain is None else _read_file(camchain, imu)
+    calibration = None if camchain is None else _read_file(camchain)
+    return with_imu_file(calibration, imu) if calibration and imu else calibration
+
+
+def with_imu_file(calibration: Calibration, file: File) -> Calibration:
+    """With the noise figures and the topic of Kalibr's or OpenVINS's IMU file."""
+    imu = Section.open(file)
+    imu = imu.section("imu0") if "imu0" in imu.values else imu
+    imu.key("rostopic", *(key.name for key in fields(ImuNoise)))
+    rig = replace(calibration.rig, imu_noise=_imu_noise(imu))
+    return replace(calibration, rig=rig, topics=calibration.topics | _topics({"imu_topic": imu}))
 
 
 def _read_sensor_files(folder: File) -> Calibration:
@@ -80,11 +90,22 @@ def _read_sensor_files(folder: File) -> Calibration:
     return Calibration(Rig(stereo, invert(T_body_imu) @ T_body_left, 0.0, _imu_noise(imu)), str(folder))
 
 
-def _read_file(file: File, imu_file: File | None = None) -> Calibration:
-    document = foreign_calibration.as_camchain(Section.open(file), file)
+def _read_file(file: File, rectified: bool = False) -> Calibration:
+    folder, document = (
+        cast(File, file.parent),
+        foreign_calibration.as_camchain(Section.open(file), file, rectified),
+    )
     if "cam_l" in document.values:
         return _parse_vbr(document)
-    return parse_camchain(document, None if imu_file is None else Section.open(imu_file))
+    if "relative_config_imucam" in document.values:  # OpenVINS's estimator_config.yaml.
+        chain, imu = (
+            folder / str(document.values[document.key(f"relative_config_{key}")]) for key in ("imucam", "imu")
+        )
+        return with_imu_file(parse_camchain(Section.open(chain)), imu)
+    # Kalibr and OpenVINS name the IMU's file after the cameras'.
+    imu = folder / file.name.replace("camchain-imucam", "imu").replace("imucam_chain", "imu_chain")
+    calibration = parse_camchain(document)
+    return with_imu_file(calibration, imu) if imu.name != file.name and imu.exists() else calibration
 
 
 def _parse_vbr(document: Section) -> Calibration:
@@ -101,14 +122,14 @@ def vbr_imu_in_body(file: File) -> Array:
     return Section.open(file).section("imu").transform("T_b")
 
 
-def parse_camchain(chain: Section, imu: Section | None = None) -> Calibration:
+def parse_camchain(chain: Section) -> Calibration:
     left, right = chain.section("cam0"), chain.section("cam1")
     ours = left.section("maci2") if "maci2" in left.values else None
     if ours and ours.number("format_version", 0) != FORMAT_VERSION:
         raise InputError(
             f"{ours.where}: this release reads format version {FORMAT_VERSION}; update maci2_ros"
         )
-    imu = imu or (ours if ours and "imu0" not in chain.values else chain)
+    imu = ours if ours and "imu0" not in chain.values else chain
     imu = imu.section("imu0") if "imu0" in imu.values else imu
     mounted = any(key in left.values for key in _MOUNTINGS)
     T_imu_left = _camera_in_imu(left) if mounted else np.eye(4)
@@ -119,13 +140,12 @@ def parse_camchain(chain: Section, imu: Section | None = None) -> Calibration:
     )
     time_offset = left.number("timeshift_cam_imu", 0.0)
     rig = Rig(_stereo(left, right, T_right_left), T_imu_left, time_offset, _imu_noise(imu), stored)
-    sensors = {"left_topic": left, "right_topic": right, "imu_topic": imu}
-    topics = {
-        name: str(sensor.values["rostopic"])
-        for name, sensor in sensors.items()
-        if "rostopic" in sensor.values
-    }
+    topics = _topics({"left_topic": left, "right_topic": right, "imu_topic": imu})
     return Calibration(rig, chain.where, topics, mounted=mounted)
+
+
+def _topics(sensors: dict[str, Section]) -> dict[str, str]:
+    return {name: str(topic) for name, sensor in sensors.items() if (topic := sensor.values.get("rostopic"))}
 
 
 def _camera_in_imu(camera: Section) -> Array:
@@ -138,7 +158,8 @@ def _stereo(left: Section, right: Section, T_right_left: Array) -> Stereo:
     if not _BASELINES[0] <= stereo.baseline <= _BASELINES[1]:
         raise InputError(
             f"{right.where}: the cameras are {stereo.baseline:g} m apart; "
-            f"the baseline must be from {_BASELINES[0]} to {_BASELINES[1]:g}, in metres"
+            f"the baseline must be from {_BASELINES[0]} to {_BASELINES[1]:g}, in metres: calibrate "
+            "the cameras as a pair"
         )
     return stereo
 
@@ -158,9 +179,9 @@ def _camera(section: Section) -> Camera:
         coefficients = section.numbers(key, _COEFFICIENTS[model]).tolist()
     width, height = (int(side) for side in section.numbers("resolution", (2,)))
     fx, fy, cx, cy = section.numbers("intrinsics", (4,)).tolist()
-    if not 128 <= min(width, height) <= max(width, height) <= _MAX_SIDE:
+    if not 128 <= min(width, height) <= max(width, height) <= MAX_IMAGE_SIDE:
         raise InputError(
-            f"{section.where}: each side must have 128 to {_MAX_SIDE} pixels, not {width}x{height}"
+            f"{section.where}: each side must have 128 to {MAX_IMAGE_SIDE} pixels, not {width}x{height}"
         )
     if not (fx > 1 and 0.5 < fy / fx < 2 and 0 < cx < width and 0 < cy < height):
         raise InputError(

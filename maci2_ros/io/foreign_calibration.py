@@ -20,7 +20,7 @@ _NOISES = (
 )
 
 
-def as_camchain(document: Section, file: File) -> Section:
+def as_camchain(document: Section, file: File, rectified: bool) -> Section:
     """A document in none of these forms is returned as it is."""
     folder, keys = cast(File, file.parent), document.values
     if "cam0_calib" in keys:
@@ -32,11 +32,16 @@ def as_camchain(document: Section, file: File) -> Section:
             raise InputError(
                 f"{file} is of one camera: give the folder with a stereo pair's left.yaml and right.yaml"
             )
-        return Section(
-            _camera_info(*(Section.open(folder / name) for name in CAMERA_INFO_FILES)), str(folder)
-        )
+        left, right = (Section.open(folder / name) for name in CAMERA_INFO_FILES)
+        return Section(camera_info_chain(left, right, rectified), str(folder))
     if "value0" in keys:
         raise InputError(f"{file} is a Basalt calibration, which is not supported: calibrate with Kalibr")
+    if "cam0" not in keys and ("imu0" in keys or _NOISES[0] in keys):
+        raise InputError(
+            f"{file} is of an IMU: give it as imu_calibration, and a camchain as the calibration"
+        )
+    if "T_BS" in keys:
+        raise InputError(f"{file} is of one sensor: give the folder that holds cam0, cam1 and imu0")
     return document
 
 
@@ -119,21 +124,24 @@ def _orb_slam3(config: Section) -> dict[str, Any]:
     return chain
 
 
-def _camera_info(left: Section, right: Section) -> dict[str, Any]:
-    """For the raw images. Each file turns its camera into a common view, in which P holds its offset."""
+def camera_info_chain(left: Section, right: Section, rectified: bool) -> dict[str, Any]:
+    """Each camera_info turns its camera into a common view, in which P holds its lens and its offset."""
     chain, T_view_camera = {}, []
     for name, info in (("cam0", left), ("cam1", right)):
-        K, P = info.numbers("camera_matrix", (9,)), info.numbers("projection_matrix", (12,)).reshape(3, 4)
-        if not (K[0] and P[0, 0] and P[1, 1]):
-            raise InputError(f"{info.where}: its matrices are zero, so the camera was never calibrated")
-        model, distortion = (
-            str(info.values.get("distortion_model", "plumb_bob")),
-            info.numbers("distortion_coefficients", (4, 5, 8)),
-        )
-        chain[name] = _camera(
-            _each(info, ("image_width", "image_height")), K[[0, 4, 2, 5]].tolist(), model, distortion.tolist()
-        )
-        position = -np.array([P[0, 3] / P[0, 0], P[1, 3] / P[1, 1], 0.0])
-        T_view_camera.append(transform(info.numbers("rectification_matrix", (9,)).reshape(3, 3), position))
+        K, R = (info.numbers(f"{key}_matrix", (9,)).reshape(3, 3) for key in ("camera", "rectification"))
+        P = info.numbers("projection_matrix", (12,)).reshape(3, 4)
+        lens = P if rectified else K
+        if not (lens[0, 0] and lens[1, 1]):
+            raise InputError(
+                f"{info.where}: its {'P' if rectified else 'K'} is zero, so the camera was never "
+                "calibrated: calibrate it, or give a calibration file"
+            )
+        model = "none" if rectified else str(info.values.get("distortion_model", "plumb_bob"))
+        distortion = np.trim_zeros(info.numbers("distortion_coefficients", range(15)), "b").tolist()
+        distortion += [0.0] * ((8 if len(distortion) > 5 else 4) - len(distortion))
+        size, intrinsics = _each(info, ("image_width", "image_height")), lens[[0, 1, 0, 1], [0, 1, 2, 2]]
+        chain[name] = _camera(size, intrinsics.tolist(), model, distortion)
+        position = np.array([-P[k, 3] / P[k, k] if P[k, k] else 0.0 for k in range(2)] + [0.0])
+        T_view_camera.append(transform(R if R.any() and not rectified else np.eye(3), position))
     chain["cam1"]["T_cn_cnm1"] = invert(T_view_camera[1]) @ T_view_camera[0]
     return chain

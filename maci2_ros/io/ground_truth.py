@@ -9,7 +9,8 @@ from maci2_ros.geometry.trajectory import Poses
 from maci2_ros.io.asl import find_sensors
 from maci2_ros.io.calibration import VBR_CALIBRATION, vbr_imu_in_body
 from maci2_ros.io.recording import recording_root
-from maci2_ros.io.text import File, Table
+from maci2_ros.io.table import Table
+from maci2_ros.io.text import File
 
 STATE_FILE = "state_groundtruth_estimate0/data.csv"
 SIMULATION_FILE = "simulation.yaml"
@@ -31,10 +32,10 @@ def read_ground_truth(recording: Path) -> Poses | None:
     for name in (STATE_FILE, "mocap0/data.csv"):
         if (sensors / name).exists():
             table = Table(sensors / name)
-            pose = table.numbers(POSE_COLUMNS)
-            poses = Poses(table.stamps_ns, pose[:, :3], pose[:, [4, 5, 6, 3]])
+            stamps_ns, pose = table.numbers(POSE_COLUMNS)
+            poses = Poses(stamps_ns, pose[:, :3], pose[:, [4, 5, 6, 3]])
             if table.width > len(POSE_COLUMNS + MOTION_COLUMNS):
-                motion = table.numbers(MOTION_COLUMNS, 1 + len(POSE_COLUMNS))
+                _, motion = table.numbers(MOTION_COLUMNS, 1 + len(POSE_COLUMNS))
                 poses = Poses(poses.stamps_ns, poses.positions, poses.xyzw, motion[:, :3], motion[:, 3:])
             return _usable(poses, sensors / name)
     return None
@@ -43,8 +44,8 @@ def read_ground_truth(recording: Path) -> Poses | None:
 def read_pose_list(file: Path) -> Poses:
     """Rows of `seconds x y z qx qy qz qw`."""
     table = Table(file, stamps_in_seconds=True)
-    pose = table.numbers(["tx", "ty", "tz", "qx", "qy", "qz", "qw"])
-    return _usable(Poses(table.stamps_ns, pose[:, :3], pose[:, 3:]), file)
+    stamps_ns, pose = table.numbers(["tx", "ty", "tz", "qx", "qy", "qz", "qw"])
+    return _usable(Poses(stamps_ns, pose[:, :3], pose[:, 3:]), file)
 
 
 def _usable(poses: Poses, file: File) -> Poses:

@@ -1,12 +1,15 @@
 """From image files and ROS image messages to 8-bit grey."""
 
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
 from maci2_ros.errors import InputError
+from maci2_ros.io.text import read_bytes
 from maci2_ros.numerics import Array
+from maci2_ros.settings import MAX_IMAGE_SIDE
 
 # A ROS encoding without its bit depth: channels, and the conversion. OpenCV names a Bayer pattern
 # by its second row, ROS by its first.
@@ -23,6 +26,8 @@ _LAYOUTS: dict[str, tuple[int, int | None]] = {
 }
 _ENCODINGS = {f"{name}{bits}": (bits // 8, *layout) for name, layout in _LAYOUTS.items() for bits in (8, 16)}
 _ENCODINGS |= {"8UC1": _ENCODINGS["mono8"], "16UC1": _ENCODINGS["mono16"], "8UC3": _ENCODINGS["bgr8"]}
+_ENCODINGS |= dict.fromkeys(("yuv422", "uyvy"), (1, 2, cv2.COLOR_YUV2GRAY_UYVY))
+_ENCODINGS |= dict.fromkeys(("yuv422_yuy2", "yuyv"), (1, 2, cv2.COLOR_YUV2GRAY_YUY2))
 _END_MARKS = {b"\x89P": b"IEND", b"\xff\xd8": b"\xff\xd9"}  # By a file's first two bytes: PNG, JPEG.
 
 
@@ -32,10 +37,31 @@ def decode_file(data: bytes | Array, name: str) -> Array:
     # Given a file without its end, libpng prints a complaint of its own, and OpenCV 4 pads a JPEG.
     start, tail = bytes(data[:2]), bytes(data[-4096:])
     cut = not start or _END_MARKS.get(start, b"") not in tail
-    image = None if cut else cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    try:
+        image = None if cut else cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:
+        raise InputError(f"{name} is too large: an image may have {MAX_IMAGE_SIDE} pixels a side") from None
     if image is None:
         raise InputError(f"{name} is not an image, or is cut short")
     return _to_8_bits(image)
+
+
+def decode_message(message: Any) -> Array:
+    """From a sensor_msgs/Image or CompressedImage."""
+    if not hasattr(message, "format"):
+        check_message(message)
+        return to_grey(unpack(message), message.encoding)
+    grey = decode_file(np.frombuffer(message.data, np.uint8), f"the compressed image ({message.format})")
+    source = message.format.partition(";")[0]  # image_transport compresses a Bayer mosaic as it is.
+    return to_grey(grey, source) if source.startswith("bayer") and source in _ENCODINGS else grey
+
+
+def read_mask(file: str) -> Array:
+    """True where the image is bright."""
+    mask = decode_file(read_bytes(Path(file).expanduser()), f"the mask {file}")
+    if not mask.any():
+        raise InputError(f"the mask {file} is all black: it must be white where the view is to be used")
+    return mask > mask.max() / 2
 
 
 def check_message(message: Any) -> None:
@@ -43,7 +69,7 @@ def check_message(message: Any) -> None:
     if message.encoding not in _ENCODINGS:
         raise InputError(
             f"the image encoding {message.encoding!r} is not supported: have the driver publish "
-            "mono, rgb, bgr, rgba, bgra or Bayer, in 8 or 16 bits"
+            "mono, rgb, bgr, rgba, bgra or Bayer, in 8 or 16 bits, or YUV 4:2:2"
         )
     size, channels, _ = _ENCODINGS[message.encoding]
     if (
@@ -61,7 +87,7 @@ def unpack(message: Any) -> Array:
     size, channels, _ = _ENCODINGS[message.encoding]
     stored = np.dtype(f"{'>' if message.is_bigendian else '<'}u{size}")
     shape, strides = (message.height, message.width, channels), (message.step, size * channels, size)
-    pixels: Array = np.ndarray(shape, stored, message.data, strides=strides).astype(f"u{size}")
+    pixels: Array = np.ndarray(shape, stored, message.data, strides=strides).astype(f"u{size}", copy=False)
     return pixels[..., 0] if channels == 1 else pixels
 
 

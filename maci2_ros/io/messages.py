@@ -1,16 +1,25 @@
 """Sensor messages without ROS, and the pairing of left and right images."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
+import numpy as np
+
+from maci2_ros.inertial.samples import ONE_TOPIC, ImuSamples
 from maci2_ros.numerics import NS_PER_S, Array
 
 Side = Literal["left", "right"]
+SIDES: tuple[Side, Side] = "left", "right"
+IMAGE_TYPES = "Image", "CompressedImage"
 FRAMES = {"left": "cam0", "right": "cam1", "imu": "imu0"}
 """The frame ids of messages that we make."""
 MAX_STEREO_SKEW_NS = 5_000_000
 PAIRING_DEPTH = 60
+NEVER_PAIRED = (
+    f"the left and right stamps are never within {MAX_STEREO_SKEW_NS / 1e6:g} "
+    "ms: trigger the cameras together"
+)
 
 
 class ImuSample(NamedTuple):
@@ -29,7 +38,8 @@ class Image(NamedTuple):
 class StereoFrame(NamedTuple):
     stamp_ns: int
     left: Array
-    right: Array
+    right: Any
+    """An array too; or, from a lazy reader, a function that gives it."""
 
 
 _Item = TypeVar("_Item")
@@ -64,6 +74,24 @@ def stamp_ns(message: Any) -> int:
 
 def time_ns(time: Any) -> int:
     return int(time.sec) * NS_PER_S + int(time.nanosec)
+
+
+def xyzw(value: Any) -> Array:
+    """A Vector3, Point or Quaternion."""
+    return np.array([getattr(value, axis) for axis in "xyzw" if hasattr(value, axis)])
+
+
+def topic_advice(setting: str, topics: Collection[str]) -> str:
+    """What to do when a sensor's topic is missing, given the `topics` of its type; nothing without any."""
+    if setting == "imu_topic" and topics and all("gyro" in name or "accel" in name for name in topics):
+        return f"there are only {', '.join(sorted(topics))}, and {ONE_TOPIC}"
+    return f"set {setting} to one of {', '.join(sorted(topics))}" if topics else ""
+
+
+def imu_messages(samples: ImuSamples) -> Iterator[Image | ImuSample]:
+    for at_ns, values in zip(samples.stamps_ns, samples.values, strict=True):
+        sample = values.tolist()
+        yield ImuSample(int(at_ns), sample[:3], sample[3:])
 
 
 def imu_sample(message: Any) -> ImuSample:

@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Protocol, cast
 
 from maci2_ros.errors import InputError
+from maci2_ros.geometry.clocks import different_clocks, frozen_stamps
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io.asl import AslRecording, find_sensors
 from maci2_ros.io.calibration import Calibration, find_calibration
-from maci2_ros.io.messages import Image, ImuSample, StereoFrame, StereoPairer
+from maci2_ros.io.messages import NEVER_PAIRED, Image, ImuSample, StereoFrame, StereoPairer
 from maci2_ros.io.text import File
 from maci2_ros.numerics import NS_PER_S
-from maci2_ros.settings import Settings
+from maci2_ros.settings import DRIVER, Settings
 
 JITTER_NS = 1_000_000  # An image this close to a limit is meant to be inside it.
 _IMU_TAIL_NS = 300_000_000  # The last image needs samples past it, and past any time offset.
@@ -24,8 +26,15 @@ class Recording(Protocol):
         """The stamps of the first and last left images."""
 
     @property
+    def imu_span_ns(self) -> tuple[int, int]:
+        """Those of the first and last IMU samples."""
+
+    @property
     def imu(self) -> ImuSamples:
         """All IMU samples."""
+
+    def calibration(self) -> Calibration | None:
+        """What the driver published, if that was recorded."""
 
     def read(self, from_ns: int) -> Iterator[Image | ImuSample]:
         """Every message stamped `from_ns` or later, in the order recorded."""
@@ -47,17 +56,26 @@ def recording_root(path: Path) -> File:
     return cast(File, sensors.parent) if sensors.name == "mav0" else sensors
 
 
-def recorded_calibration(path: str | Path) -> Calibration | None:
-    """The calibration that a recording carries. A file beside a lone bag may be of anything."""
+def recorded_calibration(path: str | Path, settings: Settings) -> Calibration | None:
+    """From a recording's folder, or else its messages. A file beside a lone bag may be of anything."""
     path = _existing(path)
-    return find_calibration(recording_root(path)) if path.is_dir() or path.suffix.lower() == ".zip" else None
+    in_folder = path.is_dir() or path.suffix.lower() == ".zip"
+    if in_folder and settings.calibration != DRIVER and (found := find_calibration(recording_root(path))):
+        return found
+    return open_recording(path, settings).calibration()
 
 
 def excerpt(
     recording: Recording, start: float = 0.0, duration: float = math.inf
 ) -> Iterator[Image | ImuSample]:
     """The messages from `start` seconds after the first image, for `duration` seconds."""
-    first_ns, last_ns = recording.span_ns
+    (first_ns, last_ns), (imu_first_ns, imu_last_ns) = recording.span_ns, recording.imu_span_ns
+    if first_ns == last_ns:
+        raise InputError(frozen_stamps("images'", first_ns))
+    if imu_first_ns == imu_last_ns:
+        raise InputError(frozen_stamps("IMU's", imu_first_ns))
+    if imu_first_ns > max(first_ns, last_ns) or first_ns > max(imu_first_ns, imu_last_ns):
+        raise InputError(different_clocks(first_ns, imu_first_ns))
     if not 0 <= start <= (last_ns - first_ns) / NS_PER_S:
         raise InputError(
             f"start must be from 0 to the recording's {(last_ns - first_ns) / NS_PER_S:.2f} s, not {start}"
@@ -76,14 +94,25 @@ def _cut(recording: Recording, start_ns: int, length_ns: float) -> Iterator[Imag
             yield message
 
 
-def paired(messages: Iterable[Image | ImuSample]) -> Iterator[StereoFrame | ImuSample]:
-    """With the images paired and decoded. A pair has its left image's stamp."""
+def paired(messages: Iterable[Image | ImuSample], lazy: bool = False) -> Iterator[StereoFrame | ImuSample]:
+    """With the images paired and decoded. A pair has its left image's stamp.
+
+    If `lazy`, a right image is decoded only once it is asked for.
+    """
     pairer: StereoPairer[Image] = StereoPairer()
+    pairs = unpaired = 0
     for message in messages:
         if isinstance(message, ImuSample):
             yield message
         elif pair := pairer.add(message.side, message.stamp_ns, message):
-            yield StereoFrame(pair[0].stamp_ns, pair[0].decode(), pair[1].decode())
+            yield StereoFrame(
+                pair[0].stamp_ns, pair[0].decode(), cache(pair[1].decode) if lazy else pair[1].decode()
+            )
+            pairs += 1
+        else:
+            unpaired += 1
+    if unpaired > 2 and not pairs:
+        raise InputError(NEVER_PAIRED)
 
 
 def _existing(path: str | Path) -> Path:

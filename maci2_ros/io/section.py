@@ -1,5 +1,6 @@
 """Checked access to the values of a YAML file."""
 
+import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -40,10 +41,11 @@ class Section:
         try:
             numbers = np.array(value["data"] if isinstance(value, dict) else value, float).ravel()
         except (KeyError, TypeError, ValueError):
-            numbers = np.empty(0)
+            numbers = np.full(1, np.nan)
         if len(numbers) not in counts or not np.isfinite(numbers).all():
-            wanted = "a number" if counts == (1,) else f"{' or '.join(map(str, counts))} numbers"
-            raise InputError(f"{self.where}: {key} must be {wanted}, not {value!r}")
+            listed = " or ".join(map(str, counts)) if len(counts) < 4 else f"up to {max(counts)}"
+            wanted = "a number" if counts == (1,) else f"{listed} numbers"
+            raise InputError(f"{self.where}: {key} must be {wanted}, not {reprlib.repr(value)}")
         return numbers
 
     def number(self, key: str, default: float) -> float:

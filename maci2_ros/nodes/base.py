@@ -6,20 +6,20 @@ from dataclasses import fields
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from rcl_interfaces.msg import ParameterDescriptor
+from rcl_interfaces.msg import FloatingPointRange, ParameterDescriptor
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from maci2_ros.configuration import Configuration, configure
+from maci2_ros.configuration import Configuration, Request, configure
 from maci2_ros.errors import InputError
 from maci2_ros.inertial.preintegrator import MAX_WAITING
-from maci2_ros.settings import Settings
+from maci2_ros.settings import Described, NodeSettings, Settings, refuse_misspelt
 
 INTERVALS = QoSProfile(depth=MAX_WAITING)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-IMAGE_DEPTH, IMU_DEPTH = 100, 4000
+IMAGE_DEPTH, IMU_DEPTH, INTERVAL_DEPTH = 100, 4000, 8
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 
 _TICK_S = 0.25
@@ -28,6 +28,15 @@ _REPEAT_LOG_S = 5.0
 
 class ReportedElsewhere(Exception):
     """The setup is bad, and another node of this launch says why."""
+
+
+def prompt(depth: int) -> QoSProfile:
+    """For a publisher whose lost packets are to be sent again at once.
+
+    Fast DDS asks its readers what they lack every 3 s, and with each message only while its history
+    is full. A short, lasting history always is.
+    """
+    return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def make_executor(node: Node) -> Any:
@@ -40,26 +49,14 @@ class Maci2Node(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name, namespace="maci2")
         self.finished = False
-        report = self.parameter(
-            "report_bad_setup", True, "False where another node reports the same mistake."
-        )
+        given = {name: parameter.value for name, parameter in self._parameter_overrides.items()}
         try:
-            self.bag: str = self.parameter(
-                "bag", "", "The recording that is played, for the calibration in it."
-            )
-            self.once: bool = self.parameter("once", False, "Publish one state, then idle until reset.")
-            self.rate: float = self.parameter("rate", 1.0, "How fast the data comes, over real time.")
-            if not 0.001 <= self.rate <= 1000:
-                raise InputError(f"rate must be from 0.001 to 1000, not {self.rate}")
-            configuration = self._configure()
+            self._configure(given)
         except InputError:
-            if report:
+            if given.get("report_bad_setup", True):
                 raise
             raise ReportedElsewhere from None
-        self.rig = configuration.rig
-        self.settings = configuration.settings
-        self.description = configuration.description
-        self.silence_s = max(1.0, 3 * self.settings.keyframe_period) / min(self.rate, 1.0)
+        self.silence_s = max(1.0, 3 * self.settings.keyframe_period) / min(self.options.rate, 1.0)
         """After this long without a message, an input is silent."""
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._status, self._status_sent = (OK, ""), 0.0
@@ -67,19 +64,13 @@ class Maci2Node(Node):
         self._logged: dict[str, float] = {}
         self.create_timer(_TICK_S, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
-    def parameter(self, name: str, default: Any, description: str) -> Any:
-        """Declare a parameter that is read once. A whole number will do for a float."""
-        descriptor = ParameterDescriptor(description=description, read_only=True, dynamic_typing=True)
-        value = self.declare_parameter(name, default, descriptor).value
-        if isinstance(default, float) and type(value) is int:
-            return float(value)
-        if not isinstance(value, type(default)):
-            raise InputError(f"the parameter {name} must be a {type(default).__name__}, not {value!r}")
-        return value
+    @property
+    def settings(self) -> Settings:
+        return self.configuration.settings
 
     def work(self, executor: Any) -> None:
         """One turn of the process's loop."""
-        executor.spin_once(timeout_sec=0.1)
+        executor.spin_once(timeout_sec=_TICK_S)
 
     def watch(self) -> None:
         """Called a few times a second, to check on the inputs."""
@@ -110,16 +101,37 @@ class Maci2Node(Node):
             else:
                 self.get_logger().info(text)
 
-    def _configure(self) -> Configuration:
-        config = self.parameter("config", "", "A shipped rig's name, or a config file.")
-        given = {name: parameter.value for name, parameter in self._parameter_overrides.items()}
-        overrides = {field.name: given[field.name] for field in fields(Settings) if field.name in given}
-        configuration = configure(config=config, recording=self.bag, **overrides)
-        for field in fields(Settings):
-            self.parameter(
-                field.name, getattr(configuration.settings, field.name), field.metadata["description"]
+    def _configure(self, given: dict[str, Any]) -> None:
+        own, shared = NodeSettings.own(given), Settings.own(given)
+        refuse_misspelt(
+            given,
+            [f.name for f in (*fields(NodeSettings), *fields(Settings))] + ["use_sim_time"],
+            "parameter",
+        )
+        self.options = options = NodeSettings().updated(own, "parameters")
+        self.request = Request(options.config, options.bag, shared)
+        self.follows_driver = self.request.open_to_driver and not options.bag
+        self.configuration: Configuration = (
+            self.request.resolve(None)
+            if self.follows_driver
+            else configure(config=options.config, recording=options.bag, **shared)
+        )
+        self._declare(options)
+        self._declare(self.request.settings if self.follows_driver else self.settings)
+
+    def _declare(self, record: Described) -> None:
+        """For `ros2 param`. Each is read once, at the start."""
+        for field in fields(record):
+            descriptor = ParameterDescriptor(
+                description=field.metadata["description"],
+                additional_constraints=" or ".join(field.metadata["choices"]),
+                read_only=True,
             )
-        return configuration
+            if limits := field.metadata["limits"]:
+                descriptor.floating_point_range = [
+                    FloatingPointRange(from_value=limits[0], to_value=limits[1])
+                ]
+            self.declare_parameter(field.name, getattr(record, field.name), descriptor, ignore_override=True)
 
     def _tick(self) -> None:
         self.watch()

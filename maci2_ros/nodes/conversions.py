@@ -3,6 +3,7 @@
 Every number passes through here, because rclpy sends anything but a Python float as garbage.
 """
 
+import struct
 from array import array
 from typing import Any
 
@@ -19,7 +20,7 @@ from maci2_ros.estimator.state import State
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
 from maci2_ros.geometry.rotations import from_xyzw, to_xyzw, transform
 from maci2_ros.inertial.preintegration import Deltas, Preintegration, Signal
-from maci2_ros.io.messages import ImuSample, stamp_ns, time_ns
+from maci2_ros.io.messages import ImuSample, stamp_ns, time_ns, xyzw
 from maci2_ros.numerics import NS_PER_S, Array
 
 
@@ -36,9 +37,12 @@ def _pack(kind: Any, values: Any) -> Any:
     return kind(**dict(zip("xyzw", map(float, values), strict=False)))
 
 
-def unpack(value: Any) -> Array:
-    """A Vector3, Point or Quaternion."""
-    return np.array([getattr(value, axis) for axis in "xyzw" if hasattr(value, axis)])
+def point(values: Array) -> Any:
+    return _pack(Point, values)
+
+
+def pose(position: Array, orientation: Array) -> Any:
+    return Pose(position=point(position), orientation=_pack(Quaternion, orientation))
 
 
 def _fixed(values: Array) -> Array:
@@ -65,26 +69,26 @@ def interval_of(message: Any) -> Interval:
     return Interval(message.track_id, time_ns(message.start), stamp_ns(message))
 
 
-def pose_message(pose: RelativePose, frame: str) -> Any:
-    T = pose.T_start_end
+def pose_message(motion: RelativePose, frame: str) -> Any:
+    T = motion.T_start_end
     return msg.RelativePose(
-        **_interval_fields(pose.interval, frame),
-        valid=pose.valid,
-        lost=pose.lost,
-        inliers=pose.inliers,
-        pose=Pose(position=_pack(Point, T[:3, 3]), orientation=_pack(Quaternion, to_xyzw(T[:3, :3].copy()))),
-        covariance=_fixed(pose.covariance),
-        match_covariance=_fixed(pose.match_covariance),
-        shared_jacobian=_sequence(pose.shared_jacobian),
-        shared_information=_sequence(pose.shared_information),
-        shared_gradient=_sequence(pose.shared_gradient),
+        **_interval_fields(motion.interval, frame),
+        valid=motion.valid,
+        lost=motion.lost,
+        inliers=motion.inliers,
+        pose=pose(T[:3, 3], to_xyzw(T[:3, :3].copy())),
+        covariance=_fixed(motion.covariance),
+        match_covariance=_fixed(motion.match_covariance),
+        shared_jacobian=_sequence(motion.shared_jacobian),
+        shared_information=_sequence(motion.shared_information),
+        shared_gradient=_sequence(motion.shared_gradient),
     )
 
 
 def pose_of(message: Any) -> RelativePose:
     return RelativePose(
         interval_of(message),
-        transform(from_xyzw(unpack(message.pose.orientation)), unpack(message.pose.position)),
+        transform(from_xyzw(xyzw(message.pose.orientation)), xyzw(message.pose.position)),
         _matrix(message.match_covariance, 6, 6),
         _matrix(message.shared_jacobian, 6, -1),
         _matrix(message.shared_information, len(message.shared_gradient), -1),
@@ -120,9 +124,9 @@ def preintegration_of(message: Any) -> Preintegration:
     deltas = Deltas(
         (interval.end_ns - interval.start_ns) / NS_PER_S,
         np.zeros(6),
-        unpack(message.delta_position),
-        from_xyzw(unpack(message.delta_rotation)),
-        unpack(message.delta_velocity),
+        xyzw(message.delta_position),
+        from_xyzw(xyzw(message.delta_rotation)),
+        xyzw(message.delta_velocity),
         _matrix(message.covariance, 9, 9),
         _matrix(message.bias_jacobian, 9, 6),
     )
@@ -158,9 +162,7 @@ def withdrawal_message(standing: Any, reason: str) -> Any:
 
 def odometry_message(state: State, world_frame: str, imu_frame: str) -> Any:
     odometry = Odometry(header=header(state.stamp_ns, world_frame), child_frame_id=imu_frame)
-    odometry.pose.pose = Pose(
-        position=_pack(Point, state.position), orientation=_pack(Quaternion, state.orientation)
-    )
+    odometry.pose.pose = pose(state.position, state.orientation)
     odometry.pose.covariance = _fixed(state.covariance[:VELOCITY, :VELOCITY])
     odometry.twist.twist.linear = _pack(Vector3, state.velocity)
     odometry.twist.twist.angular = _pack(Vector3, state.angular_velocity)
@@ -170,22 +172,31 @@ def odometry_message(state: State, world_frame: str, imu_frame: str) -> Any:
     return odometry
 
 
-def transform_message(at_ns: int, parent: str, child: str, position: Array, xyzw: Array) -> Any:
-    pose = Transform(translation=_pack(Vector3, position), rotation=_pack(Quaternion, xyzw))
+def transform_message(at_ns: int, parent: str, child: str, position: Array, orientation: Array) -> Any:
+    pose = Transform(translation=_pack(Vector3, position), rotation=_pack(Quaternion, orientation))
     return TransformStamped(header=header(at_ns, parent), child_frame_id=child, transform=pose)
 
 
-def image_message(at_ns: int, frame: str, grey: Array) -> Any:
-    height, width = grey.shape
+def image_message(at_ns: int, frame: str, pixels: Array) -> Any:
+    """8-bit grey or BGR."""
+    height, width = pixels.shape[:2]
     # rclpy takes an array.array whole, and checks any other sequence item by item.
     return Image(
         header=header(at_ns, frame),
         height=height,
         width=width,
-        encoding="mono8",
-        step=width,
-        data=array("B", grey.tobytes()),
+        encoding="mono8" if pixels.ndim == 2 else "bgr8",
+        step=pixels[0].size,
+        data=array("B", pixels.tobytes()),
     )
+
+
+def serialized_imu(data: bytes) -> tuple[int, tuple[float, ...]]:
+    """The stamp and six values of a sensor_msgs/Imu in CDR. Building the message costs twenty times more."""
+    order = "<" if data[1] & 1 else ">"
+    seconds, nanoseconds, frame_length = struct.unpack_from(f"{order}iII", data, 4)
+    orientation = 4 + (12 + frame_length + 7) // 8 * 8
+    return seconds * NS_PER_S + nanoseconds, struct.unpack_from(f"{order}104x3d72x3d", data, orientation)
 
 
 def imu_message(sample: ImuSample, frame: str) -> Any:

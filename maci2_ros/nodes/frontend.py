@@ -1,79 +1,133 @@
-"""The frontend node: stereo images to `relative_pose` and `landmarks`."""
+"""The frontend node: stereo images to `relative_pose`, `landmarks` and `debug_image`."""
 
 import secrets
+import time
+from collections import deque
 from functools import partial
 from typing import Any
 
 import numpy as np
 from maci2_interfaces.msg import RelativePose
-from sensor_msgs.msg import Image, PointCloud2
+from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 
 from maci2_ros.errors import InputError
-from maci2_ros.estimator.acceptance import tracking_lost
-from maci2_ros.io.asl import CAMERAS
-from maci2_ros.io.messages import MAX_STEREO_SKEW_NS, PAIRING_DEPTH, Side, stamp_ns
+from maci2_ros.frontend.drawing import draw_matches
+from maci2_ros.io.messages import NEVER_PAIRED, PAIRING_DEPTH, SIDES, Side, stamp_ns
 from maci2_ros.nodes import ros_extras
-from maci2_ros.nodes.base import ERROR, IMAGE_DEPTH, INTERVALS, OK, WARN, Maci2Node
-from maci2_ros.nodes.conversions import pose_message
+from maci2_ros.nodes.base import ERROR, IMAGE_DEPTH, INTERVAL_DEPTH, OK, WARN, prompt
+from maci2_ros.nodes.conversions import image_message, pose_message
 from maci2_ros.nodes.sensor_input import SensorInput, complaints
+from maci2_ros.nodes.stage import StageNode
+from maci2_ros.numerics import NS_PER_S
 from maci2_ros.pipeline import make_frontend
 from maci2_ros.warm_up import warm_up_frontend
 
 _LANDMARK_FIELDS = ["x", "y", "z", "cov_xx", "cov_xy", "cov_xz", "cov_yy", "cov_yz", "cov_zz"]
+_MAX_DELAY_S = 0.5  # That a frame may wait.
+_OVERLOAD_S = 5.0  # After a longer wait, only the newest frame is taken for this long.
 
 
-class FrontendNode(Maci2Node):
+class FrontendNode(StageNode):
     def __init__(self) -> None:
         super().__init__("frontend")
-        warm_up_frontend(self.rig, self.settings)
-        self._frontend = make_frontend(self.rig, self.settings, first_track_id=secrets.randbits(48))
-        self._poses = self.create_publisher(RelativePose, "relative_pose", INTERVALS)
+        warm_up_frontend(self.settings)
+        self._poses = self.create_publisher(RelativePose, "relative_pose", prompt(INTERVAL_DEPTH))
+        self._debug = self.create_publisher(Image, "debug_image", 1)
         self._landmarks = (
             self.create_publisher(PointCloud2, "landmarks", 5) if ros_extras.CAN_MAKE_CLOUDS else None
         )
+        self._pairs: deque[tuple[float, Any, Any]] = deque(maxlen=IMAGE_DEPTH)
         self._synchronize = ros_extras.stereo_synchronizer(self._on_pair)
-        self._unpaired = 0
+        self._newest_ns = dict.fromkeys(SIDES, 0)
+        self._unpaired = self._dropped = 0
+        self._overloaded_until = 0.0
         self._inputs = [
-            SensorInput(self, f"{side}_topic", Image, IMAGE_DEPTH, partial(self._on_image, side))
-            for side in CAMERAS
+            SensorInput(
+                self, f"{side}_topic", [Image, CompressedImage], IMAGE_DEPTH, partial(self._on_image, side)
+            )
+            for side in SIDES
         ]
+        self.start()
         self.report(WARN, f"waiting for images on {self._inputs[0].topic} and {self._inputs[1].topic}")
 
-    def watch(self) -> None:
+    def start(self) -> None:
+        self._frontend = make_frontend(self.configuration.rig, self.settings, secrets.randbits(48))
+
+    def check(self) -> None:
         if complaint := complaints(self._inputs):
             self.report(WARN, complaint)
         elif self._unpaired > PAIRING_DEPTH:
-            self.report(
-                ERROR,
-                f"the left and right stamps are never within {MAX_STEREO_SKEW_NS / 1e6:g} ms: "
-                "trigger the cameras together",
-            )
+            self.report(ERROR, NEVER_PAIRED)
 
     def connected(self) -> bool:
         return self.peers("relative_pose")[1] >= 2 and all(
             self.peers(camera.topic)[0] for camera in self._inputs
         )
 
+    def work(self, executor: Any) -> None:
+        if self._pairs:
+            executor.spin_once(timeout_sec=0.0)
+        else:
+            super().work(executor)
+        for side, camera in zip(SIDES, self._inputs, strict=True):
+            for message in camera.take():
+                self._on_image(side, message)
+        if self._pairs:
+            self._track(*self._next_pair())
+
     def _on_image(self, side: Side, message: Any) -> None:
+        before_ns, self._newest_ns[side] = self._newest_ns[side], stamp_ns(message)
+        # message_filters evicts the earliest stamps, so after a loop it would keep only stale images.
+        if self._newest_ns[side] < before_ns - NS_PER_S // 2:
+            self._synchronize = ros_extras.stereo_synchronizer(self._on_pair)
+            self._newest_ns = dict.fromkeys(SIDES, 0)
         self._unpaired += 1
         self._synchronize(side, message)
 
     def _on_pair(self, left: Any, right: Any) -> None:
         self._unpaired = 0
+        self._pairs.append((time.monotonic(), left, right))
+
+    def _next_pair(self) -> tuple[Any, Any]:
+        now = time.monotonic()
+        late = now - self._pairs[0][0] > _MAX_DELAY_S / min(self.options.rate, 1.0)
+        if late or len(self._pairs) == IMAGE_DEPTH or (len(self._pairs) > 1 and now < self._overloaded_until):
+            self._overloaded_until = now + _OVERLOAD_S
+            while len(self._pairs) > 1:
+                self._pairs.popleft()
+                self._dropped += 1
+        return self._pairs.popleft()[1:]
+
+    def _track(self, left: Any, right: Any) -> None:
+        if self.uncalibrated:
+            return
         try:
             pose = self._frontend.add(
-                stamp_ns(left), ros_extras.grey_image(left), ros_extras.grey_image(right)
+                stamp_ns(left), ros_extras.grey_image(left), partial(ros_extras.grey_image, right)
             )
         except InputError as error:
-            self.report(ERROR, str(error))
+            self.watch()  # A driver may have just come with the calibration for these images.
+            if not self.uncalibrated:
+                self.report(ERROR, str(error))
             return
         if pose is None:
             return
         self._poses.publish(pose_message(pose, left.header.frame_id))
-        self.report(
-            *((OK, f"tracking {pose.inliers} points") if pose.valid else (WARN, tracking_lost(pose.lost)))
-        )
+        if time.monotonic() < self._overloaded_until:
+            self.report(
+                WARN,
+                f"overloaded: {self._dropped} frames were dropped to keep up; lower the cameras' rate or "
+                "resolution, or free a core",
+            )
+        else:
+            self.report(*((OK, f"tracking {pose.inliers} points") if pose.valid else (WARN, pose.lost)))
+        self._show(left)
+
+    def _show(self, left: Any) -> None:
+        keyframe = self._frontend.keyframe
         if self._landmarks is not None and self._landmarks.get_subscription_count():
-            positions, covariances = self._frontend.landmarks.cartesian()
+            positions, covariances = keyframe.landmarks.cartesian()
             rows = np.hstack([positions, covariances[(slice(None), *np.triu_indices(3))]])
             self._landmarks.publish(ros_extras.point_cloud(left.header, _LANDMARK_FIELDS, rows))
+        if self._debug.get_subscription_count():
+            self._debug.publish(image_message(stamp_ns(left), left.header.frame_id, draw_matches(keyframe)))

@@ -1,33 +1,47 @@
 """The IMU node: samples and keyframe intervals to `preintegration`."""
 
+import time
 from typing import Any
 
 from maci2_interfaces import msg
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Imu
 
+from maci2_ros.errors import InputError
 from maci2_ros.inertial.preintegration import Preintegration
-from maci2_ros.io.messages import imu_sample
-from maci2_ros.nodes.base import IMU_DEPTH, INTERVALS, OK, WARN, Maci2Node
-from maci2_ros.nodes.conversions import interval_of, preintegration_message
+from maci2_ros.nodes.base import ERROR, IMU_DEPTH, INTERVAL_DEPTH, INTERVALS, OK, WARN, prompt
+from maci2_ros.nodes.conversions import interval_of, preintegration_message, serialized_imu
 from maci2_ros.nodes.sensor_input import SensorInput, complaints
+from maci2_ros.nodes.stage import StageNode
 from maci2_ros.pipeline import make_preintegrator
 from maci2_ros.warm_up import warm_up_preintegrator
 
+_EAGER_S, _POLL_S = 0.1, 0.001  # For how long, and how often, to look for an interval's last samples.
+_MAX_CLOCK_GAP_S = 1.5
 
-class ImuNode(Maci2Node):
+
+class ImuNode(StageNode):
+    """It sleeps through the samples, and collects them when a keyframe needs them."""
+
     def __init__(self) -> None:
         super().__init__("imu")
-        warm_up_preintegrator(self.rig, self.settings)
-        self._preintegrator = make_preintegrator(self.rig, self.settings)
-        self._frame = ""
-        self._publisher = self.create_publisher(msg.Preintegration, "preintegration", INTERVALS)
+        warm_up_preintegrator(self.configuration.rig, self.settings)
+        self._newest, self._eager_until = b"", 0.0
+        self._publisher = self.create_publisher(msg.Preintegration, "preintegration", prompt(INTERVAL_DEPTH))
         self.create_subscription(msg.RelativePose, "relative_pose", self._on_pose, INTERVALS)
-        self._input = SensorInput(self, "imu_topic", Imu, IMU_DEPTH, self._on_sample)
+        self._input = SensorInput(self, "imu_topic", [Imu], IMU_DEPTH, raw=True)
+        self.start()
         self.report(WARN, f"waiting for samples on {self._input.topic}, and for keyframes")
 
-    def watch(self) -> None:
+    def start(self) -> None:
+        self._preintegrator = make_preintegrator(self.configuration.rig, self.settings)
+
+    def check(self) -> None:
+        self._collect()
         if complaint := complaints([self._input]):
             self.report(WARN, complaint)
+        elif complaint := self._preintegrator.complaint(_MAX_CLOCK_GAP_S * max(self.options.rate, 1.0)):
+            self.report(ERROR, complaint)
 
     def connected(self) -> bool:
         return all(
@@ -38,14 +52,30 @@ class ImuNode(Maci2Node):
             )
         )
 
-    def _on_sample(self, message: Any) -> None:
-        self._frame, sample = message.header.frame_id, imu_sample(message)
-        self._publish(self._preintegrator.add_sample(sample.stamp_ns, (*sample.gyro, *sample.accel)))
+    def work(self, executor: Any) -> None:
+        if self._preintegrator.waiting and time.monotonic() < self._eager_until:
+            time.sleep(_POLL_S)
+            self._collect()
+        else:
+            super().work(executor)
 
     def _on_pose(self, message: Any) -> None:
-        self._publish(self._preintegrator.add_interval(interval_of(message)))
+        self._collect(message)
+        if not self._preintegrator.complaint(_MAX_CLOCK_GAP_S):
+            self._eager_until = time.monotonic() + _EAGER_S
+
+    def _collect(self, pose: Any = None) -> None:
+        try:
+            for data in self._input.take():
+                self._newest = data
+                self._publish(self._preintegrator.add_sample(*serialized_imu(data)))
+            if pose is not None:
+                self._publish(self._preintegrator.add_interval(interval_of(pose)))
+        except InputError as error:
+            self.report(ERROR, str(error))
 
     def _publish(self, preintegrations: list[Preintegration]) -> None:
         for preintegration in preintegrations:
-            self._publisher.publish(preintegration_message(preintegration, self._frame))
+            frame = deserialize_message(self._newest, Imu).header.frame_id
+            self._publisher.publish(preintegration_message(preintegration, frame))
             self.report(OK, f"preintegrating {len(preintegration.signal.times)} samples a keyframe")

@@ -14,31 +14,20 @@ from maci2_ros.estimator.initializer import Update
 from maci2_ros.estimator.state import State
 from maci2_ros.io.calibration_export import calibration_files, save_files
 from maci2_ros.nodes import conversions
-from maci2_ros.nodes.base import INTERVALS, LATCHED, OK, WARN, Maci2Node
-from maci2_ros.nodes.tf_output import TfOutput
+from maci2_ros.nodes.base import INTERVALS, LATCHED, OK, WARN
+from maci2_ros.nodes.stage import StageNode
+from maci2_ros.nodes.state_views import StateViews
 from maci2_ros.pipeline import make_initializer
 from maci2_ros.warm_up import warm_up_initializer
 
 
-class InitializerNode(Maci2Node):
+class InitializerNode(StageNode):
     def __init__(self) -> None:
         super().__init__("initializer")
-        self._world_frame = self.parameter("world_frame", "odom", "The frame id of the world.")
-        self._output = Path(
-            self.parameter("calibration_output", "calibration", "The folder that save_calibration writes.")
-        ).expanduser()
-        self._overwrite = self.parameter(
-            "overwrite_calibration", False, "Let save_calibration replace earlier files."
-        )
-        self._tf = (
-            TfOutput(self)
-            if self.parameter("publish_tf", False, "Broadcast the world, IMU and camera frames.")
-            else None
-        )
+        self._views = StateViews(self, self.options.world_frame, self.options.publish_tf)
         self._calibrated: State | None = None
-        self.get_logger().info(f"using {self.description}")
-        warm_up_initializer(self.rig, self.settings)
-        self._initializer = make_initializer(self.rig, self.settings)
+        warm_up_initializer(self.configuration.rig, self.settings)
+        self._epoch = 0
         self._imu_frame = self._camera_frame = self._notice = ""
         self._standing: Any = None
         self._last_pose = self._last_update = float("-inf")
@@ -48,17 +37,31 @@ class InitializerNode(Maci2Node):
         self.create_subscription(msg.Preintegration, "preintegration", self._on_preintegration, INTERVALS)
         self.create_service(Trigger, "reset", self._on_reset)
         self.create_service(Trigger, "save_calibration", self._on_save)
-        self.watch()
+        self.start()
+        self.check()
+
+    def start(self) -> None:
+        if not self.uncalibrated:
+            unless = (
+                ", unless a driver publishes its own" if self.follows_driver and not self.from_driver else ""
+            )
+            self.get_logger().info(f"using {self.configuration.description}{unless}")
+        self._initializer = make_initializer(self.configuration.rig, self.settings)
+        self._initializer.reset(self._epoch)
+        if self._standing is not None:
+            self._withdraw("the driver has published a calibration: starting again")
 
     @property
     def _idle(self) -> bool:
-        return self.once and self._standing is not None
+        return self.options.once and self._standing is not None
 
-    def watch(self) -> None:
+    def check(self) -> None:
         since = time.monotonic() - self.silence_s
-        if self._idle or self._last_update > since:
+        if self._idle or (self._last_update > since and not self.uncalibrated):
             return
-        if self._last_pose > since:
+        if self.uncalibrated:
+            self._withdraw(self.uncalibrated)
+        elif self._last_pose > since:
             self._withdraw(
                 f"waiting for IMU samples on {self.settings.imu_topic}, stamped on the images' clock"
             )
@@ -71,7 +74,7 @@ class InitializerNode(Maci2Node):
         return all(self.peers(topic)[0] for topic in ("relative_pose", "preintegration"))
 
     def close(self) -> None:
-        if self._standing is not None and not self.once:
+        if self._standing is not None and not self.options.once:
             self._withdraw("the initializer has stopped")
             self._states.wait_for_all_acked(Duration(seconds=0.3))
 
@@ -79,16 +82,16 @@ class InitializerNode(Maci2Node):
         if self._last_pose < time.monotonic() - self.silence_s:
             self._last_update = time.monotonic()  # Give the IMU node its time to answer.
         self._last_pose, self._camera_frame = time.monotonic(), message.header.frame_id
-        if not self._idle:
+        if not (self._idle or self.uncalibrated):
             self._publish(self._initializer.add_pose(conversions.pose_of(message)))
 
     def _on_preintegration(self, message: Any) -> None:
         self._imu_frame = message.header.frame_id
-        if not self._idle:
+        if not (self._idle or self.uncalibrated):
             self._publish(self._initializer.add_preintegration(conversions.preintegration_of(message)))
 
     def _on_reset(self, _request: Any, response: Any) -> Any:
-        self._initializer.reset()
+        self._initializer.reset(self._epoch)
         self._notice, self._calibrated = "", None
         self._withdraw("reset: starting again")
         response.success, response.message = True, "starting again"
@@ -101,10 +104,11 @@ class InitializerNode(Maci2Node):
                     "there is no estimated calibration yet: launch with calibrate:=true, and wave the rig"
                 )
             files = calibration_files(
-                self.rig, self.settings, self._calibrated, (self._imu_frame, self._camera_frame)
+                self.configuration.rig, self.settings, self._calibrated, (self._imu_frame, self._camera_frame)
             )
-            save_files(self._output, files, self._overwrite)
-            response.success, response.message = True, f"saved in {self._output.absolute()}"
+            output = Path(self.options.calibration_output).expanduser()
+            save_files(output, files, self.options.overwrite_calibration)
+            response.success, response.message = True, f"saved in {output.absolute()}"
         except (InputError, OSError) as error:
             response.success, response.message = False, str(error)
         return response
@@ -118,12 +122,12 @@ class InitializerNode(Maci2Node):
             if state is None:
                 self._withdraw(update.waiting_for)
                 continue
-            self._standing = conversions.state_message(state, self._world_frame, self._imu_frame)
+            frames, self._epoch = (self.options.world_frame, self._imu_frame), state.epoch
+            self._standing = conversions.state_message(state, *frames)
             self._states.publish(self._standing)
-            self._odometry.publish(conversions.odometry_message(state, self._world_frame, self._imu_frame))
+            self._odometry.publish(conversions.odometry_message(state, *frames))
             self._calibrated = state if update.advice else None
-            if self._tf:
-                self._tf.publish(state, self._world_frame, self._imu_frame, self._camera_frame)
+            self._views.publish(state, self._imu_frame, self._camera_frame)
             advice = f"; {update.advice}" if update.advice else ""
             self.report(
                 OK,

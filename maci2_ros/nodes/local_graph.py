@@ -32,13 +32,15 @@ def installed_prefix() -> Path:
 
 
 def start_node(
-    name: str, parameters: Mapping[str, Any], output: IO[str] | None = None
+    name: str, parameters: Mapping[str, Any], output: IO[str] | None = None, namespace: str = "/maci2"
 ) -> "subprocess.Popen[bytes]":
     """The installed executable, with the launch file's parameter file."""
     prefix = installed_prefix()
     command = [
         str(prefix / "lib/maci2_ros" / name),
         "--ros-args",
+        "--remap",
+        f"__ns:={namespace}",
         "--params-file",
         str(prefix / "share/maci2_ros/launch/parameters.yaml"),
     ]

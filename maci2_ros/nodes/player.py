@@ -10,22 +10,24 @@ from sensor_msgs.msg import Image, Imu
 from maci2_ros.frontend.odometry import check_image
 from maci2_ros.io.messages import FRAMES, ImuSample
 from maci2_ros.io.recording import excerpt, open_recording
-from maci2_ros.nodes.base import IMAGE_DEPTH, IMU_DEPTH, OK, WARN, Maci2Node
+from maci2_ros.nodes.base import IMAGE_DEPTH, OK, WARN, Maci2Node, prompt
 from maci2_ros.nodes.conversions import image_message, imu_message
 from maci2_ros.numerics import NS_PER_S
 
 _MAX_PAUSE_S = 2.0
+_IMU_DEPTH = 100
 
 
 class PlayerNode(Maci2Node):
     def __init__(self) -> None:
         super().__init__("player")
-        start = self.parameter("start", 0.0, "Seconds of the recording to skip, from its first image.")
-        self._messages = excerpt(open_recording(self.bag, self.settings), start)
+        self._messages = excerpt(open_recording(self.options.bag, self.settings), self.options.start)
         self._outputs = {
             "left": self.create_publisher(Image, self.settings.left_topic, IMAGE_DEPTH),
             "right": self.create_publisher(Image, self.settings.right_topic, IMAGE_DEPTH),
-            "imu": self.create_publisher(Imu, self.settings.imu_topic, IMU_DEPTH),
+            "imu": self.create_publisher(
+                Imu, self.settings.imu_topic, prompt(round(_IMU_DEPTH * max(self.options.rate, 1)))
+            ),
         }
         self._listening: set[str] = set()
         self._statuses = self.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 50)
@@ -39,7 +41,7 @@ class PlayerNode(Maci2Node):
             if self._everyone_listens():
                 self._due = time.monotonic()
                 self.destroy_subscription(self._statuses)
-                self.report(OK, f"playing {self.bag}")
+                self.report(OK, f"playing {self.options.bag}")
             return
         message = next(self._messages, None)
         if message is None:
@@ -51,7 +53,7 @@ class PlayerNode(Maci2Node):
             self._publish_on_time("imu", message.stamp_ns, imu_message(message, FRAMES["imu"]))
         else:
             grey = message.decode()
-            check_image(self.rig.stereo, message.side, grey)
+            check_image(self.configuration.rig.stereo, message.side, grey)
             self._publish_on_time(
                 message.side, message.stamp_ns, image_message(message.stamp_ns, FRAMES[message.side], grey)
             )
@@ -75,6 +77,6 @@ class PlayerNode(Maci2Node):
         step = 0.0 if self._newest_ns is None else (stamp_ns - self._newest_ns) / NS_PER_S
         if step >= 0 or step < -_MAX_PAUSE_S:  # A bag's stamps are only roughly in order.
             self._newest_ns = stamp_ns
-            self._due += (step if 0 <= step <= _MAX_PAUSE_S else 0.0) / self.rate
+            self._due += (step if 0 <= step <= _MAX_PAUSE_S else 0.0) / self.options.rate
         time.sleep(max(self._due - time.monotonic(), 0.0))
         self._outputs[sensor].publish(message)

@@ -1,4 +1,4 @@
-"""message_filters, cv_bridge and sensor_msgs_py, which every ROS install has and its wheels lack."""
+"""message_filters, cv_bridge, sensor_msgs_py and tf2_msgs, which ROS installs have and its wheels lack."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -16,6 +16,7 @@ _filters, _bridge = (
 )
 _clouds = import_module("sensor_msgs_py.point_cloud2") if find_spec("sensor_msgs_py") else None
 _converter = _bridge.CvBridge() if _bridge else None
+TFMessage: Any = import_module("tf2_msgs.msg").TFMessage if find_spec("tf2_msgs") else None
 CAN_MAKE_CLOUDS = _clouds is not None
 
 
@@ -38,11 +39,13 @@ def stereo_synchronizer(on_pair: Callable[[Any, Any], None]) -> Callable[[Side, 
 
 
 def grey_image(message: Any) -> Array:
-    images.check_message(message)
-    # cv_bridge misreads rows padded by part of a pixel, and fails on big-endian data under NumPy 2.
-    if _converter is None or message.is_bigendian or message.step % message.width:
-        return images.to_grey(images.unpack(message), message.encoding)
-    return images.to_grey(_converter.imgmsg_to_cv2(message), message.encoding)
+    # cv_bridge misreads rows padded by part of a pixel, fails on big-endian data under NumPy 2, and
+    # knows only some names for YUV.
+    if _converter is not None and not hasattr(message, "format"):
+        images.check_message(message)
+        if not (message.is_bigendian or message.step % message.width or "y" in message.encoding[:2]):
+            return images.to_grey(_converter.imgmsg_to_cv2(message), message.encoding)
+    return images.decode_message(message)
 
 
 def point_cloud(header: Any, names: list[str], rows: Array) -> Any:

@@ -1,91 +1,81 @@
-"""A subscription to a sensor that suits whoever publishes it."""
+"""A sensor's topic, and what to say when it is silent."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from maci2_interfaces.msg import InitState
-from rclpy.exceptions import InvalidTopicNameException
-from rclpy.qos import QoSProfile, ReliabilityPolicy
 
-from maci2_ros.errors import InputError
+from maci2_ros.io.messages import topic_advice
 from maci2_ros.nodes.base import LATCHED, Maci2Node
-
-try:
-    from rclpy.event_handler import SubscriptionEventCallbacks
-except ImportError:  # Humble
-    from rclpy.qos_event import SubscriptionEventCallbacks
+from maci2_ros.nodes.topic_input import TopicInput
 
 
 class SensorInput:
-    """Reliable while the publishers are, so that nothing is lost, and best-effort where one is not.
-
-    With `once`, it stops listening while a valid state stands.
-    """
+    """The topic that `setting` names. With `once`, it stops listening while a valid state stands."""
 
     def __init__(
-        self, node: Maci2Node, setting: str, kind: Any, depth: int, receive: Callable[[Any], None]
+        self,
+        node: Maci2Node,
+        setting: str,
+        kinds: Sequence[Any],
+        depth: int,
+        receive: Callable[[Any], None] | None = None,
+        *,
+        raw: bool = False,
     ) -> None:
-        self._node = node
-        self._setting = setting
-        self._kind = kind
-        self._depth = depth
-        self._receive = receive
-        try:
-            self.topic: str = node.resolve_topic_name(getattr(node.settings, setting))
-        except (InvalidTopicNameException, RuntimeError):
-            raise InputError(
-                f"{setting} is not a valid topic name: {getattr(node.settings, setting)!r}"
-            ) from None
-        self._subscription: Any = None
-        self._reliability: Any = None
+        self._node, self._setting = node, setting
+
+        def on_message(message: Any) -> None:
+            assert receive is not None
+            self._heard = time.monotonic()
+            receive(message)
+
+        topic = getattr(node.settings, setting)
+        kinds = kinds[::-1] if topic.endswith("/compressed") else kinds
+        self._input = TopicInput(node, topic, kinds, depth, on_message if receive else None, raw=raw)
+        self.topic = self._input.topic
         self._idle, self._heard = False, time.monotonic()
-        if node.once:
+        if node.options.once:
             node.create_subscription(InitState, "init_state", self._on_state, LATCHED)
-        self.refresh()
+        self._input.follow()
+
+    def take(self) -> Iterator[Any]:
+        for message in self._input.take():
+            self._heard = time.monotonic()
+            yield message
 
     def refresh(self) -> None:
         """Follow the publishers as they come and go."""
         if self._idle:
-            wanted, self._heard = None, time.monotonic()
-        elif self._subscription is not None and time.monotonic() - self._heard < 0.1:
-            return
-        else:
-            offers = [
-                info.qos_profile.reliability for info in self._node.get_publishers_info_by_topic(self.topic)
-            ]
-            wanted = (
-                ReliabilityPolicy.BEST_EFFORT
-                if ReliabilityPolicy.BEST_EFFORT in offers
-                else ReliabilityPolicy.RELIABLE
-            )
-        if wanted == self._reliability:
-            return
-        if self._subscription is not None:
-            self._node.destroy_subscription(self._subscription)
-        self._subscription, self._reliability = None, wanted
-        if wanted is not None:
-            qos = QoSProfile(depth=self._depth, reliability=wanted)
-            quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
-            self._subscription = self._node.create_subscription(
-                self._kind, self.topic, self._on_message, qos, event_callbacks=quiet
-            )
+            self._heard = time.monotonic()
+            self._input.stop()
+        elif time.monotonic() - self._heard > 0.15:
+            self._input.follow()
 
     def complaint(self) -> str:
         """If the topic is silent: that, and what else is published."""
-        if time.monotonic() - self._heard < 1.5 * self._node.silence_s:
+        node, names = self._node, [kind.__name__ for kind in self._input.kinds]
+        if time.monotonic() - self._heard < 1.5 * node.silence_s:
             return ""
-        if self._node.count_publishers(self.topic):
-            return f"{self.topic} has a publisher, but no {self._kind.__name__} arrives"
-        wanted = f"sensor_msgs/msg/{self._kind.__name__}"
-        topics = [name for name, kinds in self._node.get_topic_names_and_types() if wanted in kinds]
-        others = ", ".join(name for name in topics if self._node.count_publishers(name))
-        advice = f"set {self._setting} to one of {others}" if others else "start the driver, or play a bag"
-        return f"nothing publishes {self.topic}: {advice}"
-
-    def _on_message(self, message: Any) -> None:
-        self._heard = time.monotonic()
-        self._receive(message)
+        types = {info.topic_type for info in self._input.publishers()}
+        if any(kind.rpartition("/")[2] in names for kind in types):
+            return f"{self.topic} has a publisher, but no {names[0]} arrives"
+        others = [
+            topic
+            for topic, kinds in node.get_topic_names_and_types()
+            if any(kind.rpartition("/")[2] in names for kind in kinds)
+            and topic != self.topic
+            and not topic.endswith("/debug_image")
+            and node.count_publishers(topic)
+        ]
+        advice = topic_advice(self._setting, others) or "start the driver, or play a bag"
+        cause = (
+            f"{self.topic} carries {min(types)}, not {names[0]}"
+            if types
+            else f"nothing publishes {self.topic}"
+        )
+        return f"{cause}: {advice}"
 
     def _on_state(self, state: Any) -> None:
         self._idle = state.valid

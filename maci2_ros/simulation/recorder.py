@@ -13,10 +13,9 @@ import numpy as np
 from tqdm import tqdm
 
 from maci2_ros.configuration import RECORDED_CONFIG
-from maci2_ros.io.asl import CAMERAS, imu_messages
 from maci2_ros.io.bag_writer import write_bag
 from maci2_ros.io.ground_truth import SIMULATION_FILE
-from maci2_ros.io.messages import Image, ImuSample
+from maci2_ros.io.messages import SIDES, Image, ImuSample, imu_messages
 from maci2_ros.io.writers import camchain, new_folder, write_asl, write_states, write_yaml
 from maci2_ros.parallel import cores
 from maci2_ros.settings import Settings
@@ -108,7 +107,7 @@ def _messages(simulation: Simulation, pairs: Iterable[tuple[int, Shot, Shot]]) -
     images = (
         Image(stamp_ns, side, partial(np.asarray, shot.image))
         for stamp_ns, *shots in pairs
-        for side, shot in zip(CAMERAS, shots, strict=True)
+        for side, shot in zip(SIDES, shots, strict=True)
     )
     streams: list[Iterable[Image | ImuSample]] = [imu_messages(simulation.imu), images]
     return heapq.merge(*streams, key=lambda message: message.stamp_ns)

@@ -13,7 +13,7 @@ from maci2_ros.configuration import configure
 from maci2_ros.errors import InputError
 from maci2_ros.geometry.splines import robust_weights
 from maci2_ros.geometry.trajectory import GRAVITY, Poses, interpolate
-from maci2_ros.inertial.conventions import converted
+from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.inertial.trajectory_fit import fit_trajectory
 from maci2_ros.io.ground_truth import read_ground_truth
@@ -74,7 +74,7 @@ def load_track(path: Path, options: Mapping[str, Any]) -> Track:
     """`options` go to `configure`. With no ground truth, the recording needs stereo images."""
     path = path.expanduser().resolve()
     settings = configure(recording=path, **options).settings
-    imu = converted(open_recording(path, settings).imu, settings)
+    imu = Conventions.of(settings).convert(open_recording(path, settings).imu)
     imu = imu[np.isfinite(imu.values).all(axis=1) & np.append(True, np.diff(imu.stamps_ns) > 0)]
     given = read_ground_truth(path)
     poses = given or _solve(path, options)

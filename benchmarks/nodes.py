@@ -1,0 +1,106 @@
+"""The three nodes on a live stream: time to ready, delay, CPU and memory. Linux only.
+
+`--hour` streams an hour of data at eight times its speed instead, and follows their memory.
+"""
+
+import argparse
+import itertools
+import os
+import re
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from common import recording
+
+# isort: split
+import numpy as np
+from real_clip import Clip
+from ros_graph import THREE, Driver, Graph, msg
+
+from maci2_ros.io.messages import StereoFrame
+
+
+def cpu_seconds(process):
+    tasks = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+    return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+
+
+def megabytes(process, kind):
+    return int(re.search(rf"{kind}:\s*(\d+)", Path(f"/proc/{process.pid}/smaps_rollup").read_text())[1]) / 1e3
+
+
+def start(graph):
+    """Seconds until each node has said how it is, which it does once it listens."""
+    started = time.monotonic()
+    graph.start(THREE)
+    graph.wait(lambda: graph.log.count("waiting for") >= len(THREE))
+    return time.monotonic() - started
+
+
+def live(graph, driver, clip):
+    delays = []
+
+    def on_state(state):
+        if state.valid:
+            delays.append(time.monotonic() - driver.sent[state.stamp_ns])
+
+    graph.node.create_subscription(msg.InitState, "/maci2/init_state", on_state, 10)
+    driver.wait_for_nodes()
+    messages = list(driver.messages(clip.frames, clip.samples))
+    before, started = [cpu_seconds(p) for p in graph.processes.values()], time.monotonic()
+    driver.publish(itertools.chain(messages, messages, messages))
+    seconds = time.monotonic() - started
+    shares = [
+        100 * (cpu_seconds(p) - t) / seconds for p, t in zip(graph.processes.values(), before, strict=True)
+    ]
+    median, high = 1000 * np.percentile(delays, [50, 95])
+    print(f"image to state   {median:.1f} ms; 95th percentile {high:.1f} ms, of {len(delays)} states")
+    print(f"CPU              {sum(shares):.1f} % of a core:", " + ".join(f"{share:.1f}" for share in shares))
+    resident, shared_once = (
+        sum(megabytes(p, kind) for p in graph.processes.values()) for kind in ("Rss", "Pss")
+    )
+    print(f"memory           {resident:.0f} MB resident; {shared_once:.0f} MB with shared pages counted once")
+
+
+def hour(graph, driver, clip):
+    """Six times over: the clip, then ten minutes of its last half second, at rest, forth and back."""
+    end_ns, step_ns = clip.frames[-1].stamp_ns, 500_000_000
+    calm = clip.frames[-2:-7:-1] + clip.frames[-5:]
+    frames = [StereoFrame(end_ns + k * step_ns // 10, *frame[1:]) for k, frame in enumerate(calm, 1)]
+    moving = [sample for sample in clip.samples if sample.stamp_ns <= end_ns]
+    samples = [s._replace(stamp_ns=s.stamp_ns + step_ns) for s in moving if s.stamp_ns > end_ns - step_ns]
+    driver.wait_for_nodes()
+    graph.listen("/maci2/init_state", msg.InitState)
+    sizes = []
+    for lap in range(6):
+        rests = (
+            driver.messages(frames, samples, shift_ns=lap * 610 * 10**9 + k * step_ns) for k in range(1176)
+        )
+        driver.publish(driver.messages(clip.frames, moving, shift_ns=lap * 610 * 10**9), rate=8)
+        for count in (96, 1080):
+            driver.publish(itertools.chain.from_iterable(itertools.islice(rests, count)), rate=8)
+            sizes.append([megabytes(process, "Rss") for process in graph.processes.values()])
+    print(f"{len(graph.states)} states; frames were dropped: {graph.said('overloaded')}")
+    for name, first, last in zip(THREE, sizes[0], sizes[-1], strict=True):
+        print(
+            f"{name:12} {first:.0f} MB after a minute, {last:.0f} MB after an hour: {last / first - 1:+.1%}"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hour", action="store_true")
+    job = hour if parser.parse_args().hour else live
+    with TemporaryDirectory() as scratch:
+        path, images = recording(scratch)
+        clip, graph = Clip(path, duration=12.0), Graph(Path(scratch), topics=())
+        try:
+            print(f"{images} images; {os.cpu_count()} cores\nready after      {start(graph):.2f} s")
+            job(graph, Driver(graph, qos=1000), clip)
+        finally:
+            graph.close()
+
+
+if __name__ == "__main__":
+    main()

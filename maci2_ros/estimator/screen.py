@@ -1,0 +1,71 @@
+"""Keeps faulty data from the estimator, and gives no state while a fault stands."""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from maci2_ros.estimator.calibrator import Calibrator
+from maci2_ros.estimator.history import Pair
+from maci2_ros.estimator.imu_faults import Saturation, accelerometer_units, missing_sensor
+from maci2_ros.estimator.initializer import Update
+from maci2_ros.estimator.motion_faults import acceleration_fault, angular_rates, gyro_fault, view_fault
+from maci2_ros.geometry.relative_pose import RelativePose
+from maci2_ros.inertial.conventions import Conventions
+from maci2_ros.inertial.preintegration import Preintegration
+
+_RECENT = 10  # Intervals.
+_MIN_RATE = 35.0
+
+
+class Screen:
+    """A fault that only motion shows is still there at rest, so it stands until motion clears it."""
+
+    def __init__(self, estimator: Calibrator, conventions: Conventions, gravity: float) -> None:
+        self._estimator, self._conventions, self._gravity = estimator, conventions, gravity
+        self._recent: deque[Pair] = deque(maxlen=_RECENT)
+        self.reset(0)
+
+    def reset(self, epoch: int) -> None:
+        self._estimator.reset(epoch)
+        self._recent.clear()
+        self._saturation, self._saturated = Saturation(), False
+        self._standing = dict.fromkeys(("gyro", "view", "acceleration"), "")
+
+    def step(self, pose: RelativePose, preintegration: Preintegration) -> Update | None:
+        """None while a pose waits for its samples."""
+        stamp_ns, samples = pose.interval.end_ns + self._estimator.offset_ns, preintegration.signal.raw
+        if fault := missing_sensor(samples):
+            return Update(stamp_ns, None, fault)
+        if fault := self._saturation.check(
+            samples, preintegration.deltas.duration / max(len(samples) - 1, 1)
+        ):
+            notice, self._saturated = "" if self._saturated else fault, True
+            return Update(stamp_ns, None, fault, notice)
+
+        if self._recent and not pose.interval.follows(self._recent[-1][0].interval):
+            self._recent.clear()
+        self._recent.append((pose, preintegration))
+        update = self._estimator.step(pose, preintegration)
+        if update is None or (update.state and not any(self._standing.values())):
+            return update
+        fault = self._diagnose()
+        return replace(update, state=None, waiting_for=fault) if fault else update
+
+    def _diagnose(self) -> str:
+        pairs, mounting, conventions = list(self._recent), self._estimator.given_mounting, self._conventions
+        samples = np.concatenate([imu.signal.raw for _, imu in pairs])
+        if fault := accelerometer_units(samples, self._gravity, conventions.accel_scale):
+            return fault
+        steps = np.concatenate([np.diff(imu.signal.times) for _, imu in pairs])
+        if len(steps) > _RECENT and np.median(steps) > 1 / _MIN_RATE:
+            return f"the IMU runs at {1 / np.median(steps):.0f} Hz: set its driver to 100 Hz or more"
+        found: dict[str, str | None] = {}
+        if rates := angular_rates(pairs):
+            found = {"view": view_fault(*rates), "gyro": gyro_fault(*rates, mounting, conventions)}
+        if any(found.values()) or mounting is None:  # The accelerations rest on these.
+            found["acceleration"] = ""
+        else:
+            found["acceleration"] = acceleration_fault(pairs, mounting, conventions)
+        self._standing |= {name: fault for name, fault in found.items() if fault is not None}
+        return next(filter(None, self._standing.values()), "")

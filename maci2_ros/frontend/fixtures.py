@@ -1,0 +1,103 @@
+"""Things that ride with the camera: the robot's body, and a projector's dots. Both look like rest."""
+
+import cv2
+import numpy as np
+
+from maci2_ros.frontend.matcher import Lost, Matches
+from maci2_ros.frontend.patches import inside
+from maci2_ros.geometry.camera import Camera
+from maci2_ros.numerics import Array, kernel
+
+_STILL = 1.0  # Pixels in an interval.
+_REACH = 1.0  # Metres: how far the robot's own parts may be.
+_MIN_BODY, _MIN_SCENE = 8, 20  # Points.
+_WHOLE_VIEW = 0.6  # Of the image. What is spread over more is a wall.
+_MIN_DOTS, _DOT_SHARE = 8, 0.2
+_SEARCH, _DOT_RADIUS, _DOT_CONTRAST = 5, 4, 20
+_RING = np.rint(_DOT_RADIUS * np.exp(2j * np.pi * np.arange(16) / 16).view(float)).astype(int).reshape(16, 2)
+_MASK_MARGIN = 10  # Pixels. A patch must not reach the masked part.
+
+_PROJECTOR = (
+    "the view is full of bright dots that stay in place, as an infrared projector's do: turn it off in the "
+    "driver (RealSense: depth_module.emitter_enabled 0; OAK-D: camera.i_laser_dot_brightness 0)"
+)
+_BODY = (
+    "all that is tracked is near and stays in place, so it may be the robot itself: point the cameras at "
+    "something lit and textured, over a metre away, or move the rig"
+)
+
+
+class Mask:
+    """`usable` is a boolean image, false where the camera's is to be ignored."""
+
+    def __init__(self, usable: Array, camera: Camera) -> None:
+        self.shape = usable.shape
+        scaled = cv2.resize(
+            usable.astype(np.uint8), (camera.width, camera.height), interpolation=cv2.INTER_NEAREST
+        )
+        self._bits = 255 * scaled
+        self._clear = cv2.erode(self._bits, np.ones((2 * _MASK_MARGIN + 1,) * 2, np.uint8)) > 0
+
+    def hide(self, image: Array) -> None:
+        """So that no keypoints are spent there."""
+        image &= self._bits
+
+    def clear(self, pixels: Array) -> Array:
+        columns, rows = np.nan_to_num(pixels).astype(int).T
+        return self._clear.ravel().take(rows * self._clear.shape[1] + columns, mode="clip")
+
+
+class Fixtures:
+    """Sorts one track's matches. A point that has once moved in the image is no fixture."""
+
+    def __init__(self, camera: Camera, image: Array, mask: Mask | None) -> None:
+        self._camera, self._image, self._mask = camera, image, mask
+        self._moved_ids = np.empty(0, int)
+
+    def without(self, matches: Matches, image: Array) -> Matches:
+        """The matches that may be of the scene. `image` is the new keyframe's left one."""
+        before, self._image = self._image, image
+        start, end = matches.start.pixels(self._camera), matches.end.pixels(self._camera)
+        moves, has_moved = np.hypot(*(end - start).T) > _STILL, matches.among(self._moved_ids)
+        self._moved_ids = matches.ids[moves | has_moved]
+        usable = self._mask.clear(start) & self._mask.clear(end) if self._mask else np.ones(len(end), bool)
+
+        dots = _fixed_dots(before, image, end) & usable & (moves | ~has_moved)
+        if np.count_nonzero(dots) >= max(_MIN_DOTS, _DOT_SHARE * np.count_nonzero(usable)):
+            raise Lost(_PROJECTOR)
+        body = usable & ~moves & ~has_moved & (matches.start.coordinates[:, 2] > 1 / _REACH)
+        if np.count_nonzero(body) >= _MIN_BODY:
+            if np.count_nonzero(usable & ~body) >= _MIN_SCENE:
+                usable &= ~body
+            elif cv2.contourArea(cv2.convexHull(end[body].astype(np.float32))) < _WHOLE_VIEW * image.size:
+                raise Lost(_BODY)
+        return matches if usable.all() else matches[usable]
+
+
+@kernel
+def _fixed_dots(before: Array, after: Array, pixels: Array) -> Array:
+    """Which pixels have a small bright spot beside them, in the same place in both images."""
+    found = np.zeros(len(pixels), np.bool_)
+    for i in range(len(pixels)):
+        if not inside(after, pixels[i, 0], pixels[i, 1], float(_SEARCH + _DOT_RADIUS + 1)):
+            continue
+        column, row = int(pixels[i, 0] + 0.5), int(pixels[i, 1] + 0.5)
+        x, y, brightest = column, row, 0
+        for r in range(row - _SEARCH, row + _SEARCH + 1):
+            for c in range(column - _SEARCH, column + _SEARCH + 1):
+                spot = (
+                    int(after[r, c]) + after[r, c - 1] + after[r, c + 1] + after[r - 1, c] + after[r + 1, c]
+                )
+                if spot > brightest:
+                    x, y, brightest = c, r, spot
+        found[i] = _is_dot(after, x, y) and _is_dot(before, x, y)
+    return found
+
+
+@kernel
+def _is_dot(image: Array, x: int, y: int) -> bool:
+    darkest, brightest = 255, 0
+    for k in range(len(_RING)):
+        value = int(image[y + _RING[k, 1], x + _RING[k, 0]])
+        darkest, brightest = min(darkest, value), max(brightest, value)
+    return int(image[y, x]) - brightest > max(_DOT_CONTRAST, brightest - darkest)

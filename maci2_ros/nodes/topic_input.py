@@ -1,0 +1,102 @@
+"""A subscription that suits whoever publishes the topic."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from rclpy.callback_groups import CallbackGroup
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+from maci2_ros.errors import InputError
+
+try:
+    from rclpy.event_handler import SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import SubscriptionEventCallbacks
+
+
+class _Unwatched(CallbackGroup):
+    """Keeps a subscription from waking the executor."""
+
+    def can_execute(self, entity: Any) -> bool:
+        return False
+
+
+class TopicInput:
+    """Reliable while the publishers are, so that nothing is lost, and best-effort where one is not.
+
+    `kinds` are the message types that will do. With `receive`, the executor calls it with a message
+    when there is one; `take` gives those that wait. `latched` also asks for a message from before.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        topic: str,
+        kinds: Sequence[Any],
+        depth: int,
+        receive: Callable[[Any], None] | None,
+        *,
+        raw: bool = False,
+        latched: bool = False,
+    ) -> None:
+        self._node, self.kinds, self._depth, self._receive = node, kinds, depth, receive
+        self._raw, self._latched = raw, latched
+        try:
+            self.topic: str = node.resolve_topic_name(topic)
+        except (InvalidTopicNameException, RuntimeError):
+            raise InputError(f"{topic!r} is not a valid topic name") from None
+        self._subscription: Any = None
+        self._terms: tuple[Any, ...] | None = None
+
+    def publishers(self) -> list[Any]:
+        return self._node.get_publishers_info_by_topic(self.topic)
+
+    def follow(self) -> None:
+        """Subscribe, or subscribe again if the publishers have changed their terms."""
+        publishers = self.publishers()
+        if not publishers and self._subscription is not None:
+            return
+        offers, types = [info.qos_profile for info in publishers], [info.topic_type for info in publishers]
+        kind = next(
+            (k for k in self.kinds if any(t.endswith(f"/{k.__name__}") for t in types)), self.kinds[0]
+        )
+        lossy = any(offer.reliability == ReliabilityPolicy.BEST_EFFORT for offer in offers)
+        durable = self._latched and {offer.durability for offer in offers} == {
+            DurabilityPolicy.TRANSIENT_LOCAL
+        }
+        if (kind, lossy, durable) == self._terms:
+            return
+        self.stop()
+        self._terms = kind, lossy, durable
+        qos = QoSProfile(
+            depth=self._depth,
+            reliability=ReliabilityPolicy.BEST_EFFORT if lossy else ReliabilityPolicy.RELIABLE,
+            durability=DurabilityPolicy.TRANSIENT_LOCAL if durable else DurabilityPolicy.VOLATILE,
+        )
+        self._subscription = self._node.create_subscription(
+            kind,
+            self.topic,
+            self._receive or (lambda _: None),
+            qos,
+            callback_group=None if self._receive else _Unwatched(),
+            event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
+            raw=self._raw,
+        )
+
+    def stop(self) -> None:
+        if self._subscription is not None:
+            self._node.destroy_subscription(self._subscription)
+        self._subscription = self._terms = None
+
+    def take(self) -> Iterator[Any]:
+        """The messages that wait. A turn of rclpy's executor costs thirty times as much for each."""
+        if (subscription := self._subscription) is None:
+            return
+        for _ in range(self._depth):
+            with subscription.handle:
+                taken = subscription.handle.take_message(subscription.msg_type, self._raw)
+            if taken is None:
+                return
+            yield taken[0]
