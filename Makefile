@@ -25,7 +25,7 @@ bench: setup .venv/dev-ready
 .venv/compiled: .venv/ready $(shell grep -rl @kernel maci2_ros --include='*.py')
 	@echo "Compiling, once..."
 	find maci2_ros -name '*.nb[ic]' -delete
-	$(IN_VENV) python -m maci2_ros.warm_up
+	$(IN_VENV) python -m compileall -q maci2_ros && python -m maci2_ros.warm_up
 	touch $@
 
 .venv/dev-ready: .venv/ready requirements/dev.txt

@@ -18,8 +18,9 @@ from scipy.spatial.transform import Rotation  # noqa: E402
 from maci2_ros import Pipeline, configure  # noqa: E402
 from maci2_ros.estimator.diagnosis import difference  # noqa: E402
 from maci2_ros.geometry.rotations import transform  # noqa: E402
+from maci2_ros.io.calibration_export import camchain  # noqa: E402
 from maci2_ros.io.messages import imu_messages  # noqa: E402
-from maci2_ros.io.writers import camchain, write_yaml  # noqa: E402
+from maci2_ros.io.text import write_yaml  # noqa: E402
 from maci2_ros.parallel import worker_pool  # noqa: E402
 from maci2_ros.simulation.scenario import Scenario, prepare  # noqa: E402
 

@@ -8,7 +8,7 @@ find_package(geometry_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
-  msg/InitState.msg
+  msg/InitState.msg msg/Interval.msg
   msg/Preintegration.msg
   msg/RelativePose.msg
   DEPENDENCIES builtin_interfaces geometry_msgs std_msgs

@@ -111,7 +111,7 @@ class Driver:
         self.cameras = [create(image_type, f"{prefix}/cam{k}/{images}", qos) for k in range(2)]
         self.imu = create(Imu, f"{prefix}/imu0", qos)
         self.sent = {}
-        """When each stamp's images went out."""
+        """When each pair's second image began to go out."""
 
     def wait_for_nodes(self, namespace="/maci2"):
         def connected():
@@ -141,7 +141,7 @@ class Driver:
             while (remaining := due - time.monotonic()) > 0:
                 self._graph.executor.spin_once(timeout_sec=remaining)
             before = stamp
-            if publisher is self.cameras[0]:
+            if publisher is self.cameras[1]:
                 self.sent[stamp] = time.monotonic()
             publisher.publish(message)
             if until():

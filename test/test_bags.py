@@ -21,7 +21,7 @@ from maci2_ros import InputError, configure
 from maci2_ros.io.bag_writer import write_bag
 from maci2_ros.io.messages import ImuSample
 from maci2_ros.io.recording import excerpt, open_recording
-from maci2_ros.io.writers import write_yaml
+from maci2_ros.io.text import write_yaml
 
 STORE, ROS1 = get_typestore(Stores.ROS2_HUMBLE), get_typestore(Stores.ROS1_NOETIC)
 ROS1.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage"))

@@ -11,9 +11,11 @@ from maci2_ros.evaluation.scoring import score, summarize
 from maci2_ros.evaluation.truth import load_truth
 from maci2_ros.geometry.rotations import exp, invert, transform
 from maci2_ros.io.bag_writer import write_bag
+from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.ground_truth import read_ground_truth
 from maci2_ros.io.recording import excerpt, open_recording
-from maci2_ros.io.writers import camchain, write_states, write_yaml
+from maci2_ros.io.text import write_yaml
+from maci2_ros.io.writers import write_states
 from maci2_ros.simulation.choices import EVENTS, Faults
 from maci2_ros.simulation.recorder import record
 from maci2_ros.simulation.scenario import Scenario

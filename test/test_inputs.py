@@ -15,9 +15,10 @@ from maci2_ros import InputError, configure
 from maci2_ros.configuration import CONFIGS
 from maci2_ros.io import images
 from maci2_ros.io.asl import IMU_COLUMNS
+from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.messages import StereoPairer
 from maci2_ros.io.table import Table
-from maci2_ros.io.writers import camchain, write_yaml
+from maci2_ros.io.text import write_yaml
 
 EUROC = (CONFIGS / "calibration/euroc.yaml").read_text()
 

@@ -51,6 +51,7 @@ def test_an_imu_message_is_read_from_its_bytes(length):
     sample = ImuSample(1403636588763555585, (0.1, -0.2, 0.3), (4.0, -5.0, 6.5))
     data = serialize_message(conversions.imu_message(sample, "f" * length))
     assert conversions.serialized_imu(data) == (sample.stamp_ns, (*sample.gyro, *sample.accel))
+    assert conversions.serialized_frame(data) == "f" * length
 
 
 def test_a_drivers_calibration_beats_the_default(graph, clip):

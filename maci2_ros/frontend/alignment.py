@@ -7,7 +7,6 @@ import numpy as np
 from maci2_ros.frontend.appearance import APPEARANCE, describe
 from maci2_ros.frontend.patches import (
     centre,
-    inner,
     inside,
     sample_points,
     sample_square,
@@ -73,7 +72,7 @@ def _align(
     offset_x, offset_y, xs, ys, patch = work[0], work[1], work[2], work[3], work[4]
     for k in range(SIZE**2):
         offset_x[k], offset_y[k] = k % SIZE - HALF, k // SIZE - HALF
-    sums = np.empty((9, 6), np.float32)
+    sums, scratch = np.empty((9, 6), np.float32), np.empty(SIZE**2, np.int32)
     gram, factor, step, bent = np.empty((7, 7)), np.empty((7, 7)), np.empty(7), np.empty(4)
 
     for i in range(count):
@@ -97,10 +96,11 @@ def _align(
             for k in range(SIZE**2):
                 xs[k] = np.float32(x) + np.float32(a) * offset_x[k] + np.float32(b) * offset_y[k]
                 ys[k] = np.float32(y) + np.float32(c) * offset_x[k] + np.float32(d) * offset_y[k]
-            sample_points(target, xs, ys, patch)
+            sample_points(target, xs, ys, patch, scratch)
             gain = np.sqrt(gram[6, 6] / centre(patch))
+            _project(basis, patch, step)
             for k in range(7):
-                step[k] = gain * inner(basis[k], patch) - gram[6, k]
+                step[k] = gain * step[k] - gram[6, k]
                 for m in range(k + 1):
                     factor[k, m] = gram[k, m]
             correlation = 1.0 + step[6] / gram[6, 6]
@@ -140,12 +140,26 @@ def _align(
 
 @kernel
 def _fill_basis(padded: Array, offset_x: Array, offset_y: Array, basis: Array, gram: Array) -> None:
-    """How the template changes with each parameter, and the lower triangle of their products."""
+    """How the template changes with each parameter, and their products."""
     split_gradients(padded, SIZE, basis[6], basis[0], basis[1])
     for k in range(SIZE**2):
         basis[2, k], basis[3, k] = basis[0, k] * offset_x[k], basis[0, k] * offset_y[k]
         basis[4, k], basis[5, k] = basis[1, k] * offset_x[k], basis[1, k] * offset_y[k]
     for k in range(7):
-        gram[k, k] = centre(basis[k])
-        for m in range(k):
-            gram[k, m] = inner(basis[k], basis[m])
+        centre(basis[k])
+    for k in range(7):
+        _project(basis, basis[k], gram[k])
+        gram[k, k] += 1e-3
+
+
+@kernel
+def _project(basis: Array, patch: Array, products: Array) -> None:
+    """The patch's inner product with each row of the basis, in one pass."""
+    a = b = c = d = e = f = g = np.float32(0)
+    for k in range(SIZE**2):
+        value = patch[k]
+        a, b, c = a + value * basis[0, k], b + value * basis[1, k], c + value * basis[2, k]
+        d, e, f = d + value * basis[3, k], e + value * basis[4, k], f + value * basis[5, k]
+        g += value * basis[6, k]
+    for k, product in enumerate((a, b, c, d, e, f, g)):
+        products[k] = product

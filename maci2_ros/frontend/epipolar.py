@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maci2_ros.frontend.patches import centre, inside, sample
+from maci2_ros.frontend.patches import centre, inside, sample_points
 from maci2_ros.geometry.camera import pixel_to_ray, project
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import invert
-from maci2_ros.numerics import Array, Vector3, blend, cross, dot, kernel, rotate, translation, unit
+from maci2_ros.numerics import Array, Vector3, blend, cross, dot, kernel, rotate, single, translation, unit
 
 MIN_RANGE = 0.3
 """Metres. Nothing nearer is matched."""
 _ROWS, _COLUMNS = 7, 9
 _BEYOND_INFINITY = 2  # Steps searched at negative disparity, so that far points are true peaks.
-_MAX_STEPS = 128
+_MAX_STEPS, _STRIDE = 128, 4
 _MIN_CORRELATION = 0.7
 
 
@@ -40,29 +40,50 @@ def search(stereo: Stereo, left: Array, right: Array, pixels: Array) -> StereoSe
 
 @kernel
 def _rectify_strip(
-    image: Array, lens: Array, ray: Vector3, along: Vector3, step: float, first: int, strip: Array
+    image: Array,
+    lens: Array,
+    ray: Vector3,
+    along: Vector3,
+    step: float,
+    first: int,
+    strip: Array,
+    places: Array,
+    scratch: Array,
 ) -> int:
     """Sample columns `step` radians apart, turning from `ray` towards `along`.
 
-    Returns how many columns lie in the image.
+    Returns how many columns lie in the image. `places` and `scratch` are working space.
     """
-    across = cross(ray, along)
+    across, seen = cross(ray, along), strip.shape[1]
     cosine, sine = np.cos(first * step), np.sin(first * step)
-    turn_cosine, turn_sine = np.cos(step), np.sin(step)
-    down_x = down_y = 0.0
-    for column in range(strip.shape[1]):
+    turn_cosine, turn_sine = np.cos(_STRIDE * step), np.sin(_STRIDE * step)
+    for column in range(0, strip.shape[1] + _STRIDE - 1, _STRIDE):
         direction = blend(cosine, ray, sine, along)
-        x, y = project(lens, direction)
+        (x, y), below = project(lens, direction), project(lens, blend(1.0, direction, step, across))
         if not inside(image, x / 2, y / 2, -float(_COLUMNS)):
-            return column
-        if column % 4 == 0:
-            below = project(lens, blend(1.0, direction, step, across))
-            down_x, down_y = below[0] - x, below[1] - y
-        for row in range(_ROWS):
-            offset = row - _ROWS // 2
-            strip[row, column] = sample(image, (x + offset * down_x) / 2, (y + offset * down_y) / 2)
+            seen = max(column - _STRIDE + 1, 0)
+            break
+        for k, value in enumerate((x / 2, y / 2, (below[0] - x) / 2, (below[1] - y) / 2)):
+            places[k, column] = value
+            if column:  # The curve is smooth, so the columns in between lie on its chord.
+                slope = (value - places[k, column - _STRIDE]) / _STRIDE
+                for back in range(1, _STRIDE):
+                    places[k, column - back] = value - back * slope
         cosine, sine = cosine * turn_cosine - sine * turn_sine, sine * turn_cosine + cosine * turn_sine
-    return int(strip.shape[1])
+    for row in range(_ROWS):
+        offset = single(row - _ROWS // 2)
+        for axis in range(2):
+            last, centres, downs, out = (
+                single(image.shape[1 - axis] - 1.01),
+                places[axis],
+                places[2 + axis],
+                places[4 + axis],
+            )
+            for column in range(seen):
+                place = centres[column] + offset * downs[column]
+                out[column] = min(place, last) if place > 0 else single(0)
+        sample_points(image, places[4], places[5], strip[row, :seen], scratch)
+    return int(seen)
 
 
 @kernel
@@ -119,6 +140,7 @@ def _search(
     template = np.empty((_ROWS, _COLUMNS), np.float32)
     strip = np.empty((_ROWS, _MAX_STEPS + _COLUMNS), np.float32)
     scores, work = np.empty(_MAX_STEPS, np.float32), np.empty((2, strip.shape[1]), np.float32)
+    places, scratch = np.empty((6, strip.shape[1] + _STRIDE), np.float32), np.empty(strip.shape[1], np.int32)
     for i in range(len(pixels)):
         ray = pixel_to_ray(left_lens, pixels[i, 0], pixels[i, 1])
         # Seen from the right, a point at inverse range r lies along ray - r * right_in_left.
@@ -130,12 +152,14 @@ def _search(
         if not step > 0.0:
             continue
         half = _COLUMNS // 2
-        if _rectify_strip(left, left_lens, ray, along, step, -half, template) < _COLUMNS:
+        if _rectify_strip(left, left_lens, ray, along, step, -half, template, places, scratch) < _COLUMNS:
             continue
         steps = int(np.arctan2(lever, MIN_RANGE - ahead) / step) + _BEYOND_INFINITY + 2
         part = strip.reshape(-1)[: _ROWS * (min(steps, _MAX_STEPS) + _COLUMNS - 1)].reshape(_ROWS, -1)
         ray, along = rotate(T_right_left, ray), rotate(T_right_left, along)
-        columns = _rectify_strip(right, right_lens, ray, along, step, -half - _BEYOND_INFINITY, part)
+        columns = _rectify_strip(
+            right, right_lens, ray, along, step, -half - _BEYOND_INFINITY, part, places, scratch
+        )
         if columns < _COLUMNS + 2:
             continue
         _correlate(template, part, columns - _COLUMNS + 1, scores, work)

@@ -10,7 +10,7 @@ import numpy as np
 
 from maci2_ros.frontend.alignment import HALF, Alignment
 from maci2_ros.frontend.appearance import APPEARANCE
-from maci2_ros.numerics import Array
+from maci2_ros.numerics import Array, kernel
 from maci2_ros.weights import MODELS, load_weights
 
 KIND = "match covariance"
@@ -58,22 +58,53 @@ def analytic(candidates: Candidates) -> tuple[Array, Array]:
 
 def features(candidates: Candidates) -> Array:
     """(N, FEATURES) float32: the network's input. Its layout is part of the model format."""
-    alignment = candidates.alignment
-    covariance, predicted = alignment.fit_covariance + 1e-5 * np.eye(2), alignment.predicted
-    xx, xy, yy = covariance[:, 0, 0], covariance[:, 0, 1], covariance[:, 1, 1]
-    columns = (
-        np.log(xx),
-        np.log(yy),
-        xy / np.sqrt(xx * yy),
-        np.log(np.linalg.norm(alignment.pixels - predicted.pixels, axis=1) + 0.1),
-        np.log(np.square(predicted.warps - np.eye(2)).sum(axis=(1, 2)) + 1e-4),
-        np.log(np.square(alignment.deformation).sum(axis=(1, 2)) + 1e-6),
-        *np.tanh(10 * alignment.deformation.reshape(-1, 4)).T,
-        *np.log(np.abs(predicted.slant) + 1e-3).T,
-        np.log(candidates.ambiguity),
-        np.full(len(xx), candidates.is_stereo),
+    alignment, predicted = candidates.alignment, candidates.alignment.predicted
+    fit = alignment.appearance, alignment.fit_covariance, alignment.deformation
+    travel = alignment.pixels - predicted.pixels
+    return _features(
+        *fit, travel, predicted.warps, predicted.slant, candidates.ambiguity, candidates.is_stereo
     )
-    return np.nan_to_num(np.hstack([alignment.appearance, np.array(columns, np.float32).T]), copy=False)
+
+
+@kernel
+def _features(
+    appearance: Array,
+    covariance: Array,
+    deformation: Array,
+    travel: Array,
+    warps: Array,
+    slant: Array,
+    ambiguity: Array,
+    is_stereo: bool,
+) -> Array:
+    rows = np.empty((len(travel), FEATURES), np.float32)
+    for i in range(len(travel)):
+        xx, xy, yy = covariance[i, 0, 0] + 1e-5, covariance[i, 0, 1], covariance[i, 1, 1] + 1e-5
+        a, b, c, d = deformation[i, 0, 0], deformation[i, 0, 1], deformation[i, 1, 0], deformation[i, 1, 1]
+        warp = (
+            (warps[i, 0, 0] - 1) ** 2 + warps[i, 0, 1] ** 2 + warps[i, 1, 0] ** 2 + (warps[i, 1, 1] - 1) ** 2
+        )
+        columns = (
+            np.log(xx),
+            np.log(yy),
+            xy / np.sqrt(xx * yy),
+            np.log(np.sqrt(travel[i, 0] ** 2 + travel[i, 1] ** 2) + 0.1),
+            np.log(warp + 1e-4),
+            np.log(a * a + b * b + c * c + d * d + 1e-6),
+            np.tanh(10 * a),
+            np.tanh(10 * b),
+            np.tanh(10 * c),
+            np.tanh(10 * d),
+            np.log(abs(slant[i, 0]) + 1e-3),
+            np.log(abs(slant[i, 1]) + 1e-3),
+            np.log(ambiguity[i]),
+            1.0 * is_stereo,
+        )
+        for k in range(APPEARANCE):
+            rows[i, k] = appearance[i, k]
+        for k in range(len(columns)):
+            rows[i, APPEARANCE + k] = columns[k] if np.isfinite(columns[k]) else 0.0
+    return rows
 
 
 def interpret(outputs: Any, fit_covariance: Any, xp: Any) -> tuple[Any, Any, Any]:
@@ -90,7 +121,12 @@ class Learned:
     """A small network that corrects each match, gives its covariance, and drops likely mismatches."""
 
     def __init__(self, path: Path) -> None:
-        self._tensors = load_weights(path, KIND, SHAPES).tensors
+        tensors = load_weights(path, KIND, SHAPES).tensors
+        tensors["0.weight"] = tensors["0.weight"] / tensors["scale"]
+        self._mean, self._limit = tensors["mean"], 5 * tensors["scale"]
+        self._layers = [
+            (tensors[f"{k}.weight"].T.copy(), tensors[f"{k}.bias"]) for k in range(len(WIDTHS) - 1)
+        ]
 
     def __call__(self, candidates: Candidates) -> tuple[Array, Array]:
         shifts, covariance, mismatch = self.predict(features(candidates), candidates.alignment.fit_covariance)
@@ -98,12 +134,11 @@ class Learned:
         return candidates.alignment.pixels + shifts, covariance
 
     def predict(self, inputs: Array, fit_covariance: Array) -> tuple[Array, Array, Array]:
-        tensors = self._tensors
-        values = np.clip((inputs - tensors["mean"]) / tensors["scale"], -5, 5)
-        for layer in range(len(WIDTHS) - 1):
-            values = (np.maximum(values, 0) if layer else values) @ tensors[f"{layer}.weight"].T + tensors[
-                f"{layer}.bias"
-            ]
+        values = inputs - self._mean
+        np.clip(values, -self._limit, self._limit, out=values)
+        for layer, (weight, bias) in enumerate(self._layers):
+            values = (np.maximum(values, 0, out=values) if layer else values) @ weight
+            values += bias
         return interpret(values, fit_covariance, np)
 
 

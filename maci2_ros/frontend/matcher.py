@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from maci2_ros.frontend.points import Points
-from maci2_ros.numerics import Array
+from maci2_ros.numerics import Array, middle
 
 _MAX_SIGMA_OVER_MEDIAN = 6.0
 _IDENTITY_SIGMA = 0.03  # Metres.
@@ -43,7 +43,7 @@ class Matches:
         if not len(self):
             return self
         variance = self.end.covariance[:, 0, 0] + self.end.covariance[:, 1, 1]
-        return self[variance <= _MAX_SIGMA_OVER_MEDIAN**2 * np.median(variance)]
+        return self[variance <= _MAX_SIGMA_OVER_MEDIAN**2 * middle(variance)]
 
 
 class Matcher(Protocol):

@@ -86,6 +86,8 @@ class Frontend:
         self._keyframe_ns = self._received_ns = self._hasty = 0
         self.keyframe: Keyframe
         """That of the last pose."""
+        self.announce: Callable[[Interval], None] = lambda _: None
+        """Called with each interval before its pose is worked out."""
 
     def add(self, stamp_ns: int, left: Array, right: Array | Callable[[], Array]) -> RelativePose | None:
         """Take a pair of 8-bit grey images. At a keyframe, returns the motion since the last.
@@ -111,6 +113,7 @@ class Frontend:
             return None
         right, interval = self._right_image(right), Interval(self._track_id, self._keyframe_ns, stamp_ns)
         self._keyframe_ns = stamp_ns
+        self.announce(interval)
         return self._measure(interval, left, right, gap)
 
     def _too_soon(self, stamp_ns: int) -> bool:

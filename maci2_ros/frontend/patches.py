@@ -28,22 +28,22 @@ def inside(image: Array, x: float, y: float, margin: float) -> bool:
 
 
 @kernel
-def _bilinear(image: Array, x: float, y: float) -> float:
-    column, row = np.uint32(np.int32(x)), np.uint32(np.int32(y))
-    right, below = _index(column) + _index(1), _index(row) + _index(1)
-    a, b = single(x) - single(column), single(y) - single(row)
-    upper, lower = single(image[row, column]), single(image[below, column])
-    upper += a * (single(image[row, right]) - upper)
-    lower += a * (single(image[below, right]) - lower)
-    return upper + b * (lower - upper)
-
-
-@kernel
 def sample(image: Array, x: float, y: float) -> float:
     """The brightness between pixels. Outside the image, that of the nearest edge."""
     x = min(x, image.shape[1] - 1.01) if x > 0.0 else 0.0
     y = min(y, image.shape[0] - 1.01) if y > 0.0 else 0.0
-    return _bilinear(image, x, y)
+    column, row = np.uint32(np.int32(x)), np.uint32(np.int32(y))
+    right, below = _index(column) + _index(1), _index(row) + _index(1)
+    corners = image[row, column], image[row, right], image[below, column], image[below, right]
+    return _blend(corners, single(x) - single(column), single(y) - single(row))
+
+
+@kernel
+def _blend(corners: tuple[int, int, int, int], across: float, down: float) -> float:
+    upper, lower = single(corners[0]), single(corners[2])
+    upper += across * (single(corners[1]) - upper)
+    lower += across * (single(corners[3]) - lower)
+    return upper + down * (lower - upper)
 
 
 @kernel
@@ -70,10 +70,38 @@ def sample_square(image: Array, x: float, y: float, size: int, patch: Array) -> 
 
 
 @kernel
-def sample_points(image: Array, xs: Array, ys: Array, patch: Array) -> None:
-    """Fill `patch` from float32 positions, which the caller keeps inside the image."""
+def sample_points(image: Array, xs: Array, ys: Array, patch: Array, scratch: Array) -> None:
+    """Fill `patch` from float32 positions, which the caller keeps inside the image. `scratch` is int32.
+
+    Only the middle loop, which packs each point's four pixels into a word, cannot be vectorized.
+    """
+    pixels, width, one = image.flat, _index(image.shape[1]), _index(1)
     for i in range(len(patch)):
-        patch[i] = _bilinear(image, xs[i], ys[i])
+        scratch[i] = np.int32(ys[i]) * np.int32(width) + np.int32(xs[i])
+    for i in range(len(patch)):
+        at = _index(np.uint32(scratch[i]))
+        upper, lower = pixels[at] | pixels[at + one] << 8, pixels[at + width] | pixels[at + width + one] << 8
+        scratch[i] = upper | lower << 16
+    for i in range(len(patch)):
+        word = scratch[i]
+        corners = np.uint8(word), np.uint8(word >> 8), np.uint8(word >> 16), np.uint8(word >> 24)
+        patch[i] = _blend(corners, xs[i] - np.floor(xs[i]), ys[i] - np.floor(ys[i]))
+
+
+@kernel
+def smooth(image: Array) -> Array:
+    """Under a 3x3 binomial filter. Bilinear interpolation of a sharp image pulls matches to whole pixels."""
+    height, width = image.shape
+    smoothed, sums = np.empty_like(image), np.empty(width + 2, np.uint16)
+    for y in range(height):
+        above, row, below = image[abs(y - 1)], image[y], image[y + 1 if y + 1 < height else y - 1]
+        inner_sums, after, out = sums[1:], sums[2:], smoothed[y]
+        for x in range(width):
+            inner_sums[x] = above[x] + 2 * row[x] + below[x]
+        sums[0], sums[-1] = sums[2], sums[-3]
+        for x in range(width):
+            out[x] = np.uint16(sums[x] + 2 * inner_sums[x] + after[x] + 8) >> 4
+    return smoothed
 
 
 @kernel

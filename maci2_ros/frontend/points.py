@@ -44,6 +44,10 @@ class Points:
         """(N, 2)."""
         return _pixels(camera.lens, self.coordinates)
 
+    def inverse_range_from(self, T_other_own: Array) -> Array:
+        """(N,): as seen from another frame."""
+        return _inverse_range_from(T_other_own, self.coordinates)
+
     def cartesian(self) -> tuple[Array, Array]:
         """(N, 3) positions in metres and their (N, 3, 3) covariances; r must be positive."""
         return _cartesian(self.coordinates, self.covariance)
@@ -154,6 +158,15 @@ def _triangulate(
                 right, ray, translation(T), right_pixels[i], right_covariance[i]
             )
     return points, covariances
+
+
+@kernel
+def _inverse_range_from(T: Array, points: Array) -> Array:
+    inverse_range = np.empty(len(points))
+    for i in range(len(points)):
+        moved = blend(1.0, rotate(T, chart_to_ray(points[i, 0], points[i, 1])), points[i, 2], translation(T))
+        inverse_range[i] = points[i, 2] / np.sqrt(dot(moved, moved))
+    return inverse_range
 
 
 @kernel

@@ -6,7 +6,7 @@ from maci2_ros.frontend import two_frame
 from maci2_ros.frontend.matcher import Lost, Matches
 from maci2_ros.frontend.shared_errors import SharedErrors
 from maci2_ros.frontend.two_frame import INLIER_CHI2, Motion
-from maci2_ros.numerics import Array
+from maci2_ros.numerics import Array, middle
 
 _MIN_INLIERS = 12
 _MIN_AGREEMENT = 0.4
@@ -30,7 +30,7 @@ class SceneMotion:
             raise _lost(f"only {len(matches)} points were matched")
         was_static, was_moving = matches.among(self._static_ids), matches.among(self._moving_ids)
         inverse_range = matches.start.coordinates[:, 2]
-        typical = max(float(np.median(inverse_range)), 1e-3)
+        typical = max(middle(inverse_range), 1e-3)
         votes = typical / np.clip(inverse_range, typical / 2, typical * 2) * 2.0**was_static / 4.0**was_moving
         motion = self._fit(matches, matches, votes)
         explained = motion.inliers

@@ -9,14 +9,15 @@ from maci2_ros.frontend import corners, epipolar, tracking
 from maci2_ros.frontend.alignment import align
 from maci2_ros.frontend.match_covariance import Candidates, MatchCovariance
 from maci2_ros.frontend.matcher import Matches
-from maci2_ros.frontend.patches import pyramid
+from maci2_ros.frontend.patches import pyramid, smooth
 from maci2_ros.frontend.points import Points, predict, triangulate
 from maci2_ros.frontend.two_frame import dominant_motion
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.numerics import Array, kernel
 
-_KEYPOINTS = 200
-_MAX_AMBIGUITY = 0.6
+_KEYPOINTS, _VOTERS = 200, 80
+_SURE_AMBIGUITY, _MAX_AMBIGUITY = 0.3, 0.6
+_MAX_STRAY = 1.5  # Pixels.
 _TRACKING_SIGMA = 0.7  # Pixels, of a keypoint that is followed but not yet aligned.
 
 
@@ -56,13 +57,13 @@ class SparseMatcher:
         return np.count_nonzero(~np.isnan(found[:, 0])) / len(self._followed)
 
     def match(self, right: Array) -> Matches:
-        left, previous = _smooth(self._pyramid[0]), self._keyframe
-        matched, pixels, covariance = self._match_in_time(left)
+        left, previous = smooth(self._pyramid[0]), self._keyframe
+        matched, pixels, covariance, expected = self._match_in_time(left)
         keep, fresh = corners.replenish(self._pyramid[1], pixels, _KEYPOINTS)
 
         pixels = np.concatenate([pixels, fresh])
         covariance = np.concatenate([covariance, np.zeros((len(fresh), 2, 2))])
-        found = epipolar.search(self._stereo, self._pyramid[1], cv2.pyrDown(right), pixels)
+        found = self._search(right, pixels, expected, previous.ambiguity[matched])
         points = triangulate(
             self._stereo, pixels, covariance, *self._match_in_stereo(left, right, pixels, found)
         )
@@ -80,24 +81,43 @@ class SparseMatcher:
         self._flows, self._followed = [self._flow] if len(nearest) else [], pixels[kept]
         return matches
 
-    def _match_in_time(self, left: Array) -> tuple[Array, Array, Array]:
-        """Which of the last keyframe's points are found again, where, and with what covariance."""
+    def _match_in_time(self, left: Array) -> tuple[Array, Array, Array, Array]:
+        """Which of the last keyframe's points are found again, where, and with what covariance.
+
+        Last comes the inverse range that each should have now, or NaN if it strays from the rest.
+        """
         previous, camera = self._keyframe, self._stereo.left
         alive = ~np.isnan(self._followed[:, 0])
         if np.count_nonzero(alive) < 4:
-            return np.empty(0, int), np.empty((0, 2)), np.empty((0, 2, 2))
-        followed = self._followed[alive]
+            return np.empty(0, int), np.empty((0, 2)), np.empty((0, 2, 2)), np.empty(0)
+        voters = np.flatnonzero(alive)[:: 1 + np.count_nonzero(alive) // _VOTERS]
+        followed = self._followed[voters]
         rough = np.tile(_TRACKING_SIGMA**2 * np.eye(2), (len(followed), 1, 1))
         seen = triangulate(self._stereo, followed, rough, np.full_like(followed, np.nan), rough)
-        T_end_start = dominant_motion(previous.points[alive], seen, np.ones(len(seen)))
+        T_end_start = dominant_motion(previous.points[voters], seen, np.ones(len(seen)))
         inverse_range = previous.points.coordinates[:, 2].copy()
         predicted = predict(camera, camera, T_end_start, previous.pixels, inverse_range)
+        rigid = predicted.pixels.copy()
         # The motion finds again the points that tracking lost.
-        predicted.pixels[alive] = followed
+        predicted.pixels[alive] = self._followed[alive]
         alignment = align(previous.image, left, previous.pixels, predicted)
         pixels, covariance = self._covariance(Candidates(alignment, previous.ambiguity, is_stereo=False))
         matched = np.flatnonzero(~np.isnan(pixels[:, 0]))
-        return matched, pixels[matched], covariance[matched]
+        strays = np.hypot(*(pixels - rigid).T) > _MAX_STRAY
+        expected = np.where(strays, np.nan, previous.points.inverse_range_from(T_end_start))
+        return matched, pixels[matched], covariance[matched], expected[matched]
+
+    def _search(
+        self, right: Array, pixels: Array, expected: Array, ambiguity: Array
+    ) -> epipolar.StereoSearch:
+        """The first pixels have an `expected` inverse range. Those that are sure of it need no search."""
+        found = epipolar.StereoSearch(np.full(len(pixels), np.nan), np.ones(len(pixels)))
+        found.inverse_range[: len(expected)] = np.where(ambiguity < _SURE_AMBIGUITY, expected, np.nan)
+        found.ambiguity[: len(expected)] = ambiguity
+        unknown = np.isnan(found.inverse_range)
+        searched = epipolar.search(self._stereo, self._pyramid[1], cv2.pyrDown(right), pixels[unknown])
+        found.inverse_range[unknown], found.ambiguity[unknown] = searched.inverse_range, searched.ambiguity
+        return found
 
     def _match_in_stereo(
         self, left: Array, right: Array, pixels: Array, found: epipolar.StereoSearch
@@ -105,7 +125,7 @@ class SparseMatcher:
         stereo = self._stereo
         inverse_range = np.where(found.ambiguity < _MAX_AMBIGUITY, found.inverse_range, np.nan)
         predicted = predict(stereo.left, stereo.right, stereo.T_right_left, pixels, inverse_range)
-        alignment = align(left, _smooth(right), pixels, predicted)
+        alignment = align(left, smooth(right), pixels, predicted)
         return self._covariance(Candidates(alignment, found.ambiguity, is_stereo=True))
 
     def _nearest_followed(self, pixels: Array) -> Array:
@@ -129,8 +149,3 @@ def _nearest(known: Array, pixels: Array) -> Array:
             if distance < least:
                 nearest[i], least = k, distance
     return nearest
-
-
-def _smooth(image: Array) -> Array:
-    """Bilinear interpolation of a sharp image pulls matches towards whole pixels."""
-    return cv2.GaussianBlur(image, (3, 3), 0)

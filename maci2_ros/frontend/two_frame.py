@@ -21,6 +21,7 @@ from maci2_ros.numerics import (
     cross,
     dot,
     kernel,
+    middle,
     rotate,
     translation,
 )
@@ -86,9 +87,7 @@ def solve(start: Points, end: Points, T_end_start: Array, shared: SharedErrors) 
         step = -np.linalg.solve(information + shared.stiffness, pull)
         plausible = widening * chi2[chi2 < 2 * INLIER_CHI2]
         fitting = (
-            float(np.clip(np.median(plausible) / _MEDIAN_CHI2, 1.0, _MAX_WIDENING))
-            if len(plausible)
-            else widening
+            min(max(middle(plausible) / _MEDIAN_CHI2, 1.0), _MAX_WIDENING) if len(plausible) else widening
         )
         if not remaining or (-pull @ step < _SETTLED_CHI2 and 0.75 < fitting / widening < 1.3):
             break

@@ -41,7 +41,7 @@ class Camera:
         lens[_FISHEYE] = self.model == "equidistant"
         # Far outside the image a distortion polynomial folds back into it.
         squares = np.linspace(0.0, 2.2 if lens[_FISHEYE] else 6.0, 500) ** 2
-        radii = [np.sqrt(square) * _radial_gain(lens, square) for square in squares]
+        radii = np.sqrt(squares) * _radial_gain.py_func(lens, squares)  # type: ignore[attr-defined]
         lens[_MAX_RADIUS_SQUARED] = squares[np.argmax(np.append(np.diff(radii), 0.0) <= 0)]
         return lens
 

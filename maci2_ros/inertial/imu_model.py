@@ -6,7 +6,7 @@ import numpy as np
 
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.inertial.preintegration import Signal
-from maci2_ros.numerics import Array
+from maci2_ros.numerics import Array, kernel, middle
 
 # Gyro, then accelerometer. Files state datasheet figures, or figures inflated to stand in for
 # everything below; either way a MEMS IMU in use, with no vibration, lies in this range.
@@ -32,32 +32,45 @@ class RawImu:
     """
 
     def __init__(self, stated: ImuNoise, aliased: bool = False) -> None:
-        self._share = 1.0 if aliased else _VIBRATION_SHARE
+        self._share = np.ones(6) if aliased else _VIBRATION_SHARE
         densities = np.repeat([stated.gyroscope_noise_density, stated.accelerometer_noise_density], 3)
         self._white = np.clip(densities, _LOWEST_DENSITY, _HIGHEST_DENSITY) ** 2
 
     def __call__(self, times: Array, samples: Array) -> Signal:
-        noise = np.tile(self._white, (len(times), 1))
-        if len(times) > 2:
-            # Averaging neighbours removes a tone near half the sample rate, as integration does.
-            shake, smooth = (
-                vibration(samples),
-                vibration(samples[1:] + samples[:-1]) if len(times) > 3 else np.inf,
-            )
-            shake = np.minimum(shake, np.maximum(_TONE_MARGIN * smooth, _USUAL_VIBRATION)) * np.median(
-                np.diff(times)
-            )
-            leaked = np.repeat(shake.reshape(2, 3).mean(axis=1), 3)  # From axis to axis.
-            shake = 0.7 * shake + 0.3 * leaked
-            rate, sway = np.square(samples[:, :3]).mean(axis=0).sum(), samples[:, 3:].mean(axis=0)
-            motion = np.repeat([rate, (np.linalg.norm(sway) - 9.81) ** 2 + rate], 3)
-            noise += self._share**2 * shake + _GAIN_ERROR**2 * motion
+        noise = self._white
+        if len(times) > 3:
+            noise = noise + _unrest(np.ascontiguousarray(samples), middle(np.diff(times)), self._share)
         return Signal(times, samples, samples, noise + gap_noise(times), np.zeros(9))
 
 
+@kernel
+def _unrest(samples: Array, period: float, share: Array) -> Array:
+    """(6,): the squared densities that vibration and motion add."""
+    # Averaging neighbours removes a tone near half the sample rate, as integration does.
+    shake, smooth = vibration(samples), vibration(samples[1:] + samples[:-1])
+    rate, sway, noise = 0.0, 0.0, np.empty(6)
+    for c in range(6):
+        shake[c] = period * min(shake[c], max(_TONE_MARGIN * smooth[c], _USUAL_VIBRATION[c]))
+        total = squares = 0.0
+        for value in samples[:, c]:
+            total, squares = total + value / len(samples), squares + value**2 / len(samples)
+        rate, sway = (rate + squares, sway) if c < 3 else (rate, sway + total**2)
+    for c in range(6):
+        first, motion = c // 3 * 3, rate + (c >= 3) * (np.sqrt(sway) - 9.81) ** 2
+        leaked = (shake[first] + shake[first + 1] + shake[first + 2]) / 3  # From axis to axis.
+        noise[c] = share[c] ** 2 * (0.7 * shake[c] + 0.3 * leaked) + _GAIN_ERROR[c] ** 2 * motion
+    return noise
+
+
+@kernel
 def vibration(samples: Array) -> Array:
     """Each channel's variance from sample to sample, smooth motion aside."""
-    return np.square(np.diff(samples, 2, axis=0)).mean(axis=0) / 6
+    variance = np.zeros(6)
+    for k in range(2, len(samples)):
+        for c in range(6):
+            bend = samples[k, c] - 2 * samples[k - 1, c] + samples[k - 2, c]
+            variance[c] += bend**2 / (6 * (len(samples) - 2))
+    return variance
 
 
 def gap_noise(times: Array) -> Array:

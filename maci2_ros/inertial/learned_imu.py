@@ -9,7 +9,7 @@ from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.inertial import network
 from maci2_ros.inertial.imu_model import RawImu, gap_noise, vibration
 from maci2_ros.inertial.preintegration import Signal
-from maci2_ros.numerics import Array
+from maci2_ros.numerics import Array, middle
 from maci2_ros.weights import MODELS, Weights, load_weights
 
 KIND = "IMU"
@@ -43,7 +43,7 @@ class LearnedImu:
         """Why these samples cannot be of this model's sensor, or nothing."""
         if len(signal.times) < _MIN_SAMPLES:
             return ""
-        rate = 1 / np.median(np.diff(signal.times))
+        rate = 1 / middle(np.diff(signal.times))
         if abs(rate / self.rate - 1) > _RATE_TOLERANCE:
             return f"it is for {self.rate:.0f} Hz, and the IMU runs at {rate:.0f} Hz"
         level = vibration_level(signal.raw)

@@ -1,7 +1,7 @@
 """Writes an estimated calibration for maci2, Kalibr, OpenVINS, VINS-Fusion and TF."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +16,7 @@ from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import invert, to_xyzw
 from maci2_ros.io.calibration import FORMAT_VERSION
-from maci2_ros.io.writers import camchain, write_yaml
+from maci2_ros.io.text import write_yaml
 from maci2_ros.numerics import Array
 from maci2_ros.settings import Settings
 
@@ -33,6 +33,30 @@ def generate_launch_description():
     node = Node(package="tf2_ros", executable="static_transform_publisher", arguments=arguments)
     return LaunchDescription([node])
 """
+
+
+def camchain(rig: Rig, settings: Settings) -> dict[str, Any]:
+    """Kalibr's camchain-imucam, with the IMU's section added."""
+
+    def camera(model: Camera, T_cam_imu: Array, topic: str) -> dict[str, Any]:
+        return {
+            "T_cam_imu": T_cam_imu.tolist(),
+            "camera_model": "pinhole",
+            "intrinsics": [float(value) for value in (model.fx, model.fy, model.cx, model.cy)],
+            "distortion_model": model.model,
+            "distortion_coeffs": list(model.distortion or (0.0,) * 4),
+            "resolution": [model.width, model.height],
+            "rostopic": topic,
+            "timeshift_cam_imu": float(rig.time_offset),
+        }
+
+    stereo, T_left_imu = rig.stereo, invert(rig.T_imu_cam)
+    right = camera(stereo.right, stereo.T_right_left @ T_left_imu, settings.right_topic)
+    return {
+        "cam0": camera(stereo.left, T_left_imu, settings.left_topic),
+        "cam1": right | {"T_cn_cnm1": stereo.T_right_left.tolist()},
+        "imu0": asdict(rig.imu_noise) | {"rostopic": settings.imu_topic},
+    }
 
 
 def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequence[str]) -> dict[str, str]:

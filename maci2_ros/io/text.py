@@ -4,11 +4,11 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from io import TextIOWrapper
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TextIO
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -61,3 +61,10 @@ def read_yaml(file: File) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise InputError(f"{file} is empty, or holds no `key: value` lines")
     return document
+
+
+def write_yaml(file: Path | TextIO, document: Mapping[str, Any]) -> None:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style, yaml.width = None, 200
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.dump(document, file)

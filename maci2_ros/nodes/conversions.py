@@ -65,6 +65,10 @@ def _interval_fields(interval: Interval, frame: str) -> dict[str, Any]:
     }
 
 
+def interval_message(interval: Interval, frame: str) -> Any:
+    return msg.Interval(**_interval_fields(interval, frame))
+
+
 def interval_of(message: Any) -> Interval:
     return Interval(message.track_id, time_ns(message.start), stamp_ns(message))
 
@@ -197,6 +201,11 @@ def serialized_imu(data: bytes) -> tuple[int, tuple[float, ...]]:
     seconds, nanoseconds, frame_length = struct.unpack_from(f"{order}iII", data, 4)
     orientation = 4 + (12 + frame_length + 7) // 8 * 8
     return seconds * NS_PER_S + nanoseconds, struct.unpack_from(f"{order}104x3d72x3d", data, orientation)
+
+
+def serialized_frame(data: bytes) -> str:
+    """The frame id of a message in CDR that starts with a header."""
+    return data[16 : data.index(0, 16)].decode(errors="replace")
 
 
 def imu_message(sample: ImuSample, frame: str) -> Any:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from maci2_interfaces.msg import RelativePose
+from maci2_interfaces.msg import Interval, RelativePose
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 
 from maci2_ros.errors import InputError
@@ -15,7 +15,7 @@ from maci2_ros.frontend.drawing import draw_matches
 from maci2_ros.io.messages import NEVER_PAIRED, PAIRING_DEPTH, SIDES, Side, stamp_ns
 from maci2_ros.nodes import ros_extras
 from maci2_ros.nodes.base import ERROR, IMAGE_DEPTH, INTERVAL_DEPTH, OK, WARN, prompt
-from maci2_ros.nodes.conversions import image_message, pose_message
+from maci2_ros.nodes.conversions import image_message, interval_message, pose_message
 from maci2_ros.nodes.sensor_input import SensorInput, complaints
 from maci2_ros.nodes.stage import StageNode
 from maci2_ros.numerics import NS_PER_S
@@ -32,6 +32,7 @@ class FrontendNode(StageNode):
         super().__init__("frontend")
         warm_up_frontend(self.settings)
         self._poses = self.create_publisher(RelativePose, "relative_pose", prompt(INTERVAL_DEPTH))
+        self._intervals = self.create_publisher(Interval, "interval", prompt(INTERVAL_DEPTH))
         self._debug = self.create_publisher(Image, "debug_image", 1)
         self._landmarks = (
             self.create_publisher(PointCloud2, "landmarks", 5) if ros_extras.CAN_MAKE_CLOUDS else None
@@ -40,7 +41,7 @@ class FrontendNode(StageNode):
         self._synchronize = ros_extras.stereo_synchronizer(self._on_pair)
         self._newest_ns = dict.fromkeys(SIDES, 0)
         self._unpaired = self._dropped = 0
-        self._overloaded_until = 0.0
+        self._overloaded_until, self._frame = 0.0, ""
         self._inputs = [
             SensorInput(
                 self, f"{side}_topic", [Image, CompressedImage], IMAGE_DEPTH, partial(self._on_image, side)
@@ -52,6 +53,9 @@ class FrontendNode(StageNode):
 
     def start(self) -> None:
         self._frontend = make_frontend(self.configuration.rig, self.settings, secrets.randbits(48))
+        self._frontend.announce = lambda interval: self._intervals.publish(
+            interval_message(interval, self._frame)
+        )
 
     def check(self) -> None:
         if complaint := complaints(self._inputs):
@@ -101,6 +105,7 @@ class FrontendNode(StageNode):
     def _track(self, left: Any, right: Any) -> None:
         if self.uncalibrated:
             return
+        self._frame = left.header.frame_id
         try:
             pose = self._frontend.add(
                 stamp_ns(left), ros_extras.grey_image(left), partial(ros_extras.grey_image, right)
@@ -112,7 +117,7 @@ class FrontendNode(StageNode):
             return
         if pose is None:
             return
-        self._poses.publish(pose_message(pose, left.header.frame_id))
+        self._poses.publish(pose_message(pose, self._frame))
         if time.monotonic() < self._overloaded_until:
             self.report(
                 WARN,

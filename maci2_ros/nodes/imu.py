@@ -1,16 +1,18 @@
 """The IMU node: samples and keyframe intervals to `preintegration`."""
 
 import time
+from collections import deque
 from typing import Any
 
 from maci2_interfaces import msg
-from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Imu
 
 from maci2_ros.errors import InputError
+from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.inertial.preintegration import Preintegration
+from maci2_ros.inertial.preintegrator import MAX_WAITING
 from maci2_ros.nodes.base import ERROR, IMU_DEPTH, INTERVAL_DEPTH, INTERVALS, OK, WARN, prompt
-from maci2_ros.nodes.conversions import interval_of, preintegration_message, serialized_imu
+from maci2_ros.nodes.conversions import interval_of, preintegration_message, serialized_frame, serialized_imu
 from maci2_ros.nodes.sensor_input import SensorInput, complaints
 from maci2_ros.nodes.stage import StageNode
 from maci2_ros.pipeline import make_preintegrator
@@ -28,7 +30,10 @@ class ImuNode(StageNode):
         warm_up_preintegrator(self.configuration.rig, self.settings)
         self._newest, self._eager_until = b"", 0.0
         self._publisher = self.create_publisher(msg.Preintegration, "preintegration", prompt(INTERVAL_DEPTH))
-        self.create_subscription(msg.RelativePose, "relative_pose", self._on_pose, INTERVALS)
+        self._seen: deque[Interval] = deque(maxlen=MAX_WAITING)
+        # The first gives a head start. The second is all that another frontend need publish.
+        self.create_subscription(msg.Interval, "interval", self._on_interval, INTERVALS)
+        self.create_subscription(msg.RelativePose, "relative_pose", self._on_interval, INTERVALS)
         self._input = SensorInput(self, "imu_topic", [Imu], IMU_DEPTH, raw=True)
         self.start()
         self.report(WARN, f"waiting for samples on {self._input.topic}, and for keyframes")
@@ -59,23 +64,25 @@ class ImuNode(StageNode):
         else:
             super().work(executor)
 
-    def _on_pose(self, message: Any) -> None:
-        self._collect(message)
+    def _on_interval(self, message: Any) -> None:
+        if (interval := interval_of(message)) in self._seen:
+            return
+        self._seen.appendleft(interval)
+        self._collect(interval)
         if not self._preintegrator.complaint(_MAX_CLOCK_GAP_S):
             self._eager_until = time.monotonic() + _EAGER_S
 
-    def _collect(self, pose: Any = None) -> None:
+    def _collect(self, interval: Interval | None = None) -> None:
         try:
             for data in self._input.take():
                 self._newest = data
                 self._publish(self._preintegrator.add_sample(*serialized_imu(data)))
-            if pose is not None:
-                self._publish(self._preintegrator.add_interval(interval_of(pose)))
+            if interval is not None:
+                self._publish(self._preintegrator.add_interval(interval))
         except InputError as error:
             self.report(ERROR, str(error))
 
     def _publish(self, preintegrations: list[Preintegration]) -> None:
         for preintegration in preintegrations:
-            frame = deserialize_message(self._newest, Imu).header.frame_id
-            self._publisher.publish(preintegration_message(preintegration, frame))
+            self._publisher.publish(preintegration_message(preintegration, serialized_frame(self._newest)))
             self.report(OK, f"preintegrating {len(preintegration.signal.times)} samples a keyframe")

@@ -125,7 +125,8 @@ class InitializerNode(StageNode):
             frames, self._epoch = (self.options.world_frame, self._imu_frame), state.epoch
             self._standing = conversions.state_message(state, *frames)
             self._states.publish(self._standing)
-            self._odometry.publish(conversions.odometry_message(state, *frames))
+            if self._odometry.get_subscription_count():
+                self._odometry.publish(conversions.odometry_message(state, *frames))
             self._calibrated = state if update.advice else None
             self._views.publish(state, self._imu_frame, self._camera_frame)
             advice = f"; {update.advice}" if update.advice else ""

@@ -1,5 +1,6 @@
 """Runs one node as a process: `maci2-node frontend|imu|initializer|player [--ros-args ...]`."""
 
+import gc
 import signal
 import sys
 from importlib import import_module
@@ -36,6 +37,7 @@ def main() -> int:
 
 
 def _run(name: str, signals: list[int]) -> None:
+    gc.disable()  # Starting makes many lasting objects. A pass over them later would delay a state.
     require_ros()
     import rclpy
     from rclpy.signals import SignalHandlerOptions
@@ -47,6 +49,8 @@ def _run(name: str, signals: list[int]) -> None:
         node = getattr(import_module(f"maci2_ros.nodes.{name}"), NODES[name])()
     except ReportedElsewhere:
         return
+    gc.freeze()
+    gc.enable()
     executor = make_executor(node)
     while not (signals or node.finished):
         node.work(executor)

@@ -2,7 +2,7 @@
 
 from maci2_ros.configuration import Configuration
 from maci2_ros.errors import InputError
-from maci2_ros.io.writers import camchain
+from maci2_ros.io.calibration_export import camchain
 from maci2_ros.nodes.base import Maci2Node
 from maci2_ros.nodes.driver_input import DriverInput
 from maci2_ros.settings import DRIVER
