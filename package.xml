@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>maci2_ros</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Visual-inertial initialization from stereo images and an IMU, with covariances that can be believed.</description>
   <maintainer email="maintainers@users.noreply.maci2ros.example">The maci2_ros maintainers</maintainer>
   <license>Apache-2.0</license>

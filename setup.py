@@ -66,7 +66,7 @@ class DevelopWithMessages(develop):
 
 setup(
     name="maci2_ros",
-    version="0.1.0",
+    version="0.2.0",
     description="Visual-inertial initialization with covariances that can be believed",
     license="Apache-2.0",
     python_requires=">=3.10",

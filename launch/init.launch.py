@@ -14,6 +14,7 @@ from maci2_ros.settings import LaunchSettings, NodeSettings, Settings, describe,
 
 BAD_INPUT = 2  # A node's exit code.
 HERE = Path(__file__).parent
+DEFAULTS = {field.name: str(field.default).lower() for field in fields(LaunchSettings)}
 ARGUMENTS = [
     field
     for record in (LaunchSettings, NodeSettings, Settings)
@@ -31,7 +32,9 @@ def nodes(context):
     names = [field.name for field in ARGUMENTS]
     refuse_misspelt((word.partition(":=")[0] for word in context.argv), names, "launch argument")
     # An argument left empty is not passed on, so the config decides.
-    given = {name: text for name in names if (text := context.launch_configurations[name])}
+    given = {
+        name: text for name in names if (text := context.launch_configurations[name]) or name == "namespace"
+    }
     launch, options, settings = (
         record().updated(record.own(given), "launch arguments")
         for record in (LaunchSettings, NodeSettings, Settings)
@@ -72,7 +75,9 @@ def rviz(launch, options):
 
 def generate_launch_description():
     arguments = [
-        DeclareLaunchArgument(field.name, default_value="", description=describe(field))
+        DeclareLaunchArgument(
+            field.name, default_value=DEFAULTS.get(field.name, ""), description=describe(field)
+        )
         for field in ARGUMENTS
     ]
     return LaunchDescription([*arguments, OpaqueFunction(function=nodes)])

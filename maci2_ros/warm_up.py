@@ -1,6 +1,6 @@
 """Runs each part once on made-up data, so that its compiled code is ready before real data comes.
 
-The first time on a machine this compiles, which takes about half a minute. Later it takes a moment.
+The first time on a machine this compiles, which takes about a minute. Later it takes a moment.
 """
 
 from dataclasses import replace
@@ -10,6 +10,7 @@ import numpy as np
 
 from maci2_ros.configuration import configure
 from maci2_ros.estimator.window import SPAN_S
+from maci2_ros.frontend.two_frame import refit
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
 from maci2_ros.geometry.rig import Rig, Stereo
@@ -32,6 +33,7 @@ def warm_up_frontend(settings: Settings) -> None:
         left, right = (wall[:, at : at + camera.width] for at in (shift, shift + 6))
         frontend.add(k * NS_PER_S // 20, left, right)
     frontend.keyframe.landmarks.cartesian()
+    refit(np.eye(4), frontend.keyframe.matches.start, frontend.keyframe.matches.end)
     to_xyzw(np.eye(3))
 
 

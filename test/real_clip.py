@@ -11,6 +11,19 @@ from maci2_ros.io.recording import excerpt, open_recording, paired
 from maci2_ros.pipeline import make_frontend
 
 
+def resized(rig, size):
+    """The rig whose images are these, stretched to `size`."""
+
+    def stretched(camera):
+        x, y = size[0] / camera.width, size[1] / camera.height
+        centre = {"cx": (camera.cx + 0.5) * x - 0.5, "cy": (camera.cy + 0.5) * y - 0.5}
+        return replace(camera, width=size[0], height=size[1], fx=camera.fx * x, fy=camera.fy * y, **centre)
+
+    return replace(
+        rig, stereo=replace(rig.stereo, left=stretched(rig.stereo.left), right=stretched(rig.stereo.right))
+    )
+
+
 class Clip:
     """Real data in memory, to be spoilt and run. Its images go through the frontend only once."""
 
@@ -50,6 +63,17 @@ class Clip:
         stamps = np.array([sample.stamp_ns for sample in self.samples])
         values = change(np.array([(*s.gyro, *s.accel) for s in self.samples]), (stamps - stamps[0]) / 1e9)
         return [ImuSample(int(t), row[:3], row[3:]) for t, row in zip(stamps, values, strict=True)]
+
+    def resampled(self, rate):
+        stamps = np.array([sample.stamp_ns for sample in self.samples])
+        values, wanted = (
+            np.array([(*s.gyro, *s.accel) for s in self.samples]),
+            np.arange(0, np.ptp(stamps), 10**9 // rate),
+        )
+        rows = np.column_stack(
+            [np.interp(wanted, stamps - stamps[0], channel) for channel in values.T]
+        ).tolist()
+        return [ImuSample(int(stamps[0] + t), row[:3], row[3:]) for t, row in zip(wanted, rows, strict=True)]
 
     def changed_frames(self, change):
         """`change` takes an image and 0 or 1 for its side, and gives a new image."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from real_clip import Clip
+from real_clip import Clip, resized
 from spoil import with_body, with_dots, with_rolling_shutter
 
 from maci2_ros import InputError
@@ -13,6 +13,8 @@ from maci2_ros.frontend.dense_matcher import Rectifier
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import exp, transform
 from maci2_ros.io.messages import StereoFrame
+from maci2_ros.simulation.recorder import record
+from maci2_ros.simulation.scenario import Scenario
 
 
 @pytest.fixture(scope="module")
@@ -91,15 +93,16 @@ def test_rectified_images_work_with_their_calibration_and_are_named_with_the_raw
 
 @pytest.mark.parametrize("size", [(320, 240), (1920, 1200)])
 def test_image_sizes(clip, size):
-    def resized(camera):
-        x, y = size[0] / camera.width, size[1] / camera.height
-        centre = {"cx": (camera.cx + 0.5) * x - 0.5, "cy": (camera.cy + 0.5) * y - 0.5}
-        return replace(camera, width=size[0], height=size[1], fx=camera.fx * x, fy=camera.fy * y, **centre)
-
-    rig, how = clip.setup.rig, cv2.INTER_AREA if size[0] < 752 else cv2.INTER_CUBIC
-    stereo = replace(rig.stereo, left=resized(rig.stereo.left), right=resized(rig.stereo.right))
+    how = cv2.INTER_AREA if size[0] < 752 else cv2.INTER_CUBIC
     frames = clip.changed_frames(lambda image, _: cv2.resize(image, size, interpolation=how))
-    assert len(clip.right_states(clip.updates(frames, rig=replace(rig, stereo=stereo)))) > 15
+    assert len(clip.right_states(clip.updates(frames, rig=resized(clip.setup.rig, size)))) > 15
+
+
+def test_60_hz(tmp_path):
+    """Rendered, since the real clips have 20 Hz."""
+    record(Scenario(duration=1.2, rate=60.0), tmp_path / "fast")
+    fast = Clip(tmp_path / "fast")
+    assert len(fast.right_states(fast.updates())) > 3
 
 
 @pytest.mark.parametrize(

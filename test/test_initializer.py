@@ -126,7 +126,7 @@ def test_the_imu_bridges_lost_tracking_but_not_for_long(euroc):
     updates = flight.run()
     assert pattern(updates)[3:31] == "+" * 28
     assert pattern(updates)[42:80] == "." * 38
-    assert "tracking is lost (dark)" in updates[50].waiting_for
+    assert updates[50].waiting_for == "dark"
     assert updates[-1].state.epoch == 2
     assert_no_wrong_state(flight, updates)
 

@@ -2,7 +2,6 @@
 
 import heapq
 import itertools
-import signal
 import time
 from array import array
 from dataclasses import fields, replace
@@ -149,6 +148,7 @@ def test_each_node_may_start_late_or_be_killed(graph, clip):
         sent, states = len(driver.sent), len(graph.states)
         driver.publish(stream, until=lambda: len(graph.states) > states)
         assert len(graph.states) > states, graph.log
+        print(name, (len(driver.sent) - sent) / 20)
         return (len(driver.sent) - sent) / 20
 
     graph.start(["initializer", "frontend"])
@@ -170,32 +170,22 @@ def test_each_node_may_start_late_or_be_killed(graph, clip):
 
 
 def test_under_overload_frames_are_dropped_and_the_delay_stays_bounded(graph, clip):
-    """The frontend is let run for a fiftieth of the time, in which it can take only some frames."""
+    """Each frame is a keyframe, and they come many times faster than the frontend can take them."""
     driver, lags = Driver(graph), []
-    graph.start(THREE)
+    graph.start(THREE, keyframe_period=0.01)
     driver.wait_for_nodes()
-    frontend = graph.processes["frontend"]
     graph.node.create_subscription(
         msg.RelativePose,
         "/maci2/relative_pose",
-        lambda pose: lags.append(sum(t > stamp_ns(pose) for t in driver.sent)),
-        50,
+        lambda pose: lags.append(time.monotonic() - driver.sent[stamp_ns(pose)]),
+        1,
     )
-
-    def throttle():
-        frontend.send_signal(signal.SIGCONT)
-        time.sleep(0.004)
-        frontend.send_signal(signal.SIGSTOP)
-
-    timer = graph.node.create_timer(0.2, throttle)
-    try:
-        driver.publish(laps(driver, clip), until=lambda: len(driver.sent) > 240)
-    finally:
-        timer.cancel()
-        frontend.send_signal(signal.SIGCONT)
+    there_and_back = itertools.islice(itertools.cycle(clip.frames + clip.frames[::-1]), 3000)
+    frames = (frame._replace(stamp_ns=k * 50_000_000) for k, frame in enumerate(there_and_back, 1))
+    driver.publish(driver.messages(frames, []), rate=40)
     assert graph.said("frames were dropped")
-    assert len(lags) > 3
-    assert max(lags) < 60
+    assert 20 < len(lags) < 2500
+    assert np.median(lags[-20:]) < 1.0
 
 
 def test_two_rigs_in_two_namespaces(graph, clip):

@@ -118,7 +118,7 @@ def test_the_dense_path_with_true_flow_and_known_noise(calibration):
         found, _ = simulator.correspond(source, target, in_left)
         flow = (
             rectifier.view.project(
-                simulator.cameras[target.side].rays(found) @ rectifier._R_camera_view[target.side]
+                simulator.cameras[target.side].rays(found) @ rectifier.R_camera_view[target.side]
             )
             - grid
         )

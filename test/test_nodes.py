@@ -9,15 +9,20 @@ from command import json_lines, maci2
 from ros_graph import THREE, msg
 
 # isort: split
+from nav_msgs.msg import Path
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Image, Imu, PointCloud2
 from std_srvs.srv import Trigger
+from visualization_msgs.msg import MarkerArray
 
 import maci2_ros
+from maci2_ros.io import images
 from maci2_ros.io.messages import ImuSample, stamp_ns, xyzw
 from maci2_ros.io.recording import excerpt, open_recording
+from maci2_ros.io.text import read_yaml
 from maci2_ros.nodes import conversions
 from maci2_ros.nodes.base import LATCHED
+from maci2_ros.nodes.local_graph import confined_environment, installed_prefix
 
 ALL = (*THREE, "player")
 
@@ -208,6 +213,53 @@ def test_live_calibration_equals_the_offline_one_and_is_saved(graph, tumvi, tmp_
     assert [save().success, save().success] == [True, False]
     saved = maci2_ros.configure(calibration=tmp_path / "out").rig
     np.testing.assert_allclose(saved.T_imu_cam.ravel(), graph.states[-1].t_imu_cam, atol=1e-12)
+
+
+def test_the_views_are_made_only_for_subscribers(graph, rendered):
+    graph.play(rendered, rate=0.7)
+    graph.wait(lambda: len(graph.states) > 3)
+    for topic, kind in (("path", Path), ("markers", MarkerArray), ("debug_image", Image)):
+        graph.listen(f"/maci2/{topic}", kind)
+    graph.wait_for_withdrawal()
+    state, path = graph.states[-1], graph.received["path"][-1]
+    assert 3 < len(path.poses) <= len(graph.states) - 4
+    assert path.poses[-1].pose.position == state.position
+    gravity, velocity = graph.received["markers"][-1].markers
+    assert gravity.pose.orientation == state.orientation
+    np.testing.assert_allclose(xyzw(gravity.points[1]), 0.05 * xyzw(state.gravity))
+    np.testing.assert_allclose(xyzw(velocity.points[1]), xyzw(state.velocity))
+    picture = images.unpack(graph.received["debug_image"][-1]).astype(int)
+    assert np.count_nonzero(picture[..., 1] - picture[..., [0, 2]].max(axis=2) > 100) > 1000
+    shown = read_yaml(installed_prefix() / "share/maci2_ros/launch/init.rviz")["Visualization Manager"][
+        "Displays"
+    ]
+    topics = {display["Topic"]["Value"] for display in shown if "Topic" in display}
+    assert topics - {"landmarks"} == {"path", "markers", "debug_image"}
+
+
+@pytest.mark.parametrize(
+    ("argument", "words"),
+    [
+        ("acel_scale:=9.81", "did you mean accel_scale"),
+        ("rate:=0", "rate must be from"),
+        ("once:=maybe", "true or false"),
+    ],
+)
+def test_ros2_launch_refuses_a_bad_argument(argument, words):
+    if not shutil.which("ros2"):
+        pytest.skip("ROS 2's wheels have no `ros2 launch`")
+    command = ["ros2", "launch", "maci2_ros", "init.launch.py", argument]
+    result = subprocess.run(
+        command,
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=60,
+        env=os.environ | confined_environment(),
+    )
+    assert result.returncode
+    assert words in result.stdout + result.stderr
+    assert "Traceback" not in result.stdout + result.stderr
 
 
 def test_tf_is_published_when_asked(graph, rendered):

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from command import MACI2, assert_refused, json_lines, maci2
 
 import maci2_ros
 from maci2_ros.evaluation.truth import load_truth
+from maci2_ros.geometry.relative_pose import Interval, RelativePose
 from maci2_ros.io.bag_writer import write_bag
 from maci2_ros.io.recording import excerpt, open_recording
 
@@ -131,3 +133,28 @@ def test_the_library_imports_neither_ros_nor_torch():
 def test_real_gravity_after_ten_seconds(mh01, euroc):
     state = list(maci2_ros.run(mh01, duration=10.0, imu_model="none"))[-1].state
     assert load_truth(mh01, euroc.settings).errors(state.stamp_ns, state.gravity, state.velocity)[0] < 0.35
+
+
+def test_the_warm_up_leaves_nothing_to_compile_for_real_data(mh01, tumvi):
+    code = f"""
+import maci2_ros, runpy
+from numba.core.dispatcher import Dispatcher
+runpy.run_module("maci2_ros.warm_up", run_name="__main__")
+original = Dispatcher._compile_for_args
+Dispatcher._compile_for_args = lambda self, *values: print(self.__name__) or original(self, *values)
+list(maci2_ros.run({str(mh01)!r}, duration=4.0, accel_axes="x y -z"))
+list(maci2_ros.run({str(tumvi)!r}, start=12.0, duration=5.0, calibrate=True))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_memory_stays_flat_on_a_long_track(euroc):
+    pipeline, blocks = maci2_ros.Pipeline(euroc.rig, replace(euroc.settings, max_gravity_sigma_deg=5.0)), []
+    for k in range(1500):  # Five minutes at rest.
+        for stamp in range(k * 200_000_000, (k + 1) * 200_000_000, 10_000_000):
+            pipeline.add_imu(stamp, (0.0, 0.0, 0.0), (0.0, 0.0, 9.81))
+        interval = Interval(0, (k - 2) * 200_000_000, (k - 1) * 200_000_000)
+        updates = pipeline.add_pose(RelativePose(interval, match_covariance=1e-7 * np.eye(6)))
+        blocks.append(sys.getallocatedblocks())
+    assert updates[0].state.epoch == 1
+    assert max(blocks[-500:]) < max(blocks[:500]) + 500

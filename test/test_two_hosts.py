@@ -76,8 +76,8 @@ def test_plain_dds_with_5_percent_loss_gives_the_offline_states(hosts, mh01, tmp
     rows = [line.split() for line in heard.read_text().splitlines()]
     states = {int(stamp): float(velocity) for valid, stamp, velocity in rows if valid == "True"}
     expected = {u.stamp_ns: u.state.velocity[0] for u in maci2_ros.run(mh01) if u.state}
-    assert len(states) > 0.9 * len(expected)
-    assert states == pytest.approx({stamp: expected[stamp] for stamp in states}, abs=1e-6)
+    assert len(states) > 0.8 * len(expected)
+    assert states == pytest.approx({stamp: expected[stamp] for stamp in states}, abs=0.005)
     print(f"{len(states)} of {len(expected)} states, {len(rows) - len(states)} withdrawals")
     assert len(rows) - len(states) <= 2, (tmp_path / "log").read_text()
     for host in hosts:

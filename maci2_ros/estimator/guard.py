@@ -93,8 +93,11 @@ class GuardedInitializer:
         epoch = active.epoch
         update = active.step(pose, preintegration if as_it_came else _redone(preintegration, self._raw))
         self._recent.append((pose, preintegration))
-        # A disagreement counts twice if it cost the window.
-        self._failures.append((update.waiting_for == DISAGREEMENT) * (1 + (active.belief is None)))
+        # Once there has been a state, a run of disagreement is one event. A lost window counts as two.
+        news = not (self._disagrees and self._has_accepted)
+        self._disagrees = update.waiting_for == DISAGREEMENT
+        self._has_accepted |= update.state is not None
+        self._failures.append(self._disagrees * (2 if active.belief is None else int(news)))
         self._elapsed_s += preintegration.deltas.duration
 
         cause = (model.objection(preintegration.signal) if model else "") or self._bias_objection(model)
@@ -118,7 +121,8 @@ class GuardedInitializer:
         return replace(replayed[-1], notice=" ".join([notice, *(u.notice for u in replayed if u.notice)]))
 
     def _start(self, level: int, epoch: int) -> None:
-        self._level, self._elapsed_s, self._bias_seen = level, 0.0, False
+        self._level, self._elapsed_s = level, 0.0
+        self._bias_seen = self._disagrees = self._has_accepted = False
         self._initializers[level].reset(epoch)
         self._recent.clear()
         self._failures.clear()
@@ -131,7 +135,7 @@ class GuardedInitializer:
             return ""
         # Turning shows the bias. A narrow prior would hide that for seconds, so the witness looks.
         turned = bool(np.trace(self._recent[-1][0].T_start_end[:3, :3]) < 1 + 2 * np.cos(_TURN))
-        suspect = bool(self._failures[-1]) or (turned and not self._bias_seen)
+        suspect = self._disagrees or (turned and not self._bias_seen)
         witness = self._any_bias if self._raw is self._calm else self._any_noise
         agrees, free = witness.agrees(self._recent, suspect), witness.initializer.belief
         if not agrees or free is None or len(self._recent) < _TO_JUDGE_BIAS:
@@ -149,7 +153,7 @@ class GuardedInitializer:
         """Whether the active initializer keeps failing, unless all vibration is taken for noise."""
         if self._raw is self._shaken:
             return False
-        suspect, signal = bool(self._failures[-1]) and sum(self._failures) > 2, self._recent[-1][1].signal
+        suspect, signal = self._disagrees and sum(self._failures) > 2, self._recent[-1][1].signal
         if suspect:
             calm, shaken = (model(signal.times, signal.raw).noise for model in (self._calm, self._shaken))
             suspect = bool((shaken > _SHAKEN * calm).any())

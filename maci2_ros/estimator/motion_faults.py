@@ -91,7 +91,11 @@ def acceleration_fault(pairs: Sequence[Pair], T_imu_cam: Array, conventions: Con
     rescaled = _rms(scale * seen - needed)
     if _rms(seen) > _CLEARLY * residuals[0] and abs(scale - 1) < _SCALE_TOLERANCE:
         return "" if np.argmin(residuals) == 0 else None
-    if residuals[0] > _CLEARLY * rescaled and scale > 0 and abs(scale - 1) > _SCALE_TOLERANCE:
+    if (
+        min(residuals[0], _rms(needed)) > _CLEARLY * rescaled
+        and scale > 0
+        and abs(scale - 1) > _SCALE_TOLERANCE
+    ):
         return (
             f"the cameras see {1 / scale:.2f} times the motion that the IMU feels: the stereo baseline is "
             "wrong, or the calibration is of another rig; calibrate the cameras"

@@ -1,0 +1,40 @@
+"""Feeds a pipeline by hand, with no ROS, until it gives a state: `python from_python.py MH_01_easy`."""
+
+import csv
+import json
+import sys
+from pathlib import Path
+
+import cv2
+
+import maci2_ros
+
+
+def rows(folder):
+    with (folder / "data.csv").open() as file:
+        return [row for row in csv.reader(file) if not row[0].startswith("#")]
+
+
+def first_state(folder):
+    setup = maci2_ros.configure(recording=folder.parent)
+    pipeline = maci2_ros.Pipeline(setup.rig, setup.settings)
+    samples = iter(rows(folder / "imu0"))
+    for stamp, name in rows(folder / "cam0"):
+        left, right = (
+            cv2.imread(str(folder / f"cam{k}/data/{name}"), cv2.IMREAD_GRAYSCALE) for k in range(2)
+        )
+        updates = pipeline.add_stereo(int(stamp), left, right)
+        for imu_stamp, *values in samples:  # A keyframe is complete once the IMU has passed it.
+            values = [float(value) for value in values]
+            updates += pipeline.add_imu(int(imu_stamp), gyro=values[:3], accel=values[3:])
+            if int(imu_stamp) >= int(stamp):
+                break
+        for update in updates:
+            if update.state:
+                return update.state
+            print(update.waiting_for, file=sys.stderr)
+    sys.exit("no state was accepted")
+
+
+if __name__ == "__main__":
+    print(json.dumps(first_state(Path(sys.argv[1], "mav0")).to_json()))
