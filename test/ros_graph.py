@@ -18,7 +18,8 @@ from sensor_msgs.msg import Image, Imu  # noqa: E402
 
 from maci2_ros.io.messages import ImuSample  # noqa: E402
 from maci2_ros.nodes.conversions import image_message, imu_message  # noqa: E402
-from maci2_ros.nodes.local_graph import confined_environment, start_node  # noqa: E402
+from maci2_ros.nodes.dds import confined_environment  # noqa: E402
+from maci2_ros.nodes.local_graph import start_node  # noqa: E402
 
 THREE = "frontend", "imu", "initializer"
 OUTPUTS = {

@@ -148,7 +148,6 @@ def test_each_node_may_start_late_or_be_killed(graph, clip):
         sent, states = len(driver.sent), len(graph.states)
         driver.publish(stream, until=lambda: len(graph.states) > states)
         assert len(graph.states) > states, graph.log
-        print(name, (len(driver.sent) - sent) / 20)
         return (len(driver.sent) - sent) / 20
 
     graph.start(["initializer", "frontend"])

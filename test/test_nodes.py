@@ -22,7 +22,8 @@ from maci2_ros.io.recording import excerpt, open_recording
 from maci2_ros.io.text import read_yaml
 from maci2_ros.nodes import conversions
 from maci2_ros.nodes.base import LATCHED
-from maci2_ros.nodes.local_graph import confined_environment, installed_prefix
+from maci2_ros.nodes.dds import confined_environment
+from maci2_ros.nodes.local_graph import installed_prefix
 
 ALL = (*THREE, "player")
 

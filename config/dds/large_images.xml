@@ -20,6 +20,9 @@
         <transport_id>memory</transport_id>
         <transport_id>network</transport_id>
       </userTransports>
+      <builtin>
+        <discovery_config><leaseAnnouncement><sec>0</sec><nanosec>500000000</nanosec></leaseAnnouncement></discovery_config>
+      </builtin>
     </rtps>
   </participant>
 </profiles>

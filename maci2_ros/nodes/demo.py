@@ -13,7 +13,8 @@ from maci2_interfaces.msg import InitState
 from rclpy.signals import SignalHandlerOptions
 
 from maci2_ros.nodes.base import make_executor
-from maci2_ros.nodes.local_graph import confined_environment, start_node
+from maci2_ros.nodes.dds import confined_environment
+from maci2_ros.nodes.local_graph import start_node
 from maci2_ros.nodes.main import NODES
 
 _TOPIC = "/maci2/init_state"

@@ -1,4 +1,4 @@
-"""Runs the nodes as processes of this host alone, without `ros2 launch`: for the demo and the tests."""
+"""Runs the nodes as processes, without `ros2 launch`: for the demo and the tests."""
 
 import json
 import os
@@ -7,21 +7,6 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
-
-from maci2_ros.configuration import CONFIGS
-
-
-def confined_environment() -> dict[str, str]:
-    """Variables that keep ROS on loopback, in a domain of this process's own."""
-    profile = str(CONFIGS / "dds/loopback.xml")
-    humble = os.environ.get("ROS_DISTRO") == "humble"
-    return {
-        "ROS_DOMAIN_ID": str(20 + os.getpid() % 80),
-        "ROS_LOCALHOST_ONLY" if humble else "ROS_AUTOMATIC_DISCOVERY_RANGE": "1" if humble else "LOCALHOST",
-        "FASTRTPS_DEFAULT_PROFILES_FILE"
-        if os.environ.get("ROS_DISTRO") in ("humble", "jazzy")
-        else "FASTDDS_DEFAULT_PROFILES_FILE": profile,
-    }
 
 
 def installed_prefix() -> Path:

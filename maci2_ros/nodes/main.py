@@ -1,12 +1,14 @@
 """Runs one node as a process: `maci2-node frontend|imu|initializer|player [--ros-args ...]`."""
 
 import gc
+import os
 import signal
 import sys
 from importlib import import_module
 
 from maci2_ros.cli.threads import use_one_thread
 from maci2_ros.errors import InputError
+from maci2_ros.nodes.dds import announce_often
 
 NODES = {
     "frontend": "FrontendNode",
@@ -40,15 +42,25 @@ def _run(name: str, signals: list[int]) -> None:
     gc.disable()  # Starting makes many lasting objects. A pass over them later would delay a state.
     require_ros()
     import rclpy
+    from rclpy.node import Node
     from rclpy.signals import SignalHandlerOptions
 
+    announce_often()
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    # Discovery begins with a process's first node, and then goes on while the rest loads.
+    scout = Node(
+        f"_starting_{os.getpid()}",
+        use_global_arguments=False,
+        enable_rosout=False,
+        start_parameter_services=False,
+    )
     from maci2_ros.nodes.base import ReportedElsewhere, make_executor
 
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = getattr(import_module(f"maci2_ros.nodes.{name}"), NODES[name])()
     except ReportedElsewhere:
         return
+    scout.destroy_node()
     gc.freeze()
     gc.enable()
     executor = make_executor(node)
