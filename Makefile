@@ -15,7 +15,7 @@ lint: .venv/dev-ready
 	$(IN_VENV) ruff check . && ruff format --check . && mypy
 
 bench: setup .venv/dev-ready
-	$(IN_VENV) python benchmarks/speed.py
+	$(IN_VENV) python benchmarks/speed.py && python benchmarks/nodes.py
 
 .venv/ready: setup.py scripts/setup.sh requirements/ros-wheels.txt $(wildcard interfaces/msg/* launch/*.* config/*.yaml config/*/*)
 	scripts/setup.sh

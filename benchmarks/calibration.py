@@ -8,21 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from maci2_ros.cli.threads import use_one_thread
+import common  # noqa: F401
 
-use_one_thread()
+# isort: split
+import numpy as np
+from scipy.spatial.transform import Rotation
 
-import numpy as np  # noqa: E402
-from scipy.spatial.transform import Rotation  # noqa: E402
-
-from maci2_ros import Pipeline, configure  # noqa: E402
-from maci2_ros.estimator.diagnosis import difference  # noqa: E402
-from maci2_ros.geometry.rotations import transform  # noqa: E402
-from maci2_ros.io.calibration_export import camchain  # noqa: E402
-from maci2_ros.io.messages import imu_messages  # noqa: E402
-from maci2_ros.io.text import write_yaml  # noqa: E402
-from maci2_ros.parallel import worker_pool  # noqa: E402
-from maci2_ros.simulation.scenario import Scenario, prepare  # noqa: E402
+from maci2_ros import Pipeline, configure
+from maci2_ros.estimator.diagnosis import difference
+from maci2_ros.geometry.rotations import transform
+from maci2_ros.io.calibration_export import camchain
+from maci2_ros.io.messages import imu_messages
+from maci2_ros.io.text import write_yaml
+from maci2_ros.parallel import worker_pool
+from maci2_ros.simulation.scenario import Scenario, prepare
 
 RUNS = 100
 

@@ -13,16 +13,28 @@ ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("MACI2_DATA", ROOT.parent / "shared/data"))
 sys.path.insert(0, str(ROOT / "test"))
 
+from real_clip import resized  # noqa: E402
+
+from maci2_ros import configure  # noqa: E402
+from maci2_ros.io.calibration_export import camchain  # noqa: E402
+from maci2_ros.io.text import write_yaml  # noqa: E402
+from maci2_ros.simulation.recorder import record  # noqa: E402
+from maci2_ros.simulation.scenario import Scenario  # noqa: E402
+
 
 def recording(scratch):
     """The real MH_01 clip where MACI2_DATA has it, and a rendered flight otherwise; and which it is."""
-    from maci2_ros.simulation.recorder import record
-    from maci2_ros.simulation.scenario import Scenario
-
     if (DATA / "euroc_MH_01_clip").is_dir():
         return DATA / "euroc_MH_01_clip", "real"
     record(Scenario(duration=12.0), Path(scratch, "flight"))
     return Path(scratch, "flight"), "rendered"
+
+
+def calibration(folder, size):
+    """Writes EuRoC's for images stretched to `size`, and returns the file."""
+    setup, file = configure(), folder / f"{size[0]}.yaml"
+    write_yaml(file, camchain(resized(setup.rig, size), setup.settings))
+    return str(file)
 
 
 def milliseconds(*jobs, rounds):

@@ -11,9 +11,10 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from common import recording
+from common import calibration, recording
 
 # isort: split
+import cv2
 import numpy as np
 from real_clip import Clip
 from ros_graph import THREE, Driver, Graph, msg
@@ -30,10 +31,10 @@ def megabytes(process, kind):
     return int(re.search(rf"{kind}:\s*(\d+)", Path(f"/proc/{process.pid}/smaps_rollup").read_text())[1]) / 1e3
 
 
-def start(graph):
+def start(graph, **parameters):
     """Seconds until each node has said how it is, which it does once it listens."""
     started = time.monotonic()
-    graph.start(THREE)
+    graph.start(THREE, **parameters)
     graph.wait(lambda: graph.log.count("waiting for") >= len(THREE))
     return time.monotonic() - started
 
@@ -91,13 +92,21 @@ def hour(graph, driver, clip):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hour", action="store_true")
-    job = hour if parser.parse_args().hour else live
+    parser.add_argument("--size", type=int, nargs=2, metavar=("WIDTH", "HEIGHT"), help="Stretch the images.")
+    parser.add_argument("--imu-rate", type=int, metavar="HZ", help="Resample the IMU.")
+    options, parameters = parser.parse_args(), {}
     with TemporaryDirectory() as scratch:
         path, images = recording(scratch)
         clip, graph = Clip(path, duration=12.0), Graph(Path(scratch), topics=())
+        if options.imu_rate:
+            clip.samples = clip.resampled(options.imu_rate)
+        if options.size:
+            clip.frames = clip.changed_frames(lambda image, _: cv2.resize(image, options.size))
+            parameters = {"calibration": calibration(Path(scratch), options.size), "accel_bias_sigma": 0.1}
         try:
-            print(f"{images} images; {os.cpu_count()} cores\nready after      {start(graph):.2f} s")
-            job(graph, Driver(graph, qos=1000), clip)
+            print(f"{images} images; {os.cpu_count()} cores")
+            print(f"ready after      {start(graph, **parameters):.2f} s")
+            (hour if options.hour else live)(graph, Driver(graph, qos=1000), clip)
         finally:
             graph.close()
 

@@ -1,4 +1,4 @@
-"""Every command, reader and encoding, on small and large rendered inputs. It takes about ten minutes.
+"""Every command, reader and encoding, on small and large rendered inputs. It takes about four minutes.
 
 Commands are timed whole, start-up included, as the CPU time of all their processes.
 """
@@ -13,22 +13,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
-from common import milliseconds
+from common import calibration, milliseconds
 
 # isort: split
 import cv2
 import numpy as np
 from command import MACI2
-from real_clip import Clip, resized
+from real_clip import Clip
 from speed import opencv_tracker
 
 from maci2_ros import configure
 from maci2_ros.io.bag_writer import write_bag
-from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.images import decode_message
 from maci2_ros.io.messages import Image
 from maci2_ros.io.recording import excerpt, open_recording
-from maci2_ros.io.text import write_yaml
 
 SIZES = (320, 240), (752, 480), (1920, 1200)
 SHORT_S = 20
@@ -43,12 +41,6 @@ def command(*arguments):
     before = clocks()
     subprocess.run([*MACI2, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
     return clocks() - before
-
-
-def calibration(folder, size):
-    setup, file = configure(), folder / f"{size[0]}.yaml"
-    write_yaml(file, camchain(resized(setup.rig, size), setup.settings))
-    return file
 
 
 def lengths(folder):
@@ -92,7 +84,7 @@ def sizes(folder):
 
 
 def readers(folder):
-    print("\n752x480, 5 s     read and decode, ms a pair   maci2 run, CPU s")
+    print("\n752x480, 5 s     read and decode, ms a pair   maci2 run, CPU s (waited)")
     settings, paths = configure().settings, {"ASL folder, PNG": folder / "flight"}
     command("simulate", folder / "flight", "--seed", 43, "--duration", 5)
     paths["ASL zip"] = Path(shutil.make_archive(folder / "flight", "zip", folder / "flight"))
@@ -107,7 +99,8 @@ def readers(folder):
 
     for name, path in paths.items():
         (reading,) = milliseconds(partial(read, path), rounds=3)
-        print(f"{name:16}{2 * reading / read(path):15.2f}{command('run', path)[0]:26.2f}")
+        spent, waited = command("run", path, "--imu-model", "none")
+        print(f"{name:16}{2 * reading / read(path):15.2f}{spent:26.2f} ({waited:.2f})")
 
 
 def encodings(_):

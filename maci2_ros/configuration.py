@@ -14,7 +14,6 @@ from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.learned_imu import load_imu_model, shipped_path
 from maci2_ros.io.calibration import Calibration, read_calibration, with_imu_file
 from maci2_ros.io.driver_calibration import info_topics
-from maci2_ros.io.images import read_mask
 from maci2_ros.io.recording import recorded_calibration
 from maci2_ros.io.text import read_yaml
 from maci2_ros.settings import DRIVER, Settings
@@ -109,6 +108,8 @@ def _check(settings: Settings) -> None:
     load_imu_model(settings.imu_model)
     Conventions.of(settings)
     if settings.mask:
+        from maci2_ros.io.images import read_mask  # Two of the nodes do without OpenCV.
+
         read_mask(settings.mask)
 
 

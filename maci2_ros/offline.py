@@ -7,7 +7,7 @@ from typing import Any
 
 from maci2_ros.configuration import configure
 from maci2_ros.estimator.initializer import Update
-from maci2_ros.io.recording import excerpt, open_recording, paired
+from maci2_ros.io.recording import decoded_ahead, excerpt, open_recording, paired
 from maci2_ros.pipeline import Pipeline
 
 
@@ -17,4 +17,4 @@ def run(
     """One `Update` per keyframe. `start` counts from the first image; `options` go to `configure`."""
     configuration = configure(recording=recording, **options)
     messages = excerpt(open_recording(recording, configuration.settings), start, duration)
-    return Pipeline(configuration.rig, configuration.settings).run(paired(messages, lazy=True))
+    return Pipeline(configuration.rig, configuration.settings).run(paired(decoded_ahead(messages), lazy=True))

@@ -13,9 +13,9 @@ from maci2_ros.frontend.points import triangulate
 from maci2_ros.frontend.shared_errors import SharedErrors
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import exp, invert, log, transform
-from maci2_ros.pipeline import make_frontend
 from maci2_ros.simulation.choices import Faults
 from maci2_ros.simulation.scenario import Scenario, prepare
+from maci2_ros.stages.frontend import make_frontend
 
 MOTION = transform(exp(np.array([0.03, -0.05, 0.02])), np.array([0.1, -0.03, 0.15]))
 

@@ -2,6 +2,8 @@
 
 import heapq
 import itertools
+import subprocess
+import sys
 import time
 from array import array
 from dataclasses import fields, replace
@@ -51,6 +53,11 @@ def test_an_imu_message_is_read_from_its_bytes(length):
     data = serialize_message(conversions.imu_message(sample, "f" * length))
     assert conversions.serialized_imu(data) == (sample.stamp_ns, (*sample.gyro, *sample.accel))
     assert conversions.serialized_frame(data) == "f" * length
+
+
+def test_only_the_frontend_loads_opencv():
+    code = "import sys, maci2_ros.nodes.imu, maci2_ros.nodes.initializer; print('cv2' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
 def test_a_drivers_calibration_beats_the_default(graph, clip):

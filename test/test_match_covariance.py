@@ -14,9 +14,9 @@ from maci2_ros.frontend.alignment import Prediction, align
 from maci2_ros.frontend.dense_matcher import DenseMatcher, Rectifier
 from maci2_ros.frontend.odometry import Frontend
 from maci2_ros.geometry.rotations import invert, log
-from maci2_ros.pipeline import make_frontend
 from maci2_ros.simulation.choices import Faults
 from maci2_ros.simulation.scenario import Scenario, prepare
+from maci2_ros.stages.frontend import make_frontend
 from maci2_ros.training.match_scores import score
 from maci2_ros.training.matches import LabelledMatches, from_tartanair, simulated
 from maci2_ros.weights import MODELS

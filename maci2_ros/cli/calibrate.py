@@ -36,7 +36,7 @@ def execute(options: argparse.Namespace) -> int:
     from maci2_ros.evaluation import calibration_report
     from maci2_ros.io.calibration_export import CAMCHAIN, calibration_files, refuse_to_overwrite, save_files
     from maci2_ros.io.messages import ImuSample
-    from maci2_ros.io.recording import excerpt, open_recording, paired
+    from maci2_ros.io.recording import decoded_ahead, excerpt, open_recording, paired
     from maci2_ros.numerics import NS_PER_S
     from maci2_ros.pipeline import Pipeline
 
@@ -46,7 +46,11 @@ def execute(options: argparse.Namespace) -> int:
     recording = open_recording(options.recording, setup.settings)
     pipeline = Pipeline(setup.rig, setup.settings)
     seconds = min((recording.span_ns[1] - recording.span_ns[0]) / NS_PER_S - options.start, options.duration)
-    messages, updates, poses = paired(excerpt(recording, options.start, options.duration), lazy=True), [], []
+    messages, updates, poses = (
+        paired(decoded_ahead(excerpt(recording, options.start, options.duration)), lazy=True),
+        [],
+        [],
+    )
     with tqdm(
         total=seconds, bar_format="{l_bar}{bar}| {remaining}{postfix}", leave=False, disable=None
     ) as progress:

@@ -1,6 +1,7 @@
 """Parses the command line, and turns every outcome into an exit code."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -24,6 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.set_defaults(execute=module.execute)
     options = parser.parse_args(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(100_000)  # Loading the libraries makes many lasting objects, and little garbage.
     try:
         use_one_thread()
         return int(options.execute(options))

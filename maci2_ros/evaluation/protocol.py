@@ -21,8 +21,9 @@ from maci2_ros.io.messages import ImuSample, StereoFrame
 from maci2_ros.io.recording import JITTER_NS, Recording, excerpt, open_recording, paired
 from maci2_ros.numerics import NS_PER_S
 from maci2_ros.parallel import worker_pool
-from maci2_ros.pipeline import Pipeline, make_initializer
-from maci2_ros.warm_up import warm_up_frontend, warm_up_initializer
+from maci2_ros.pipeline import Pipeline
+from maci2_ros.stages.frontend import warm_up_frontend
+from maci2_ros.stages.initializer import make_initializer, warm_up_initializer
 
 _BATCH_S = 15.0  # Of segment starts: those in one batch share their decoded images.
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from maci2_ros.errors import InputError
 from maci2_ros.inertial.samples import ImuSamples
-from maci2_ros.io.images import decode_file
 from maci2_ros.io.messages import FRAMES, SIDES, Image, ImuSample, Side, imu_messages
 from maci2_ros.io.table import Table
 from maci2_ros.io.text import File, read_bytes
@@ -87,5 +86,7 @@ class AslRecording:
             yield Image(int(stamps[k]), side, partial(self._decode, names[k]))
 
     def _decode(self, name: str) -> Array:
+        from maci2_ros.io.images import decode_file  # Two of the nodes do without OpenCV.
+
         file = self.sensors / name
         return decode_file(read_bytes(file), str(file))

@@ -1,7 +1,9 @@
 """One way to read every kind of recording."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Protocol, cast
@@ -18,6 +20,7 @@ from maci2_ros.settings import DRIVER, Settings
 
 JITTER_NS = 1_000_000  # An image this close to a limit is meant to be inside it.
 _IMU_TAIL_NS = 300_000_000  # The last image needs samples past it, and past any time offset.
+_IMAGES_AHEAD, _MESSAGES_AHEAD = 8, 1000
 
 
 class Recording(Protocol):
@@ -92,6 +95,22 @@ def _cut(recording: Recording, start_ns: int, length_ns: float) -> Iterator[Imag
             return
         if past_ns <= (_IMU_TAIL_NS if isinstance(message, ImuSample) else 0):
             yield message
+
+
+def decoded_ahead(messages: Iterable[Image | ImuSample]) -> Iterator[Image | ImuSample]:
+    """With each left image decoded on a second thread, while the messages before it are used."""
+    waiting: deque[Image | ImuSample] = deque()
+    images = 0
+    with ThreadPoolExecutor(1) as decoder:
+        for message in messages:
+            if isinstance(message, Image) and message.side == "left":
+                message, images = message._replace(decode=decoder.submit(message.decode).result), images + 1
+            waiting.append(message)
+            while images > _IMAGES_AHEAD or len(waiting) > _MESSAGES_AHEAD:
+                oldest = waiting.popleft()
+                images -= isinstance(oldest, Image) and oldest.side == "left"
+                yield oldest
+        yield from waiting
 
 
 def paired(messages: Iterable[Image | ImuSample], lazy: bool = False) -> Iterator[StereoFrame | ImuSample]:

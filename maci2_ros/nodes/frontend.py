@@ -4,6 +4,7 @@ import secrets
 import time
 from collections import deque
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,9 @@ from maci2_ros.nodes import ros_extras
 from maci2_ros.nodes.base import ERROR, IMAGE_DEPTH, INTERVAL_DEPTH, OK, WARN, prompt
 from maci2_ros.nodes.conversions import image_message, interval_message, pose_message
 from maci2_ros.nodes.sensor_input import SensorInput, complaints
-from maci2_ros.nodes.stage import StageNode
+from maci2_ros.nodes.stage_node import StageNode
 from maci2_ros.numerics import NS_PER_S
-from maci2_ros.pipeline import make_frontend
-from maci2_ros.warm_up import warm_up_frontend
+from maci2_ros.stages.frontend import make_frontend, warm_up_frontend
 
 _LANDMARK_FIELDS = ["x", "y", "z", "cov_xx", "cov_xy", "cov_xz", "cov_yy", "cov_yz", "cov_zz"]
 _MAX_DELAY_S = 0.5  # That a frame may wait.
@@ -39,6 +39,7 @@ class FrontendNode(StageNode):
         )
         self._pairs: deque[tuple[float, Any, Any]] = deque(maxlen=IMAGE_DEPTH)
         self._synchronize = ros_extras.stereo_synchronizer(self._on_pair)
+        self._grey = ros_extras.grey_decoder()
         self._newest_ns = dict.fromkeys(SIDES, 0)
         self._unpaired = self._dropped = 0
         self._overloaded_until, self._frame = 0.0, ""
@@ -73,9 +74,10 @@ class FrontendNode(StageNode):
             executor.spin_once(timeout_sec=0.0)
         else:
             super().work(executor)
-        for side, camera in zip(SIDES, self._inputs, strict=True):
-            for message in camera.take():
-                self._on_image(side, message)
+        for messages in zip_longest(*(camera.take() for camera in self._inputs)):
+            for side, message in zip(SIDES, messages, strict=True):
+                if message is not None:
+                    self._on_image(side, message)
         if self._pairs:
             self._track(*self._next_pair())
 
@@ -107,9 +109,7 @@ class FrontendNode(StageNode):
             return
         self._frame = left.header.frame_id
         try:
-            pose = self._frontend.add(
-                stamp_ns(left), ros_extras.grey_image(left), partial(ros_extras.grey_image, right)
-            )
+            pose = self._frontend.add(stamp_ns(left), self._grey(left), partial(self._grey, right))
         except InputError as error:
             self.watch()  # A driver may have just come with the calibration for these images.
             if not self.uncalibrated:

@@ -14,9 +14,8 @@ from maci2_ros.inertial.preintegrator import MAX_WAITING
 from maci2_ros.nodes.base import ERROR, IMU_DEPTH, INTERVAL_DEPTH, INTERVALS, OK, WARN, prompt
 from maci2_ros.nodes.conversions import interval_of, preintegration_message, serialized_frame, serialized_imu
 from maci2_ros.nodes.sensor_input import SensorInput, complaints
-from maci2_ros.nodes.stage import StageNode
-from maci2_ros.pipeline import make_preintegrator
-from maci2_ros.warm_up import warm_up_preintegrator
+from maci2_ros.nodes.stage_node import StageNode
+from maci2_ros.stages.imu import make_preintegrator, warm_up_preintegrator
 
 _EAGER_S, _POLL_S = 0.1, 0.001  # For how long, and how often, to look for an interval's last samples.
 _MAX_CLOCK_GAP_S = 1.5

@@ -15,10 +15,9 @@ from maci2_ros.estimator.state import State
 from maci2_ros.io.calibration_export import calibration_files, save_files
 from maci2_ros.nodes import conversions
 from maci2_ros.nodes.base import INTERVALS, LATCHED, OK, WARN
-from maci2_ros.nodes.stage import StageNode
+from maci2_ros.nodes.stage_node import StageNode
 from maci2_ros.nodes.state_views import StateViews
-from maci2_ros.pipeline import make_initializer
-from maci2_ros.warm_up import warm_up_initializer
+from maci2_ros.stages.initializer import make_initializer, warm_up_initializer
 
 
 class InitializerNode(StageNode):

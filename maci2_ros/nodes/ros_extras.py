@@ -7,25 +7,25 @@ from typing import Any
 
 from sensor_msgs.msg import PointField
 
-from maci2_ros.io import images
 from maci2_ros.io.messages import MAX_STEREO_SKEW_NS, PAIRING_DEPTH, Side, StereoPairer, stamp_ns
 from maci2_ros.numerics import NS_PER_S, Array
 
-_filters, _bridge = (
-    import_module(name) if find_spec(name) else None for name in ("message_filters", "cv_bridge")
-)
-_clouds = import_module("sensor_msgs_py.point_cloud2") if find_spec("sensor_msgs_py") else None
-_converter = _bridge.CvBridge() if _bridge else None
-TFMessage: Any = import_module("tf2_msgs.msg").TFMessage if find_spec("tf2_msgs") else None
-CAN_MAKE_CLOUDS = _clouds is not None
+
+def _optional(package: str, module: str = "") -> Any:
+    """None without it. It is loaded on first use, since most are only the frontend's."""
+    return import_module(package + module) if find_spec(package) else None
+
+
+TFMessage = _optional("tf2_msgs", ".msg") and _optional("tf2_msgs", ".msg").TFMessage
+CAN_MAKE_CLOUDS = find_spec("sensor_msgs_py") is not None
 
 
 def stereo_synchronizer(on_pair: Callable[[Any, Any], None]) -> Callable[[Side, Any], None]:
     """A function to call with each side's messages. It calls `on_pair` with the left and the right."""
-    if _filters is not None:
-        inputs = {"left": _filters.SimpleFilter(), "right": _filters.SimpleFilter()}
+    if (filters := _optional("message_filters")) is not None:
+        inputs = {"left": filters.SimpleFilter(), "right": filters.SimpleFilter()}
         slop = (MAX_STEREO_SKEW_NS + 1) / NS_PER_S
-        _filters.ApproximateTimeSynchronizer(list(inputs.values()), PAIRING_DEPTH, slop).registerCallback(
+        filters.ApproximateTimeSynchronizer(list(inputs.values()), PAIRING_DEPTH, slop).registerCallback(
             on_pair
         )
         return lambda side, message: inputs[side].signalMessage(message)
@@ -38,21 +38,32 @@ def stereo_synchronizer(on_pair: Callable[[Any, Any], None]) -> Callable[[Side, 
     return add
 
 
-def grey_image(message: Any) -> Array:
-    # cv_bridge misreads rows padded by part of a pixel, fails on big-endian data under NumPy 2, and
-    # knows only some names for YUV.
-    if _converter is not None and not hasattr(message, "format"):
+def grey_decoder() -> Callable[[Any], Array]:
+    """A function from an Image or a CompressedImage to 8-bit grey."""
+    from maci2_ros.io import images  # Two of the nodes do without OpenCV.
+
+    if (bridge := _optional("cv_bridge")) is None:
+        return images.decode_message
+    converter = bridge.CvBridge()
+
+    def decode(message: Any) -> Array:
+        # cv_bridge misreads rows padded by part of a pixel, fails on big-endian data under NumPy 2,
+        # and knows only some names for YUV.
+        if hasattr(message, "format") or message.encoding.startswith(("yu", "uy")):
+            return images.decode_message(message)
         images.check_message(message)
-        if not (message.is_bigendian or message.step % message.width or "y" in message.encoding[:2]):
-            return images.to_grey(_converter.imgmsg_to_cv2(message), message.encoding)
-    return images.decode_message(message)
+        odd = message.is_bigendian or message.step % message.width
+        return images.to_grey(
+            images.unpack(message) if odd else converter.imgmsg_to_cv2(message), message.encoding
+        )
+
+    return decode
 
 
 def point_cloud(header: Any, names: list[str], rows: Array) -> Any:
     """A PointCloud2 with a float32 field for each column."""
-    assert _clouds is not None
     fields = [
         PointField(name=name, offset=4 * k, datatype=PointField.FLOAT32, count=1)
         for k, name in enumerate(names)
     ]
-    return _clouds.create_cloud(header, fields, rows.astype("f4"))
+    return _optional("sensor_msgs_py", ".point_cloud2").create_cloud(header, fields, rows.astype("f4"))
