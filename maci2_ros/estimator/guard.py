@@ -76,6 +76,7 @@ class GuardedInitializer:
         self._any_noise = _Witness(make_initializer(starts[-1]), self._shaken)
         self._recent: deque[Pair] = deque(maxlen=_RECENT)
         self._failures: deque[int] = deque(maxlen=_RECENT)
+        self._disagrees = self._has_accepted = False
         self.reset(0)
 
     @property

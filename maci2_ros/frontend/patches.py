@@ -1,5 +1,7 @@
 """Image pyramids and square patches. A patch is a flat float32 array, row by row."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -39,7 +41,7 @@ def sample(image: Array, x: float, y: float) -> float:
 
 
 @kernel
-def _blend(corners: tuple[int, int, int, int], across: float, down: float) -> float:
+def _blend(corners: tuple[Any, ...], across: float, down: float) -> float:
     upper, lower = single(corners[0]), single(corners[2])
     upper += across * (single(corners[1]) - upper)
     lower += across * (single(corners[3]) - lower)
