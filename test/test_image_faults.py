@@ -33,6 +33,15 @@ def cruise(mh01):
     return resting
 
 
+@pytest.fixture(scope="module")
+def steady(tmp_path_factory):
+    """Rendered, since neither real clip has constant velocity."""
+    record(
+        Scenario(trajectory="cruise", duration=1.5, seed=5), path := tmp_path_factory.mktemp("steady") / "it"
+    )
+    return Clip(path)
+
+
 def with_stereo(clip, stereo):
     return clip.updates(clip.frames, rig=replace(clip.setup.rig, stereo=stereo))
 
@@ -131,7 +140,15 @@ def test_stamps_that_hardly_advance_are_named(clip, step_ns, words):
 
 
 @pytest.mark.parametrize(
-    "pattern", [{}, {"count": 400}, {"count": 8000, "brightness": 60}, {"count": 1500, "sigma": 2.5}], ids=str
+    "pattern",
+    [
+        {},
+        {"count": 400},
+        {"count": 8000, "brightness": 60},
+        {"count": 1500, "sigma": 2.5},
+        {"count": 1000, "brightness": 5000},
+    ],
+    ids=str,
 )
 def test_a_projectors_dots_never_pass_for_rest(cruise, pattern):
     cruise.assert_named(
@@ -147,6 +164,12 @@ def test_dots_on_a_well_lit_scene_give_no_wrong_state(clip):
 def test_the_robots_body_alone_never_passes_for_rest(cruise):
     frames, _ = with_body(cruise, share=0.4, scene=0.0)
     cruise.assert_named(cruise.updates(frames), "it may be the robot itself", within=0)
+
+
+@pytest.mark.parametrize(("share", "metres"), [(0.4, 0.4), (0.75, 0.9), (0.75, 1.5), (0.4, 2.5)])
+def test_a_body_at_constant_velocity_never_passes_for_rest(steady, share, metres):
+    updates = steady.updates(with_body(steady, share, metres)[0])
+    assert steady.right_states(updates) or any("robot" in update.waiting_for for update in updates)
 
 
 def test_a_near_body_is_left_out_by_itself(clip):

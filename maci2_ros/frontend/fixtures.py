@@ -5,16 +5,19 @@ import numpy as np
 
 from maci2_ros.frontend.matcher import Lost, Matches
 from maci2_ros.frontend.patches import inside
+from maci2_ros.frontend.scene_motion import TWO_MOTIONS
 from maci2_ros.geometry.camera import Camera
-from maci2_ros.numerics import Array, kernel
+from maci2_ros.numerics import Array, kernel, middle
 
 _STILL = 1.0  # Pixels in an interval.
 _REACH = 1.0  # Metres: how far the robot's own parts may be.
 _MIN_BODY, _MIN_SCENE = 8, 20  # Points.
+_BEHIND = 1.1  # Times as far.
 _WHOLE_VIEW = 0.6  # Of the image. What is spread over more is a wall.
 _MIN_DOTS, _DOT_SHARE = 8, 0.2
-_SEARCH, _DOT_RADIUS, _DOT_CONTRAST = 5, 4, 20
-_RING = np.rint(_DOT_RADIUS * np.exp(2j * np.pi * np.arange(16) / 16).view(float)).astype(int).reshape(16, 2)
+_SEARCH, _DOT_RADII, _DOT_CONTRAST = 5, (4, 6), 20
+_CIRCLE = np.exp(2j * np.pi * np.arange(24) / 24).view(float).reshape(24, 2)
+_RINGS = np.rint(np.multiply.outer(_DOT_RADII, _CIRCLE)).astype(int)
 _MASK_MARGIN = 10  # Pixels. A patch must not reach the masked part.
 
 _PROJECTOR = (
@@ -53,12 +56,14 @@ class Fixtures:
     def __init__(self, camera: Camera, image: Array, mask: Mask | None) -> None:
         self._camera, self._image, self._mask = camera, image, mask
         self._moved_ids = np.empty(0, int)
+        self._movers: Matches
 
     def without(self, matches: Matches, image: Array) -> Matches:
         """The matches that may be of the scene. `image` is the new keyframe's left one."""
         before, self._image = self._image, image
         start, end = matches.start.pixels(self._camera), matches.end.pixels(self._camera)
-        moves, has_moved = np.hypot(*(end - start).T) > _STILL, matches.among(self._moved_ids)
+        travel, has_moved = np.hypot(*(end - start).T), matches.among(self._moved_ids)
+        moves = travel > _STILL
         self._moved_ids = matches.ids[moves | has_moved]
         usable = self._mask.clear(start) & self._mask.clear(end) if self._mask else np.ones(len(end), bool)
 
@@ -71,7 +76,18 @@ class Fixtures:
                 usable &= ~body
             elif cv2.contourArea(cv2.convexHull(end[body].astype(np.float32))) < _WHOLE_VIEW * image.size:
                 raise Lost(_BODY)
+        self._movers = matches[usable & (travel > 2 * _STILL) & matches.end.has_depth]
         return matches if usable.all() else matches[usable]
+
+    def require_scene(self, chosen: Matches) -> None:
+        """Points that have never moved are the scene only if what does move passes before some of them."""
+        if len(self._movers) < _MIN_BODY or chosen.among(self._moved_ids).mean() > 0.1:
+            return
+        others = self._movers.start.coordinates[~self._movers.among(chosen.ids), 2]
+        if len(others) >= _MIN_BODY:
+            behind = _BEHIND * chosen.start.coordinates[:, 2] < middle(others)
+            if np.count_nonzero(behind) < _MIN_BODY:
+                raise Lost(TWO_MOTIONS)
 
 
 @kernel
@@ -79,25 +95,37 @@ def _fixed_dots(before: Array, after: Array, pixels: Array) -> Array:
     """Which pixels have a small bright spot beside them, in the same place in both images."""
     found = np.zeros(len(pixels), np.bool_)
     for i in range(len(pixels)):
-        if not inside(after, pixels[i, 0], pixels[i, 1], float(_SEARCH + _DOT_RADIUS + 1)):
+        if not inside(after, pixels[i, 0], pixels[i, 1], float(_SEARCH + _DOT_RADII[-1] + 1)):
             continue
-        column, row = int(pixels[i, 0] + 0.5), int(pixels[i, 1] + 0.5)
-        x, y, brightest = column, row, 0
-        for r in range(row - _SEARCH, row + _SEARCH + 1):
-            for c in range(column - _SEARCH, column + _SEARCH + 1):
-                spot = (
-                    int(after[r, c]) + after[r, c - 1] + after[r, c + 1] + after[r - 1, c] + after[r + 1, c]
-                )
-                if spot > brightest:
-                    x, y, brightest = c, r, spot
-        found[i] = _is_dot(after, x, y) and _is_dot(before, x, y)
+        x, y = _brightest_spot(after, int(pixels[i, 0] + 0.5), int(pixels[i, 1] + 0.5))
+        for ring in _RINGS:
+            found[i] |= _is_dot(after, x, y, ring) and _is_dot(before, x, y, ring)
     return found
 
 
 @kernel
-def _is_dot(image: Array, x: int, y: int) -> bool:
+def _brightest_spot(image: Array, column: int, row: int) -> tuple[int, int]:
+    """Near a pixel. Of a spot that is saturated, the middle."""
+    x, y, brightest = column, row, 0
+    for r in range(row - _SEARCH, row + _SEARCH + 1):
+        for c in range(column - _SEARCH, column + _SEARCH + 1):
+            if image[r, c] > brightest:
+                x, y, brightest = c, r, image[r, c]
+    for _ in range(2):
+        count = across = down = 0
+        for r in range(max(y - 3, row - _SEARCH), min(y + 3, row + _SEARCH) + 1):
+            for c in range(max(x - 3, column - _SEARCH), min(x + 3, column + _SEARCH) + 1):
+                if image[r, c] + _DOT_CONTRAST // 4 >= brightest:
+                    count, across, down = count + 1, across + c, down + r
+        if count:
+            x, y = (across + count // 2) // count, (down + count // 2) // count
+    return x, y
+
+
+@kernel
+def _is_dot(image: Array, x: int, y: int, ring: Array) -> bool:
     darkest, brightest = 255, 0
-    for k in range(len(_RING)):
-        value = int(image[y + _RING[k, 1], x + _RING[k, 0]])
+    for k in range(len(ring)):
+        value = int(image[y + ring[k, 1], x + ring[k, 0]])
         darkest, brightest = min(darkest, value), max(brightest, value)
     return int(image[y, x]) - brightest > max(_DOT_CONTRAST, brightest - darkest)

@@ -167,6 +167,7 @@ class Frontend:
             self._stereo_check.require_fit(interval.end_ns, left, right, len(matches))
             matches = self._shutter.correct(self._fixtures.without(matches, left).certain(), gap)
             motion = self._scene.solve(matches)
+            self._fixtures.require_scene(matches[motion.inliers])
         except Lost as lost:
             self.keyframe = Keyframe(self._stereo.left, left, matches, np.zeros(len(matches), bool))
             return RelativePose(interval, lost=str(lost))

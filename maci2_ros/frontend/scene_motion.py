@@ -13,6 +13,8 @@ _MIN_AGREEMENT = 0.4
 _MIN_RIVAL = 8
 _BEHIND = 1.2  # Times as far.
 
+TWO_MOTIONS = "two things move in view, and either may be the scene: wait, or give a mask if one is the robot"
+
 
 def _lost(cause: str) -> Lost:
     return Lost(f"tracking is lost ({cause}): the cameras need light, texture and a clear view")
@@ -69,7 +71,4 @@ def _choose(front: Motion, back: Motion, front_was_static: Array, back_was_stati
         return back
     if front_was_static.mean() > 0.25:
         return front
-    raise Lost(
-        "two things move in view, and either may be the scene: wait, "
-        "or give a mask if one is the robot itself"
-    )
+    raise Lost(TWO_MOTIONS)
