@@ -149,12 +149,15 @@ list(maci2_ros.run({str(tumvi)!r}, start=12.0, duration=5.0, calibrate=True))
 
 
 def test_memory_stays_flat_on_a_long_track(euroc):
-    pipeline, blocks = maci2_ros.Pipeline(euroc.rig, replace(euroc.settings, max_gravity_sigma_deg=5.0)), []
+    pipeline, blocks = (
+        maci2_ros.Pipeline(euroc.rig, replace(euroc.settings, max_gravity_sigma_deg=5.0)),
+        np.zeros(1500),
+    )
     for k in range(1500):  # Five minutes at rest.
         for stamp in range(k * 200_000_000, (k + 1) * 200_000_000, 10_000_000):
             pipeline.add_imu(stamp, (0.0, 0.0, 0.0), (0.0, 0.0, 9.81))
         interval = Interval(0, (k - 2) * 200_000_000, (k - 1) * 200_000_000)
         updates = pipeline.add_pose(RelativePose(interval, match_covariance=1e-7 * np.eye(6)))
-        blocks.append(sys.getallocatedblocks())
+        blocks[k] = sys.getallocatedblocks()
     assert updates[0].state.epoch == 1
     assert max(blocks[-500:]) < max(blocks[:500]) + 500
