@@ -28,7 +28,11 @@ def describe(entry: "Field[Any]") -> str:
     return (
         entry.metadata["description"]
         + (f" From {limits[0]:g} to {limits[1]:g}." if limits else "")
-        + (f" Default: {entry.default}." if entry.default != "" else "")
+        + (
+            f" Default: {str(entry.default).lower() if entry.type is bool else entry.default}."
+            if entry.default != ""
+            else ""
+        )
     )
 
 

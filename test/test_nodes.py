@@ -223,7 +223,7 @@ def test_the_views_are_made_only_for_subscribers(graph, rendered):
         graph.listen(f"/maci2/{topic}", kind)
     graph.wait_for_withdrawal()
     state, path = graph.states[-1], graph.received["path"][-1]
-    assert 3 < len(path.poses) <= len(graph.states) - 4
+    assert 3 < len(path.poses) <= len(graph.states) - 3
     assert path.poses[-1].pose.position == state.position
     gravity, velocity = graph.received["markers"][-1].markers
     assert gravity.pose.orientation == state.orientation

@@ -28,6 +28,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)  # Loading the libraries makes many lasting objects, and little garbage.
     try:
         use_one_thread()
+        if sys.stderr.isatty():
+            from maci2_ros.compiling import mention_compiling
+
+            mention_compiling(lambda text: print(f"maci2: {text}", file=sys.stderr))
         return int(options.execute(options))
     except KeyboardInterrupt:
         return 0

@@ -1,5 +1,6 @@
 """A node that runs one stage of the pipeline, and starts it again when a driver's calibration comes."""
 
+from maci2_ros.compiling import mention_compiling
 from maci2_ros.configuration import Configuration
 from maci2_ros.errors import InputError
 from maci2_ros.io.calibration_export import camchain
@@ -11,6 +12,7 @@ from maci2_ros.settings import DRIVER
 class StageNode(Maci2Node):
     def __init__(self, name: str) -> None:
         super().__init__(name)
+        mention_compiling(self.get_logger().info)
         self._driver = DriverInput(self, self.settings, self._on_driver) if self.follows_driver else None
         self.from_driver, self._refusal = False, ""
 
