@@ -176,11 +176,17 @@ def test_a_near_body_is_left_out_by_itself(clip):
     assert len(clip.right_states(clip.updates(with_body(clip)[0]))) > 15
 
 
+def test_frozen_images_are_named(clip):
+    updates = clip.updates([StereoFrame(frame.stamp_ns, *clip.frames[0][1:]) for frame in clip.frames])
+    assert not any(update.state for update in updates)
+    clip.assert_named(updates, "the view stands still while the gyro turns")
+
+
 def test_a_far_body_is_named_and_a_mask_removes_it(clip, tmp_path):
     frames, mask = with_body(clip, metres=3.0)
     updates = clip.updates(frames)
-    assert not any(update.state for update in updates)
-    clip.assert_named(updates, "give a mask")
+    clip.right_states(updates)
+    clip.assert_named(updates, "give a mask", within=3.0)
     cv2.imwrite(file := str(tmp_path / "mask.png"), mask)
     assert len(clip.right_states(clip.updates(frames, mask=file))) > 15
     for wrong, words in ((mask[:-1], "the mask is 752x479"), (0 * mask, "all black")):

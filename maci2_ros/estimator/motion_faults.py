@@ -18,6 +18,7 @@ from maci2_ros.numerics import Array
 _MIN_POSES, _MIN_POSES_IN_A_ROW = 5, 7
 _STILL_RATE_SPREAD, _MIN_RATE_SPREAD = 0.005, 0.05  # rad/s.
 _ALIKE = 0.9  # The correlation of a gyro axis with the camera's rotation about it.
+_SAME_GAIN = 1.3  # An error of units is the same on each axis.
 _CLEARLY = 3.0  # Times the best explanation's residual.
 _LEAST_RESIDUAL = 0.02  # m/s².
 _BIAS_WEIGHT = 0.1  # A residual's size over a bias's.
@@ -63,7 +64,8 @@ def gyro_fault(seen: Array, felt: Array, T_imu_cam: Array | None, conventions: C
     correlations = (felt * expected).sum(axis=0) / (
         np.linalg.norm(felt, axis=0) * np.linalg.norm(expected, axis=0) + 1e-12
     )
-    if not (np.abs(correlations) > _ALIKE).all():
+    gains = np.linalg.norm(felt, axis=0) / (np.linalg.norm(expected, axis=0) + 1e-12)
+    if not (np.abs(correlations) > _ALIKE).all() or gains.max() > _SAME_GAIN * gains.min():
         return None
     signs = np.sign(correlations)
     if signs.prod() < 0:  # Two reversed axes are a rotation, which calibration mends.
@@ -101,7 +103,8 @@ def acceleration_fault(pairs: Sequence[Pair], T_imu_cam: Array, conventions: Con
             "wrong, or the calibration is of another rig; calibrate the cameras"
         )
     best, second = np.argsort(residuals)[:2]
-    if residuals[0] > _CLEARLY * residuals[best] and residuals[second] > 1.2 * residuals[best]:
+    explained = min(residuals[0], _rms(seen)) > _CLEARLY * residuals[best]
+    if explained and residuals[second] > 1.2 * residuals[best]:
         return (
             "the accelerometer's axes are mirrored against the gyro's: "
             f'set accel_axes to "{conventions.accel_axes.flipped(_SIGNS[best])}"'
