@@ -117,14 +117,15 @@ class GuardedInitializer:
         else:
             return update
         recent = list(self._recent)
-        self._start(self._level + bool(cause or model), epoch)
+        # Wider noise also admits more that is not the scene, so it must agree for longer.
+        self._start(self._level + bool(cause or model), epoch, on_probation=not cause)
         replayed = [self.step(*pair) for pair in recent]
         return replace(replayed[-1], notice=" ".join([notice, *(u.notice for u in replayed if u.notice)]))
 
-    def _start(self, level: int, epoch: int) -> None:
+    def _start(self, level: int, epoch: int, on_probation: bool = False) -> None:
         self._level, self._elapsed_s = level, 0.0
         self._bias_seen = self._disagrees = self._has_accepted = False
-        self._initializers[level].reset(epoch)
+        self._initializers[level].reset(epoch, on_probation)
         self._recent.clear()
         self._failures.clear()
         self._any_bias.rest()

@@ -54,13 +54,13 @@ class Initializer:
         self._anchored = False
         self.reset(0)
 
-    def reset(self, epoch: int) -> None:
+    def reset(self, epoch: int, on_probation: bool = False) -> None:
         """Forget everything, the biases included. The next state has the epoch after this one."""
         self.epoch = epoch
         self._window: Window | None = None
         self._last: Interval | None = None
         self._learned: tuple[int, priors.Belief] | None = None
-        self._probation_s = 0.0
+        self._probation_s = _PROBATIONS_S[0] if on_probation else 0.0
 
     @property
     def belief(self) -> priors.Belief | None:
