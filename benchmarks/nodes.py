@@ -81,7 +81,8 @@ def hour(graph, driver, clip):
         driver.publish(driver.messages(clip.frames, moving, shift_ns=lap * 610 * 10**9), rate=8)
         for count in (96, 1080):
             driver.publish(itertools.chain.from_iterable(itertools.islice(rests, count)), rate=8)
-            sizes.append([megabytes(process, "Rss") for process in graph.processes.values()])
+            # Not all that is resident: the kernel may evict pages of libraries, and hide a leak.
+            sizes.append([megabytes(process, "Anonymous") for process in graph.processes.values()])
     print(f"{len(graph.states)} states; frames were dropped: {graph.said('overloaded')}")
     for name, first, last in zip(THREE, sizes[0], sizes[-1], strict=True):
         print(
