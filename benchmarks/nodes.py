@@ -84,6 +84,7 @@ def hour(graph, driver, clip):
             # Not all that is resident: the kernel may evict pages of libraries, and hide a leak.
             sizes.append([megabytes(process, "Anonymous") for process in graph.processes.values()])
     print(f"{len(graph.states)} states; frames were dropped: {graph.said('overloaded')}")
+    print("the frontend, MB:", *(round(row[0]) for row in sizes))
     for name, first, last in zip(THREE, sizes[0], sizes[-1], strict=True):
         print(
             f"{name:12} {first:.0f} MB after a minute, {last:.0f} MB after an hour: {last / first - 1:+.1%}"
