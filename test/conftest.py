@@ -62,6 +62,11 @@ def clip(mh01):
     return Clip(mh01, start=2.0, duration=4.0)
 
 
+@pytest.fixture(scope="session")
+def fisheye(tumvi):
+    return Clip(tumvi, start=12.0, duration=4.0)
+
+
 @pytest.fixture
 def graph(tmp_path):
     from ros_graph import Graph  # It skips the test without ROS.

@@ -51,7 +51,7 @@ class TenKeyframes:
 
     def solve_with_maci2(self):
         """Each quantity at the last keyframe, with its sigmas."""
-        window = Window(self.flight.poses[0].interval.start_ns, self.belief, 9.81, RANDOM_WALK)
+        window = Window(self.flight.poses[0].interval.start_ns, self.belief, 9.81, RANDOM_WALK, self.belief)
         for pose, signal in zip(self.flight.poses, self.signals, strict=True):
             guess = window.append(
                 pose, Preintegration(pose.interval, signal, integrate(signal, 0.25, np.zeros(6)))

@@ -18,11 +18,6 @@ from maci2_ros.simulation.scenario import Scenario
 
 
 @pytest.fixture(scope="module")
-def fisheye(tumvi):
-    return Clip(tumvi, start=12.0, duration=4.0)
-
-
-@pytest.fixture(scope="module")
 def cruise(mh01):
     """An IMU at rest, which is also what constant velocity feels like, with images that move."""
     resting = Clip(mh01, start=10.7, duration=1.0)
@@ -69,6 +64,15 @@ def test_a_baseline_of_another_rig_is_named(clip, factor):
     assert not any(update.state for update in updates)
     clip.assert_named(updates, "the stereo baseline is wrong")
     assert float(updates[-1].waiting_for.split()[3]) == pytest.approx(factor, rel=0.05)
+
+
+@pytest.mark.parametrize("factor", [0.8, 0.9, 1.1, 1.2])
+def test_a_baseline_that_tilt_and_bias_could_hide_is_named(fisheye, factor):
+    updates = with_baseline(fisheye, factor)
+    fisheye.right_states(updates)
+    fisheye.assert_named(updates, "the stereo baseline is wrong")
+    assert float(updates[-1].waiting_for.split()[3]) == pytest.approx(factor, abs=0.03)
+    assert not any("contradicts" in update.notice for update in updates)
 
 
 def test_lenses_of_another_rig_are_named(clip):

@@ -32,6 +32,8 @@ def assert_as_clean(clip, updates, least=15):
         (1, 1 / 9.81, "set accel_scale to 9.81", {"accel_scale": 9.81}),
         (1, 100, "set accel_scale to about 0.0", {"accel_scale": 0.01}),
         (180 / np.pi, 1, "set gyro_scale to 0.0174533", {"gyro_scale": 0.0174533}),
+        (1, 0.5, "gain is wrong; set accel_scale to about", {"accel_scale": 2.0}),
+        (1.2, 1, "set gyro_scale to about 0.8", {"gyro_scale": 1 / 1.2}),
         (2, 1, "set gyro_scale to about 0.", {"gyro_scale": 0.5}),
         ((1, -1, 1), (1, -1, 1), 'set imu_axes to "x -y z"', {"imu_axes": "x -y z"}),
         (1, (1, 1, -1), 'set accel_axes to "x y -z"', {"accel_axes": "x y -z"}),
@@ -110,6 +112,21 @@ def test_a_large_accelerometer_offset_is_found_once_the_rig_turns(clip, axis, as
     states = clip.right_states([u for u in updates if unknown or u.stamp_ns > updates[0].stamp_ns + 2e9])
     assert states[-1].accel_bias[axis] == pytest.approx(1.5, abs=0.3)
     assert unknown != any("bias prior does not fit" in update.notice for update in updates)
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_gentle_turns_withdraw_the_states_of_a_prior_that_they_cannot_yet_refute(fisheye, axis):
+    updates = fisheye.updates(samples=fisheye.changed_samples(lambda v, _: v + 1.5 * np.eye(6)[3 + axis]))
+    fisheye.right_states([u for u in updates if u.stamp_ns > updates[0].stamp_ns + 1e9])
+    assert any("tilt the rig" in update.waiting_for for update in updates[:10])
+
+
+def test_an_accelerometers_gain_is_not_taken_for_its_bias(fisheye):
+    updates = fisheye.updates(samples=scaled(fisheye, 1, 0.9))
+    assert not any(update.state for update in updates)
+    assert float(updates[-1].waiting_for.split("set accel_scale to about")[1]) == pytest.approx(
+        1.11, abs=0.03
+    )
 
 
 @pytest.mark.parametrize("factor", [0, 1, 50])

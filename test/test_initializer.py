@@ -7,7 +7,7 @@ import pytest
 from synthetic import Flight
 
 from maci2_ros.estimator import window
-from maci2_ros.geometry.relative_pose import RelativePose
+from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, RelativePose
 from maci2_ros.geometry.rotations import exp, from_xyzw, level, transform
 from maci2_ros.pipeline import Pipeline
 
@@ -86,6 +86,22 @@ def test_marginalization_keeps_what_a_growing_window_knows(euroc, monkeypatch):
     assert len(sliding.keyframe_stamps_ns) < 15 < 40 < len(whole.keyframe_stamps_ns)
     assert sliding.gravity_sigma_deg == pytest.approx(whole.gravity_sigma_deg, rel=0.05)
     assert np.abs(sliding.accel_bias - whole.accel_bias).max() < 0.3 * np.sqrt(whole.covariance[12, 12])
+
+
+def test_odometry_that_drifts_at_rest_does_not_carry_gravity_along(euroc):
+    flight = Flight(euroc, "rest", duration=240.0, period=0.2, accel_bias=np.zeros(3))
+    creep = transform(exp(np.array([5e-5, 0.0, 0.0])), np.zeros(3))  # 3.4 deg in all.
+    flight.poses = [replace(pose, T_start_end=pose.T_start_end @ creep) for pose in flight.poses]
+    assert flight.errors(flight.run()[-1].state)[0] < 0.7
+
+
+def test_noise_at_constant_velocity_does_not_shrink_the_scale(euroc):
+    flight = Flight(euroc, "cruise", duration=240.0, period=0.2)
+    for pose in flight.poses:
+        pose.shared_jacobian[:3, 0] = BASELINE_SIGMA * pose.T_start_end[:3, 3]
+    updates = flight.run()
+    assert pattern(updates[10:]).count(".") < 5
+    assert flight.errors(updates[-1].state)[1] < 3 * updates[-1].state.velocity_sigma
 
 
 def test_memory_is_bounded(euroc):

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from maci2_ros.estimator.ageing import MEMORY
+from maci2_ros.estimator.layout import KEYFRAME, SHARED
+from maci2_ros.estimator.priors import Belief
 from maci2_ros.estimator.state import State
 from maci2_ros.estimator.window import SPAN_S
-from maci2_ros.geometry.relative_pose import RelativePose
+from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, RelativePose
 from maci2_ros.numerics import NS_PER_S
 
 # A sound pose's surprise is chi² with six degrees of freedom.
@@ -19,6 +22,9 @@ _UNKNOWNS = 8  # Velocity, tilt and gyro bias absorb as many residuals.
 _MIN_POSES, _MIN_SPAN_S = 3, 0.39
 _POSES_TO_RECOVER = 2
 _MAX_BRIDGE_S = 1.0
+_BASELINE = slice(KEYFRAME + SHARED, KEYFRAME + SHARED + 1)
+_SCALE_SIGMA, _WRONG_SCALE_SIGMAS = 0.013, 3.5  # A sound baseline and accelerometer's gain, together.
+_POSITION_CHI2, _MOSTLY_NOISE = 4.0, -0.5
 
 DISAGREEMENT = (
     "vision and the IMU disagree: something large may be moving in view, or the calibration, "
@@ -118,6 +124,19 @@ class Evidence:
         count = len(self._surprises)
         limit = chi2_limit(count, _UNKNOWNS if count == self._poses else 0)
         return sum(surprise for _, surprise in self._surprises) <= limit
+
+
+def wrong_scale(belief: Belief, poses: int) -> float | None:
+    """The motion that the cameras see over what the IMU feels, if the two clearly differ.
+
+    Each pose may fit and the state still be wrong, since tilt and bias absorb much of such an error.
+    """
+    mean, variance = (value.item() for value in belief.without_prior(_BASELINE, 1.0))
+    error, sigma = BASELINE_SIGMA * mean, np.hypot(BASELINE_SIGMA * np.sqrt(variance), _SCALE_SIGMA)
+    # Shrinking the cameras' motion also shrinks its noise, so each of the `poses` pulls that way.
+    by_noise = _POSITION_CHI2 * min(poses, MEMORY) * BASELINE_SIGMA**2 * variance
+    limit = _WRONG_SCALE_SIGMAS * sigma
+    return 1 / (1 + error) if error > limit or _MOSTLY_NOISE < error < -limit - by_noise else None
 
 
 def chi2_limit(poses: int, unknowns: int) -> float:

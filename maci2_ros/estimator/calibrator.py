@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from maci2_ros.estimator import diagnosis, priors
-from maci2_ros.estimator.acceptance import DISAGREEMENT
+from maci2_ros.estimator.acceptance import DISAGREEMENT, wrong_scale
 from maci2_ros.estimator.bootstrap import MAX_ROTATION_SIGMA, UNRELATED, Bootstrap, Undetermined, bootstrap
 from maci2_ros.estimator.doubt import Doubt
 from maci2_ros.estimator.guard import GuardedInitializer
@@ -45,7 +45,7 @@ class Calibrator:
         self._uncalibrated = priors.uncalibrated(cold_start)
         self.offset_ns = round(rig.time_offset * NS_PER_S)
         self._history = History(model, self.offset_ns)
-        self._open_window = make_initializer(rig, cold_start).open_window
+        self._open_window = make_initializer(rig, self._uncalibrated).open_window
         self.epoch = 0
         self.reset(0)
 
@@ -117,6 +117,8 @@ class Calibrator:
 
     def _contradiction(self, found: Bootstrap) -> str:
         belief = found.window.belief
+        if wrong_scale(belief, len(found.pairs)):  # That bends whatever mounting is found.
+            return ""
         time_offset = found.offset_ns / NS_PER_S + belief.time_shift
         variances = self._covariance(belief.T_imu_cam, belief.covariance).diagonal()
         return diagnosis.contradiction(self._rig, belief.T_imu_cam, time_offset, variances)

@@ -11,23 +11,21 @@ from dataclasses import replace
 import numpy as np
 
 from maci2_ros.estimator.acceptance import DISAGREEMENT
+from maci2_ros.estimator.bias_check import DOUBTED, BiasCheck
 from maci2_ros.estimator.history import Pair
 from maci2_ros.estimator.initializer import Initializer, Update
-from maci2_ros.estimator.layout import GYRO_BIAS, KEYFRAME
+from maci2_ros.estimator.layout import BIASES
 from maci2_ros.estimator.priors import Belief
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.inertial.imu_model import RawImu
 from maci2_ros.inertial.learned_imu import LearnedImu
 from maci2_ros.inertial.preintegration import Preintegration, integrate
-from maci2_ros.numerics import Array
 
 _RECENT, _TO_JUDGE_BIAS, _TO_JUDGE_NOISE = 16, 4, 8  # Intervals.
 _BEYOND_MODEL, _BEYOND_PRIOR = 6.0, 4.5  # Sigmas.
 _TURN = np.radians(0.5)  # In one interval.
-_SEEN_BIAS_SIGMA = 0.1  # m/s².
 _SHAKEN = 4.0  # Times the usual noise variance.
-_BIASES = slice(GYRO_BIAS, KEYFRAME)
 
 
 class _Witness:
@@ -114,6 +112,8 @@ class GuardedInitializer:
                 "mount, or turn on the sensor's low-pass filter."
             )
             self._raw = self._shaken
+        elif self._bias.doubted and update.state:
+            return replace(update, state=None, waiting_for=DOUBTED)
         else:
             return update
         recent = list(self._recent)
@@ -124,7 +124,9 @@ class GuardedInitializer:
 
     def _start(self, level: int, epoch: int, on_probation: bool = False) -> None:
         self._level, self._elapsed_s = level, 0.0
-        self._bias_seen = self._disagrees = self._has_accepted = False
+        limit = _BEYOND_MODEL if self._learned and not level else _BEYOND_PRIOR
+        self._bias = BiasCheck(self._initializers[-1].cold_start, limit)
+        self._disagrees = self._has_accepted = False
         self._initializers[level].reset(epoch, on_probation)
         self._recent.clear()
         self._failures.clear()
@@ -137,19 +139,17 @@ class GuardedInitializer:
             return ""
         # Turning shows the bias. A narrow prior would hide that for seconds, so the witness looks.
         turned = bool(np.trace(self._recent[-1][0].T_start_end[:3, :3]) < 1 + 2 * np.cos(_TURN))
-        suspect = self._disagrees or (turned and not self._bias_seen)
+        suspect = self._disagrees or self._bias.doubted or (turned and not self._bias.seen)
         witness = self._any_bias if self._raw is self._calm else self._any_noise
         agrees, free = witness.agrees(self._recent, suspect), witness.initializer.belief
         if not agrees or free is None or len(self._recent) < _TO_JUDGE_BIAS:
             return ""
-        self._bias_seen |= free.covariance.diagonal()[_BIASES].max() < _SEEN_BIAS_SIGMA**2
         active = self._initializers[self._level]
-        mean = active.cold_start.mean[_BIASES]
-        variance = active.cold_start.covariance.diagonal()[_BIASES] + active.random_walk**2 * self._elapsed_s
+        mean = active.cold_start.mean[BIASES]
+        variances = active.cold_start.covariance.diagonal()[BIASES] + active.random_walk**2 * self._elapsed_s
         if model:
             mean = mean + np.mean([imu.signal.correction for _, imu in self._recent], axis=0)
-        spread = variance + free.covariance.diagonal()[_BIASES]
-        return _beyond(free.mean[_BIASES] - mean, spread, _BEYOND_MODEL if model else _BEYOND_PRIOR)
+        return self._bias.objection(free, mean, variances)
 
     def _vibration_is_noise(self) -> bool:
         """Whether the active initializer keeps failing, unless all vibration is taken for noise."""
@@ -167,15 +167,3 @@ def _redone(preintegration: Preintegration, model: RawImu) -> Preintegration:
     signal = model(preintegration.signal.times, preintegration.signal.raw)
     deltas = integrate(signal, preintegration.deltas.duration, np.zeros(6))
     return Preintegration(preintegration.interval, signal, deltas)
-
-
-def _beyond(offsets: Array, variances: Array, limit: float) -> str:
-    sigmas = np.abs(offsets) / np.sqrt(variances)
-    worst = int(sigmas.argmax())
-    if not sigmas[worst] > limit:
-        return ""
-    sensor, unit = ("gyro", "rad/s") if worst < 3 else ("accelerometer", "m/s²")
-    return (
-        f"the {sensor}'s bias is {abs(offsets[worst]):.3f} {unit} ({sigmas[worst]:.0f} sigmas) "
-        "from what was expected"
-    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maci2_ros.estimator import priors
-from maci2_ros.estimator.acceptance import DISAGREEMENT, Evidence, Limits
+from maci2_ros.estimator.acceptance import DISAGREEMENT, Evidence, Limits, wrong_scale
 from maci2_ros.estimator.layout import ACCEL_BIAS, GYRO_BIAS, KEYFRAME, ROTATION, SHARED, VELOCITY, rotation
 from maci2_ros.estimator.state import State
 from maci2_ros.estimator.window import Window
@@ -37,6 +37,8 @@ class Update:
     """While calibrating: how well it is known, and what motion would improve it."""
     surprise: float = np.nan
     """The chi² that this keyframe's pose added. About 6 is expected."""
+    wrong_scale: float | None = None
+    """The motion that the cameras see over what the IMU feels, if that is why there is no state."""
 
 
 class Initializer:
@@ -60,6 +62,7 @@ class Initializer:
         self._window: Window | None = None
         self._last: Interval | None = None
         self._learned: tuple[int, priors.Belief] | None = None
+        self._poses = 0
         self._probation_s = _PROBATIONS_S[0] if on_probation else 0.0
 
     @property
@@ -79,18 +82,20 @@ class Initializer:
             self._window = self._open(interval.start_ns, self._remembered(interval.start_ns).levelled(force))
         surprise, slip = self._window.extend(pose, preintegration, self._evidence.admits)
         self._evidence.add(pose, surprise, slip)
+        self._poses += 1
         return replace(self._judge(self._window, preintegration), surprise=surprise if pose.valid else np.nan)
 
     def adopt(self, window: Window, pairs: Sequence[tuple[RelativePose, Preintegration]]) -> Update:
         """Go on from a window that was filled with these intervals, and that fits them."""
         self._window, self._last, self._anchored = window, pairs[-1][0].interval, False
         self._evidence = self.make_evidence(window.stamps_ns[0])
+        self._poses += len(pairs)
         for pose, _ in pairs:
             self._evidence.add(pose, window.misfit / len(pairs), 0.0)
         return self._judge(window, pairs[-1][1])
 
     def open_window(self, start_ns: int, belief: priors.Belief) -> Window:
-        return self.make_window(start_ns, belief, self._gravity, self.random_walk)
+        return self.make_window(start_ns, belief, self._gravity, self.random_walk, self.cold_start)
 
     def _judge(self, window: Window, preintegration: Preintegration) -> Update:
         interval, evidence = preintegration.interval, self._evidence
@@ -104,6 +109,8 @@ class Initializer:
             self._restart_in_place(window)
         elif evidence.blind_s > _MAX_BLIND_S and not evidence.in_conflict:
             self._restart_in_place(window)
+        if scale := wrong_scale(window.belief, self._poses):
+            return Update(stamp_ns, None, DISAGREEMENT, wrong_scale=scale)
         if objection:
             return Update(stamp_ns, None, objection)
         if not self._anchored:

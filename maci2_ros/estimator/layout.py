@@ -15,10 +15,13 @@ POSITION, ROTATION = 0, 3
 
 # A keyframe: T_world_imu, then these. Velocity is in the IMU frame, so it does not depend on yaw.
 VELOCITY, GYRO_BIAS, ACCEL_BIAS, KEYFRAME = 6, 9, 12, 15
+BIASES = slice(GYRO_BIAS, KEYFRAME)
 
 # The rig: T_imu_cam, then what the time offset has beyond the given one, then the shared errors.
 TIME_SHIFT, SHARED = 6, 7
 RIG = SHARED + SHARED_ERRORS
+LAST_SHARED = slice(-SHARED_ERRORS, None)
+"""The shared errors, in any vector that ends with the rig."""
 
 
 @kernel

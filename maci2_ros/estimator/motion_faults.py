@@ -23,7 +23,8 @@ _CLEARLY = 3.0  # Times the best explanation's residual.
 _LEAST_RESIDUAL = 0.02  # m/s².
 _BIAS_WEIGHT = 0.1  # A residual's size over a bias's.
 _SIGNS = np.array(list(product((1, -1), repeat=3)))
-_SCALE_TOLERANCE = 0.1
+_SCALE_TOLERANCE, _GAIN_TOLERANCE = 0.1, 0.03
+_TELLING_GRAVITY = 0.3  # Motion and bias change the mean force by up to half of this.
 
 
 def angular_rates(pairs: Sequence[Pair]) -> tuple[Array, Array] | None:
@@ -32,7 +33,7 @@ def angular_rates(pairs: Sequence[Pair]) -> tuple[Array, Array] | None:
     if len(pairs) < _MIN_POSES:
         return None
     seen = np.array([log(pose.T_start_end[:3, :3].copy()) / imu.deltas.duration for pose, imu in pairs])
-    felt = np.array([imu.signal.raw[:, :3].mean(axis=0) for _, imu in pairs])
+    felt = np.array([imu.signal.corrected[:, :3].mean(axis=0) for _, imu in pairs])
     return seen - seen.mean(axis=0), felt - felt.mean(axis=0)
 
 
@@ -81,7 +82,40 @@ def gyro_fault(seen: Array, felt: Array, T_imu_cam: Array | None, conventions: C
     return ""
 
 
-def acceleration_fault(pairs: Sequence[Pair], T_imu_cam: Array, conventions: Conventions) -> str | None:
+def gyro_gain_error(seen: Array, felt: Array, T_imu_cam: Array, conventions: Conventions) -> str:
+    """An uncalibrated gyro's, which may differ by axis. It spoils only fast turns."""
+    expected = seen @ T_imu_cam[:3, :3].T
+    power = np.square(expected).sum(axis=0) + 1e-12
+    gains, most = (felt * expected).sum(axis=0) / power, int(power.argmax())
+    explained = np.linalg.norm(felt - expected) > _CLEARLY * np.linalg.norm(felt - gains * expected)
+    if not (explained and _GAIN_TOLERANCE < abs(gains[most] - 1) < 0.4):
+        return ""
+    return (
+        f"the gyro reads {gains[most]:.2f} times the camera's rotation: check the focal length, or set "
+        f"gyro_scale to about {conventions.gyro_scale / gains[most]:.3g}, or train an IMU model"
+    )
+
+
+def scale_fault(ratio: float, pairs: Sequence[Pair], conventions: Conventions, gravity: float) -> str:
+    """Why the cameras see `ratio` times the motion. An accelerometer's gain also scales gravity."""
+    impulse = np.zeros(3)
+    for _, imu in reversed(pairs):
+        impulse = imu.deltas.velocity + imu.deltas.rotation @ impulse
+    force = np.linalg.norm(impulse) / sum(imu.deltas.duration for _, imu in pairs)
+    baseline = "the stereo baseline is wrong, or the calibration is of another rig; calibrate the cameras"
+    gain = f"set accel_scale to about {conventions.accel_scale * ratio:.3g}"
+    if abs(1 / ratio - 1) < _TELLING_GRAVITY:
+        cause = f"{baseline}. Or, if the accelerometer misreads gravity at rest, {gain}"
+    elif abs(force / gravity - 1 / ratio) < abs(force / gravity - 1):
+        cause = f"gravity is off alike, so the accelerometer's gain is wrong; {gain}"
+    else:
+        cause = baseline
+    return f"the cameras see {ratio:.2f} times the motion that the IMU feels: {cause}"
+
+
+def acceleration_fault(
+    pairs: Sequence[Pair], T_imu_cam: Array, conventions: Conventions, gravity: float
+) -> str | None:
     """Whether reversing an accelerometer's axis, or scaling the camera's path, makes the two agree."""
     pairs = pairs[max((k + 1 for k, (pose, _) in enumerate(pairs) if not pose.valid), default=0) :]
     if len(pairs) < _MIN_POSES_IN_A_ROW:
@@ -98,10 +132,7 @@ def acceleration_fault(pairs: Sequence[Pair], T_imu_cam: Array, conventions: Con
         and scale > 0
         and abs(scale - 1) > _SCALE_TOLERANCE
     ):
-        return (
-            f"the cameras see {1 / scale:.2f} times the motion that the IMU feels: the stereo baseline is "
-            "wrong, or the calibration is of another rig; calibrate the cameras"
-        )
+        return scale_fault(1 / scale, pairs, conventions, gravity)
     best, second = np.argsort(residuals)[:2]
     explained = min(residuals[0], _rms(seen)) > _CLEARLY * residuals[best]
     if explained and residuals[second] > 1.2 * residuals[best]:

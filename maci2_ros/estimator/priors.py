@@ -9,6 +9,7 @@ from maci2_ros.estimator.layout import (
     ACCEL_BIAS,
     GYRO_BIAS,
     KEYFRAME,
+    LAST_SHARED,
     RIG,
     ROTATION,
     SHARED,
@@ -56,6 +57,17 @@ class Belief:
     def time_shift(self) -> float:
         """The time offset, less the one at which the IMU's intervals are cut."""
         return float(self.mean[KEYFRAME + TIME_SHIFT])
+
+    @property
+    def given(self) -> slice:
+        """Of a cold start: the whole rig, or only the shared errors if the calibration is to be found."""
+        return LAST_SHARED if self.mounting_sigma > 0.1 else slice(-RIG, None)
+
+    def without_prior(self, unknowns: slice, sigma: float) -> tuple[Array, Array]:
+        """The mean and covariance that the data alone gives `unknowns`, whose prior was 0 ± `sigma`."""
+        variances, axes = np.linalg.eigh(self.covariance[unknowns, unknowns])
+        from_data = np.maximum(1 - variances / sigma**2, 1e-4)
+        return axes @ (self.mean[unknowns] @ axes / from_data), (axes * variances / from_data) @ axes.T
 
     def keeping(self, known: Array) -> "Belief":
         """At the origin of a new world, with only the `known` unknowns still known."""

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from maci2_ros.estimator import motion_faults
 from maci2_ros.estimator.calibrator import Calibrator
 from maci2_ros.estimator.history import Pair
 from maci2_ros.estimator.imu_faults import Saturation, accelerometer_units, missing_sensor
 from maci2_ros.estimator.initializer import Update
-from maci2_ros.estimator.motion_faults import acceleration_fault, angular_rates, gyro_fault, view_fault
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.preintegration import Preintegration
+from maci2_ros.numerics import Array
 
 _RECENT = 10  # Intervals.
 _MIN_RATE = 35.0
@@ -49,10 +50,10 @@ class Screen:
         update = self._estimator.step(pose, preintegration)
         if update is None or (update.state and not any(self._standing.values())):
             return update
-        fault = self._diagnose()
+        fault = self._diagnose(update)
         return replace(update, state=None, waiting_for=fault) if fault else update
 
-    def _diagnose(self) -> str:
+    def _diagnose(self, update: Update) -> str:
         pairs, mounting, conventions = list(self._recent), self._estimator.given_mounting, self._conventions
         samples = np.concatenate([imu.signal.raw for _, imu in pairs])
         if fault := accelerometer_units(samples, self._gravity, conventions.accel_scale):
@@ -60,12 +61,31 @@ class Screen:
         steps = np.concatenate([np.diff(imu.signal.times) for _, imu in pairs])
         if len(steps) > _RECENT and np.median(steps) > 1 / _MIN_RATE:
             return f"the IMU runs at {1 / np.median(steps):.0f} Hz: set its driver to 100 Hz or more"
+        rates = motion_faults.angular_rates(pairs)
+        fault = self._standing_fault(pairs, rates)
+        if fault or update.state:
+            return fault
+        # These only say better why the estimator refuses.
+        fault = (
+            motion_faults.gyro_gain_error(*rates, mounting, conventions)
+            if rates and mounting is not None
+            else ""
+        )
+        if not fault and update.wrong_scale:
+            return motion_faults.scale_fault(update.wrong_scale, pairs, conventions, self._gravity)
+        return fault
+
+    def _standing_fault(self, pairs: list[Pair], rates: tuple[Array, Array] | None) -> str:
+        mounting, conventions = self._estimator.given_mounting, self._conventions
         found: dict[str, str | None] = {}
-        if rates := angular_rates(pairs):
-            found = {"view": view_fault(*rates), "gyro": gyro_fault(*rates, mounting, conventions)}
+        if rates:
+            found["view"] = motion_faults.view_fault(*rates)
+            found["gyro"] = motion_faults.gyro_fault(*rates, mounting, conventions)
         if any(found.values()) or mounting is None:  # The accelerations rest on these.
             found["acceleration"] = ""
         else:
-            found["acceleration"] = acceleration_fault(pairs, mounting, conventions)
+            found["acceleration"] = motion_faults.acceleration_fault(
+                pairs, mounting, conventions, self._gravity
+            )
         self._standing |= {name: fault for name, fault in found.items() if fault is not None}
         return next(filter(None, self._standing.values()), "")

@@ -5,10 +5,20 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from maci2_ros.estimator import solver
+from maci2_ros.estimator.ageing import Ageing
 from maci2_ros.estimator.factors import COLUMNS, LINK, visual
-from maci2_ros.estimator.layout import ACCEL_BIAS, GYRO_BIAS, KEYFRAME, RIG, ROTATION, VELOCITY, rotation
+from maci2_ros.estimator.layout import (
+    ACCEL_BIAS,
+    GYRO_BIAS,
+    KEYFRAME,
+    LAST_SHARED,
+    RIG,
+    ROTATION,
+    VELOCITY,
+    rotation,
+)
 from maci2_ros.estimator.priors import Belief
-from maci2_ros.geometry.relative_pose import SHARED_ERRORS, RelativePose
+from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rotations import level, log
 from maci2_ros.inertial.preintegration import Deltas, Preintegration, Signal, integrate
 from maci2_ros.numerics import NS_PER_S, Array
@@ -24,8 +34,10 @@ class Window:
     `random_walk` is each of the six biases' drift per √s.
     """
 
-    def __init__(self, start_ns: int, belief: Belief, gravity: float, random_walk: Array) -> None:
-        self._gravity, self._random_walk = gravity, random_walk
+    def __init__(
+        self, start_ns: int, belief: Belief, gravity: float, random_walk: Array, cold_start: Belief
+    ) -> None:
+        self._gravity, self._random_walk, self._age = gravity, random_walk, Ageing(cold_start, gravity)
         self._prior = solver.Prior(belief.mean, np.linalg.inv(belief.covariance), np.zeros(KEYFRAME + RIG))
         self._links = np.zeros(0, LINK)
         self.misfit = 0.0
@@ -118,7 +130,7 @@ class Window:
 
     def _learn_shared_errors(self, poses: Sequence[RelativePose]) -> float:
         """Put what the matches say of the shared errors in the prior. Returns the cost that adds."""
-        shared, (origin, information, gradient) = slice(-SHARED_ERRORS, None), self._prior
+        shared, (origin, information, gradient) = LAST_SHARED, self._prior
         information, gradient = information.copy(), gradient.copy()
         added = np.sum([pose.shared_information for pose in poses], axis=0)
         pull_at_origin = added @ origin[shared] + np.sum([pose.shared_gradient for pose in poses], axis=0)
@@ -135,7 +147,8 @@ class Window:
             len(self._links) >= _MAX_LINKS or newest_ns - self.stamps_ns[0] > (SPAN_S + 0.01) * NS_PER_S
         ):
             unknowns, cost, covariance = self.solution
-            self._prior, shed = solver.marginalize_oldest(unknowns, self._links, self._prior, self._gravity)
+            marginalized, shed = solver.marginalize_oldest(unknowns, self._links, self._prior, self._gravity)
+            self._prior = self._age(marginalized)
             self.solution = solver.Solution(unknowns[KEYFRAME:], cost - shed, covariance)
             self._links = self._links[1:]
             del self._signals[0], self.stamps_ns[0]

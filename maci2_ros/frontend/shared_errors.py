@@ -8,12 +8,11 @@ import numpy as np
 
 from maci2_ros.frontend.points import Points
 from maci2_ros.geometry.camera import chart_to_ray, ray_to_chart, unproject
-from maci2_ros.geometry.relative_pose import SHARED_ERRORS
+from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, SHARED_ERRORS
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import invert
 from maci2_ros.numerics import Array, blend, kernel
 
-_BASELINE = 0.006  # Relative.
 _FOCAL, _ASPECT, _RADIAL, _DECENTRING, _TANGENTIAL = 1.0, 0.2, 1.0, 1.0, 0.3  # Of both lenses.
 _VERGENCE, _MISMATCH = 0.3, 0.3  # Between the two: a constant disparity error, and its other terms.
 # Part of each error is a fixed angle, from the mount, and part a fixed share of a pixel, from the
@@ -109,7 +108,7 @@ def fill_point_errors(scale: Array, u: float, v: float, r: float, errors: Array)
     follows_u = (gu * (by_u[0] - right_u) + gv * (by_u[1] - right_v)) / _STEP
     follows_v = (gu * (by_v[0] - right_u) + gv * (by_v[1] - right_v)) / _STEP
 
-    errors[0, 0], errors[1, 0], errors[2, 0] = 0.0, 0.0, _BASELINE * r
+    errors[0, 0], errors[1, 0], errors[2, 0] = 0.0, 0.0, BASELINE_SIGMA * r
     x, y = right_u / rim, right_v / rim
     left, right = _lens_fields(u / rim, v / rim), _lens_fields(x, y)
     for k in range(7):

@@ -10,6 +10,8 @@ SHARED_ERRORS = 15
 """How many errors of the stereo calibration are modelled; `frontend.shared_errors` lists them."""
 TURNING_ERRORS = range(4, 8)
 """Those of them that look like a rotation of the camera: its principal point and tangential terms."""
+BASELINE_SIGMA = 0.006
+"""The first of them is the baseline's relative error, in units of this."""
 
 
 @dataclass(frozen=True)
