@@ -160,13 +160,15 @@ def test_each_node_may_start_late_or_be_killed(graph, clip):
     graph.start(["initializer", "frontend"])
     graph.wait(lambda: graph.said("nothing publishes /imu0") or graph.said("no Image arrives"))
     assert start_and_recover("imu") < 3
-    for name in THREE:
+    for name in reversed(THREE):
         graph.processes[name].kill()
         graph.processes[name].wait()
         if name != "initializer":
             driver.publish(stream, until=lambda: not graph.received["init_state"][-1].valid)
             assert "waiting for" in graph.received["init_state"][-1].status or name == "frontend"
+        epoch = graph.states[-1].epoch
         assert start_and_recover(name) < 3
+        assert graph.states[-1].epoch > epoch
     states = [as_update(state) for state in graph.states]
     for update in states:
         update.state.stamp_ns = (

@@ -3,6 +3,7 @@
 std_msgs/Header header          # The end keyframe's stamp, on the camera's clock; the IMU's frame.
 builtin_interfaces/Time start   # The start keyframe's stamp. Both stamps equal the RelativePose's.
 uint64 track_id
+uint32 sequence                 # How many this node has published before.
 
 # The corrected samples, integrated with zero bias.
 geometry_msgs/Vector3 delta_position

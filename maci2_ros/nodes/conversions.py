@@ -102,10 +102,11 @@ def pose_of(message: Any) -> RelativePose:
     )
 
 
-def preintegration_message(preintegration: Preintegration, frame: str) -> Any:
+def preintegration_message(preintegration: Preintegration, frame: str, sequence: int) -> Any:
     signal, deltas = preintegration.signal, preintegration.deltas
     return msg.Preintegration(
         **_interval_fields(preintegration.interval, frame),
+        sequence=sequence,
         delta_position=_pack(Vector3, deltas.position),
         delta_rotation=_pack(Quaternion, to_xyzw(deltas.rotation)),
         delta_velocity=_pack(Vector3, deltas.velocity),

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from itertools import count
 from typing import Any
 
 from maci2_interfaces import msg
@@ -27,7 +28,7 @@ class ImuNode(StageNode):
     def __init__(self) -> None:
         super().__init__("imu")
         warm_up_preintegrator(self.configuration.rig, self.settings)
-        self._newest, self._eager_until = b"", 0.0
+        self._newest, self._eager_until, self._sequence = b"", 0.0, count()
         self._publisher = self.create_publisher(msg.Preintegration, "preintegration", prompt(INTERVAL_DEPTH))
         self._seen: deque[Interval] = deque(maxlen=MAX_WAITING)
         # The first gives a head start. The second is all that another frontend need publish.
@@ -83,5 +84,6 @@ class ImuNode(StageNode):
 
     def _publish(self, preintegrations: list[Preintegration]) -> None:
         for preintegration in preintegrations:
-            self._publisher.publish(preintegration_message(preintegration, serialized_frame(self._newest)))
+            frame = serialized_frame(self._newest)
+            self._publisher.publish(preintegration_message(preintegration, frame, next(self._sequence)))
             self.report(OK, f"preintegrating {len(preintegration.signal.times)} samples a keyframe")

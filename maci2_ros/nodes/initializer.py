@@ -26,7 +26,7 @@ class InitializerNode(StageNode):
         self._views = StateViews(self, self.options.world_frame, self.options.publish_tf)
         self._calibrated: State | None = None
         warm_up_initializer(self.configuration.rig, self.settings)
-        self._epoch = 0
+        self._epoch, self._joined = 0, False
         self._imu_frame = self._camera_frame = self._notice = ""
         self._standing: Any = None
         self._last_pose = self._last_update = float("-inf")
@@ -86,6 +86,9 @@ class InitializerNode(StageNode):
 
     def _on_preintegration(self, message: Any) -> None:
         self._imu_frame = message.header.frame_id
+        if not self._joined:  # An initializer before this one began at most an epoch in each interval.
+            self._epoch, self._joined = message.sequence, True
+            self._initializer.reset(self._epoch)
         if not (self._idle or self.uncalibrated):
             self._publish(self._initializer.add_preintegration(conversions.preintegration_of(message)))
 
