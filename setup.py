@@ -14,6 +14,8 @@ from setuptools.command.develop import develop
 SOURCE = Path(__file__).resolve().parent  # Under --symlink-install, this file is a link.
 ROS_PREFIXES = [prefix for prefix in os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep) if prefix]
 HAS_ROS = any(Path(prefix, "share/rosidl_default_generators").is_dir() for prefix in ROS_PREFIXES)
+# The messages are compiled, so a wheel that holds them suits only this Python and platform.
+MESSAGE_TAGS = {"python_tag": f"cp3{sys.version_info.minor}", "plat_name": sysconfig.get_platform()}
 
 
 def install_messages(prefix: str) -> None:
@@ -102,5 +104,6 @@ setup(
     entry_points={
         "console_scripts": ["maci2 = maci2_ros.cli.main:main", "maci2-node = maci2_ros.nodes.main:main"]
     },
+    options={"bdist_wheel": MESSAGE_TAGS if HAS_ROS else {}},
     cmdclass={"install_data": InstallDataAndMessages, "develop": DevelopWithMessages},
 )

@@ -13,7 +13,7 @@ from maci2_ros.geometry.rig import Rig
 from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.learned_imu import load_imu_model, shipped_path
 from maci2_ros.io.calibration import Calibration, read_calibration, with_imu_file
-from maci2_ros.io.driver_calibration import info_topics
+from maci2_ros.io.driver_calibration import name_info_topics
 from maci2_ros.io.recording import recorded_calibration
 from maci2_ros.io.text import read_yaml
 from maci2_ros.settings import DRIVER, Settings
@@ -47,17 +47,7 @@ def configure(*, config: str | Path = "", recording: str | Path = "", **override
     The calibration is the first of: `calibration=`, the config's, the recording's, EuRoC's. With no
     config, a calibration that equals a shipped rig's brings that rig's settings.
     """
-    request = Request(config, recording, overrides)
-    settings, calibration = request.settings, None
-    if recording and request.open_to_driver:
-        calibration = recorded_calibration(recording, settings)
-    if calibration is None and settings.calibration == DRIVER:
-        topics = " and ".join(info_topics(settings).values()) or "left_info_topic and right_info_topic"
-        raise InputError(
-            f"the calibration is to be the driver's, but no CameraInfo was recorded on {topics}: "
-            "give a calibration file"
-        )
-    return request.resolve(calibration)
+    return Request(config, recording, overrides).resolve_recorded()
 
 
 class Request:
@@ -67,6 +57,7 @@ class Request:
         if not config and recording and (recorded := Path(recording).expanduser() / RECORDED_CONFIG).exists():
             config = recorded
         self._config, self._given = str(config), _read_config(str(config)) if config else {}
+        self._recording = recording
         self._overrides = {
             key: str(value) if isinstance(value, Path) else value for key, value in overrides.items()
         }
@@ -76,6 +67,17 @@ class Request:
     def open_to_driver(self) -> bool:
         """Whether it names no calibration that would beat a driver's or a recording's."""
         return self.settings.calibration in ("", DRIVER)
+
+    def resolve_recorded(self) -> Configuration:
+        """With the recording's calibration, unless another is named."""
+        wanted = self._recording and self.open_to_driver
+        calibration = recorded_calibration(self._recording, self.settings) if wanted else None
+        if calibration is None and self.settings.calibration == DRIVER:
+            raise InputError(
+                "the calibration is to be the driver's, but no CameraInfo was recorded on "
+                f"{name_info_topics(self.settings)}: give a calibration file"
+            )
+        return self.resolve(calibration)
 
     def resolve(self, found: Calibration | None) -> Configuration:
         """With the calibration that was `found` in a recording or heard from a driver, if any."""

@@ -24,6 +24,10 @@ def info_topics(settings: Settings) -> dict[Side, str]:
     return {} if topics["left"] == topics["right"] else topics
 
 
+def name_info_topics(settings: Settings) -> str:
+    return " and ".join(info_topics(settings).values()) or "left_info_topic and right_info_topic"
+
+
 class DriverCalibration:
     """Takes messages from rclpy or from a bag, in any order."""
 

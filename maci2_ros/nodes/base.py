@@ -12,7 +12,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from maci2_ros.configuration import Configuration, Request, configure
+from maci2_ros.configuration import Configuration, Request
 from maci2_ros.errors import InputError
 from maci2_ros.inertial.preintegrator import MAX_WAITING
 from maci2_ros.settings import Described, NodeSettings, Settings, refuse_misspelt
@@ -112,9 +112,7 @@ class Maci2Node(Node):
         self.request = Request(options.config, options.bag, shared)
         self.follows_driver = self.request.open_to_driver and not options.bag
         self.configuration: Configuration = (
-            self.request.resolve(None)
-            if self.follows_driver
-            else configure(config=options.config, recording=options.bag, **shared)
+            self.request.resolve(None) if self.follows_driver else self.request.resolve_recorded()
         )
         self._declare(options)
         self._declare(self.request.settings if self.follows_driver else self.settings)

@@ -4,6 +4,7 @@ from maci2_ros.compiling import mention_compiling
 from maci2_ros.configuration import Configuration
 from maci2_ros.errors import InputError
 from maci2_ros.io.calibration_export import camchain
+from maci2_ros.io.driver_calibration import name_info_topics
 from maci2_ros.nodes.base import Maci2Node
 from maci2_ros.nodes.driver_input import DriverInput
 from maci2_ros.settings import DRIVER
@@ -32,7 +33,7 @@ class StageNode(Maci2Node):
             return self._refusal
         if not (driver.published or driver.collected.infos or self.request.settings.calibration == DRIVER):
             return ""
-        topics = " and ".join(driver.collected.topics.values()) or "left_info_topic and right_info_topic"
+        topics = name_info_topics(self.request.settings)
         return f"waiting for the driver's CameraInfo on {topics}: if there is none, give a calibration file"
 
     def watch(self) -> None:

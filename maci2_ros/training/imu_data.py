@@ -12,7 +12,7 @@ from tqdm import tqdm
 from maci2_ros.configuration import configure
 from maci2_ros.errors import InputError
 from maci2_ros.geometry.splines import robust_weights
-from maci2_ros.geometry.trajectory import GRAVITY, Poses, interpolate
+from maci2_ros.geometry.trajectory import Poses, interpolate
 from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.inertial.trajectory_fit import fit_trajectory
@@ -198,9 +198,3 @@ def _accel_rows(track: Track, window: Array, increments: Array) -> Array:
         - fall
         - np.einsum("nkij,nkj->ni", frames, increments)
     )
-
-
-def levelled(track: Track) -> Track:
-    """With gravity as the ground truth states it, unless that is plainly not gravity-aligned."""
-    down = np.array([0.0, 0.0, -GRAVITY])
-    return replace(track, gravity=down) if track.gravity @ down > 0.996 * GRAVITY**2 else track

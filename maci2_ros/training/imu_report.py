@@ -1,6 +1,7 @@
 """How IMU models do on data that they were not trained on. It runs the product's own inference."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from maci2_ros.geometry.rotations import log
+from maci2_ros.geometry.trajectory import GRAVITY
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.preintegration import integrate
 from maci2_ros.numerics import NS_PER_S, Array
 from maci2_ros.training.differentiable import Windows
 from maci2_ros.training.imu import LENGTHS_S
-from maci2_ros.training.imu_data import Track, levelled
+from maci2_ros.training.imu_data import Track
 
 Candidate = tuple[ImuModel, Array]
 """A model, and the (6,) sigmas of the bias that it leaves."""
@@ -30,7 +32,7 @@ def measure(candidate: Candidate, track: Track, seconds: float, most: int = 400)
     (model, bias_sigma), steps = candidate, max(round(seconds * track.rate), 1)
     starts = track.starts(steps)
     starts = starts[:: max(len(starts) // most, 1)]
-    truth, rows = Windows.cut(levelled(track), starts, steps), []
+    truth, rows = Windows.cut(_levelled(track), starts, steps), []
     for start, position, rotation, velocity in zip(
         starts, *(t.double().numpy() for t in (truth.position, truth.rotation, truth.velocity)), strict=True
     ):
@@ -47,6 +49,12 @@ def measure(candidate: Candidate, track: Track, seconds: float, most: int = 400)
         )
         rows.append([*np.concatenate(list(sizes)), error @ np.linalg.solve(covariance, error) / 9])
     return np.array(rows).reshape(-1, 7)
+
+
+def _levelled(track: Track) -> Track:
+    """With gravity as the ground truth states it, unless that is plainly not gravity-aligned."""
+    down = np.array([0.0, 0.0, -GRAVITY])
+    return replace(track, gravity=down) if track.gravity @ down > 0.996 * GRAVITY**2 else track
 
 
 def scores(candidates: Mapping[str, Candidate], tracks: Sequence[Track]) -> dict[str, Any]:
