@@ -9,7 +9,8 @@ demo: setup
 	$(IN_VENV) maci2 demo $(if $(BAG),"$(BAG)")
 
 test: setup .venv/dev-ready
-	$(IN_VENV) python -m pytest
+	$(IN_VENV) python -m pytest -m "not live" --numprocesses 2 --dist loadfile
+	$(IN_VENV) python -m pytest -m live
 
 lint: .venv/dev-ready
 	$(IN_VENV) ruff check . && ruff format --check . && mypy

@@ -16,6 +16,11 @@ from maci2_ros.simulation.recorder import record  # noqa: E402
 from maci2_ros.simulation.scenario import Scenario  # noqa: E402
 
 
+def pytest_itemcollected(item):
+    if "graph" in item.fixturenames:
+        item.add_marker(pytest.mark.live)
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = Path(os.environ.get("MACI2_DATA", Path(__file__).parents[2] / "shared/data"))

@@ -184,6 +184,7 @@ def test_ros2_launch(graph, rendered):
     assert_same_states(states := graph.received["rig"][:-1], json_lines("run", rendered)[-len(states) :])
 
 
+@pytest.mark.live
 def test_the_demo_prints_states_beside_the_truth(rendered):
     result = maci2("demo", rendered)
     assert result.returncode == 0, result.stderr

@@ -54,6 +54,7 @@ def hosts():
         yield [["ip", "netns", "exec", name] for name in names]
 
 
+@pytest.mark.live
 def test_plain_dds_with_5_percent_loss_gives_the_offline_states(hosts, mh01, tmp_path):
     # Without shared memory, Fast DDS cannot take the two for one host.
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("ROS_", "FAST"))}
