@@ -81,6 +81,19 @@ def cholesky_solve(factor: Array, vector: Array) -> None:
 
 
 @kernel
+def fill_whitener(whitener: Array, covariance: Array) -> None:
+    """Set the upper left block's lower triangle to the inverse of the covariance's Cholesky factor."""
+    factor = covariance.copy()
+    cholesky(factor)
+    for i in range(len(factor)):
+        for j in range(i + 1):
+            total = 1.0 if i == j else 0.0
+            for k in range(j, i):
+                total -= factor[i, k] * whitener[k, j]
+            whitener[i, j] = total / factor[i, i]
+
+
+@kernel
 def dot(a: Vector3, b: Vector3) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 

@@ -19,7 +19,7 @@ from maci2_ros.estimator.layout import (
 )
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 from maci2_ros.geometry.rotations import exp, hat, log, right_jacobian, right_jacobian_inverse
-from maci2_ros.numerics import Array, kernel, put
+from maci2_ros.numerics import Array, kernel, put, put_vector
 
 COLUMNS = 2 * KEYFRAME + RIG
 """Of the Jacobian; the residual's column comes after."""
@@ -93,6 +93,21 @@ def inertial(start: Array, end: Array, link: np.void, gravity: float) -> Array:
     for i in range(GYRO_BIAS, KEYFRAME):
         rows[i, i], rows[i, KEYFRAME + i], rows[i, COLUMNS] = -1.0, 1.0, end[i] - start[i]
     return rows
+
+
+@kernel
+def predict(start: Array, link: np.void, gravity: float) -> Array:
+    """The end keyframe at which the inertial residual is zero."""
+    dt, R_world_start = link["duration"], rotation(start)
+    correction = link["bias_jacobian"] @ (start[GYRO_BIAS:] - link["bias"])
+    R_start_end = link["delta_rotation"] @ exp(correction[3:6])
+    fall, velocity = -gravity * dt * R_world_start[2], start[VELOCITY:GYRO_BIAS]
+    travel = dt * (velocity + fall / 2) + link["delta_position"] + correction[:3]
+    end = start.copy()
+    put_vector(end, POSITION, start[:3] + R_world_start @ travel)
+    put_vector(end, ROTATION, log(R_world_start @ R_start_end))
+    put_vector(end, VELOCITY, R_start_end.T @ (velocity + fall + link["delta_velocity"] + correction[6:]))
+    return end
 
 
 @kernel

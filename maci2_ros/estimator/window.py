@@ -6,7 +6,7 @@ import numpy as np
 
 from maci2_ros.estimator import solver
 from maci2_ros.estimator.ageing import Ageing
-from maci2_ros.estimator.factors import COLUMNS, LINK, visual
+from maci2_ros.estimator.factors import COLUMNS, LINK, predict, visual
 from maci2_ros.estimator.layout import (
     ACCEL_BIAS,
     GYRO_BIAS,
@@ -21,7 +21,7 @@ from maci2_ros.estimator.priors import Belief
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rotations import level, log
 from maci2_ros.inertial.preintegration import Deltas, Preintegration, Signal, integrate
-from maci2_ros.numerics import NS_PER_S, Array
+from maci2_ros.numerics import NS_PER_S, Array, fill_whitener, kernel
 
 SPAN_S = 2.5
 _MAX_LINKS = 30
@@ -90,7 +90,8 @@ class Window:
 
     def append(self, pose: RelativePose, preintegration: Preintegration) -> Array:
         """Add a keyframe where the IMU predicts it, and return the unknowns, unsolved."""
-        self._links = np.concatenate([self._links, np.zeros(1, LINK)])
+        earlier, self._links = self._links, np.zeros(len(self._links) + 1, LINK)
+        self._links[:-1] = earlier
         self._signals.append(preintegration.signal)
         self.stamps_ns.append(pose.interval.end_ns)
         link, keyframes = self._links[-1], self.keyframes
@@ -98,14 +99,16 @@ class Window:
             link["camera_position"] = pose.T_start_end[:3, 3]
             link["camera_rotation"] = pose.T_start_end[:3, :3]
             link["shared_jacobian"] = pose.shared_jacobian
-            link["visual_whitener"] = _whitener(pose.match_covariance)
+            fill_whitener(link["visual_whitener"], np.array(pose.match_covariance, float, order="C"))
         self._set_deltas(-1, preintegration.deltas)
         biases = keyframes[:, GYRO_BIAS:]
         stale = np.abs(biases[:, :3] - self._links["bias"][:, :3]).max(axis=1) > _STALE_GYRO_BIAS
         for k in np.flatnonzero(stale).tolist():
             self._set_deltas(k, integrate(self._signals[k], self._links["duration"][k], biases[k].copy()))
         unknowns = self.solution.unknowns
-        guess = np.concatenate([unknowns[:-RIG], self._predict(keyframes[-1], link), unknowns[-RIG:]])
+        guess = np.concatenate(
+            [unknowns[:-RIG], predict(keyframes[-1], link, self._gravity), unknowns[-RIG:]]
+        )
         self.solution = self.solution._replace(unknowns=guess)
         return guess
 
@@ -158,25 +161,14 @@ class Window:
         link["duration"], link["bias"] = deltas.duration, deltas.bias
         link["delta_position"], link["delta_velocity"] = deltas.position, deltas.velocity
         link["delta_rotation"], link["bias_jacobian"] = deltas.rotation, deltas.bias_jacobian
-        link["inertial_whitener"] = np.diag(
-            np.concatenate([np.zeros(9), 1 / (self._random_walk * deltas.duration**0.5)])
+        _fill_inertial_whitener(
+            link["inertial_whitener"], deltas.covariance, self._random_walk, deltas.duration
         )
-        link["inertial_whitener"][:9, :9] = _whitener(deltas.covariance)
-        link["rates"] = signal.at(np.array([0.0, deltas.duration]))[:, :3] - deltas.bias[:3]
-
-    def _predict(self, start: Array, link: np.void) -> Array:
-        dt, R_world_start = link["duration"], rotation(start)
-        correction = link["bias_jacobian"] @ (start[GYRO_BIAS:] - link["bias"])
-        R_start_end = link["delta_rotation"] @ rotation(correction)
-        fall, velocity = -self._gravity * dt * R_world_start[2], start[VELOCITY:GYRO_BIAS]
-        end = start.copy()
-        end[:ROTATION] += R_world_start @ (
-            dt * (velocity + fall / 2) + link["delta_position"] + correction[:3]
-        )
-        end[ROTATION:VELOCITY] = log(R_world_start @ R_start_end)
-        end[VELOCITY:GYRO_BIAS] = R_start_end.T @ (velocity + fall + link["delta_velocity"] + correction[6:])
-        return end
+        link["rates"] = signal.rates_at_ends(deltas.duration) - deltas.bias[:3]
 
 
-def _whitener(covariance: Array) -> Array:
-    return np.linalg.inv(np.linalg.cholesky(covariance))
+@kernel
+def _fill_inertial_whitener(whitener: Array, covariance: Array, random_walk: Array, duration: float) -> None:
+    fill_whitener(whitener, covariance)
+    for i in range(6):
+        whitener[GYRO_BIAS + i, GYRO_BIAS + i] = 1 / (random_walk[i] * np.sqrt(duration))

@@ -33,9 +33,9 @@ class Signal:
         """(6,): what the model subtracts, on average."""
         return (self.raw - self.corrected).mean(axis=0)
 
-    def at(self, times: Array) -> Array:
-        """The corrected samples, interpolated."""
-        return np.column_stack([np.interp(times, self.times, channel) for channel in self.corrected.T])
+    def rates_at_ends(self, duration: float) -> Array:
+        """(2, 3): the corrected angular rate, interpolated."""
+        return np.array([np.interp((0.0, duration), self.times, axis) for axis in self.corrected.T[:3]]).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,11 +93,11 @@ def _integrate(
             density[c] = 0.5 * (noise[before, c] + noise[after, c])
         half_turn = middle[:3] * (dt / 2)
         half_step = exp(half_turn)
-        R = R @ half_step
+        _turn(R, half_step)
         force = rotate(R, (middle[3], middle[4], middle[5]))
-        by_rate = R @ right_jacobian(half_turn)
+        by_rate = right_jacobian(half_turn)
         for c in range(3):
-            tilt = cross((by_rate[0, c], by_rate[1, c], by_rate[2, c]), force)
+            tilt = cross(rotate(R, (by_rate[0, c], by_rate[1, c], by_rate[2, c])), force)
             for i in range(3):
                 effect[3 + i, c] = R[i, c] * dt
                 effect[6 + i, c], effect[6 + i, 3 + c] = tilt[i] * dt * dt / 2, R[i, c] * dt
@@ -108,18 +108,26 @@ def _integrate(
         for i in range(9):
             for c in range(6):
                 jacobian[i, c] -= effect[i, c]
+                weighted = effect[i, c] * density[c] / dt
                 for j in range(9):
-                    covariance[i, j] += effect[i, c] * effect[j, c] * density[c] / dt
+                    covariance[i, j] += weighted * effect[j, c]
         for i in range(3):  # White noise within the step; keeps a one-step interval invertible.
             covariance[i, i] += density[3 + i] * dt**3 / 12
         position = blend(1.0, position, dt, blend(1.0, velocity, dt / 2, force))
         velocity = blend(1.0, velocity, dt, force)
-        R = R @ half_step
+        _turn(R, half_step)
     to_end = np.eye(9)
     for i in range(3):
         for j in range(3):
             to_end[3 + i, 3 + j] = R[j, i]
     return np.array(position), R, np.array(velocity), to_end @ covariance @ to_end.T, to_end @ jacobian
+
+
+@kernel
+def _turn(R: Array, step: Array) -> None:
+    """`R @= step`, which for so small a matrix is far quicker than BLAS."""
+    for i in range(3):
+        R[i, 0], R[i, 1], R[i, 2] = rotate(step.T, (R[i, 0], R[i, 1], R[i, 2]))
 
 
 @kernel
