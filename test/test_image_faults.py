@@ -135,6 +135,18 @@ def test_faulty_frame_stamps(clip, spoil):
     assert len(clip.right_states(clip.updates(spoil(clip.frames)))) > 12
 
 
+@pytest.mark.parametrize("name", ["clip", "fisheye"])
+def test_stamps_that_jitter_widen_the_sigmas(request, name):
+    clip, errors_ns = (
+        request.getfixturevalue(name),
+        np.random.default_rng(0).integers(-3e6, 3e6, 100).tolist(),
+    )
+    frames = [f._replace(stamp_ns=f.stamp_ns + ns) for f, ns in zip(clip.frames, errors_ns, strict=False)]
+    states = clip.right_states(clip.updates(frames))
+    assert len(states) > 15
+    assert states[-1].velocity_sigma > clip.updates()[-1].state.velocity_sigma
+
+
 @pytest.mark.parametrize(
     ("step_ns", "words"), [(0, "stamps stay at 0.000 s"), (50_000, "the limit is 1000 Hz")]
 )

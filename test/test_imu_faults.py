@@ -54,6 +54,12 @@ def test_advice_builds_on_the_settings_in_force(clip):
     assert_as_clean(clip, clip.updates(samples=samples, imu_axes="x -y z", accel_axes="x y z"))
 
 
+def test_two_exchanged_axes_are_named_and_the_cure_works(clip):
+    samples = clip.changed_samples(lambda values, _: values[:, [1, 0, 2, 4, 3, 5]])
+    clip.assert_named(clip.updates(samples=samples), 'set imu_axes to "y x z"')
+    assert_as_clean(clip, clip.updates(samples=samples, imu_axes="y x z"))
+
+
 def test_imu_axes_must_be_a_permutation():
     with pytest.raises(InputError, match="x, y and z once each"):
         configure(imu_axes="x x z")
@@ -155,6 +161,17 @@ def test_motor_vibration_widens_the_sigmas(clip, shake):
 @pytest.mark.parametrize("rate", [100, 400, 1000])
 def test_imu_rates(clip, rate, model):
     assert len(clip.right_states(clip.updates(samples=clip.resampled(rate), imu_model=model))) > 15
+
+
+def test_samples_stamped_as_their_packets_arrive(clip):
+    def in_packets_of(size):
+        first_ns = [sample.stamp_ns for sample in clip.samples[::size]]
+        return [
+            s._replace(stamp_ns=first_ns[k // size] + k % size * 20_000) for k, s in enumerate(clip.samples)
+        ]
+
+    assert clip.right_states(clip.updates(samples=in_packets_of(4)))
+    clip.assert_named(clip.updates(samples=in_packets_of(10)), "come in bursts, 50 ms apart")
 
 
 def test_imu_rates_past_the_limits_are_named(clip):

@@ -55,6 +55,13 @@ def test_an_imu_message_is_read_from_its_bytes(length):
     assert conversions.serialized_frame(data) == "f" * length
 
 
+def test_another_frontend_may_give_a_covariance_alone():
+    message = msg.RelativePose(valid=True, covariance=1e-6 * np.eye(6).ravel())
+    np.testing.assert_array_equal(conversions.pose_of(message).covariance, 1e-6 * np.eye(6))
+    message.shared_gradient = array("d", [0.0] * 4)
+    assert "15 shared errors, or none" in conversions.pose_of(message).lost
+
+
 def test_only_the_frontend_loads_opencv():
     code = "import sys, maci2_ros.nodes.imu, maci2_ros.nodes.initializer; print('cv2' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -12,6 +12,7 @@ geometry_msgs/Pose pose         # T_start_end: the end camera in the start camer
 
 # Errors are (x, y, z, rotation about x, y, z) in the end frame: T_true = T_start_end * exp(error).
 # Matrices are row-major. covariance = match_covariance + shared_jacobian * shared_jacobian^T.
+# K is 15. Another frontend may fill `covariance` alone, and leave the shared arrays empty.
 float64[36] covariance
 float64[36] match_covariance    # The part that is new in each interval.
 float64[] shared_jacobian       # 6 x K: the effect of K unit-variance errors s that all intervals share.

@@ -103,6 +103,8 @@ class Evidence:
             self.young or self.blind_s > _MAX_BRIDGE_S or state.velocity_sigma > limits.max_velocity_sigma
         ):
             return self._lost
+        if self.young and self._probation_s > _MIN_SPAN_S:
+            return f"checking for longer, because just now {DISAGREEMENT}"
         if self.young:
             return "collecting keyframes to check vision against the IMU"
         if not self._consistent():

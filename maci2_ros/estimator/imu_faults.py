@@ -1,6 +1,7 @@
 """Names the faults that an IMU's samples show by themselves."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,6 +14,7 @@ _MIN_PILE, _PILE_OVER_OTHERS, _LEVELS = 4, 3, 5
 _MIN_PILE_S = 0.019  # A fast, smooth signal lingers on its peaks.
 _LOWEST_RAILS = np.repeat([0.1, 1.0], 3)
 _LOWEST_STEADY_RAILS = np.repeat([1.0, 15.0], 3)  # A coarse sensor may rest on any lesser value.
+_MIN_INTERVALS, _MAX_STEP_S = 4, 1 / 35
 _NOISY = 1e-8  # (m/s²)². A simulated gyro may read exactly zero, but then nothing else is noisy.
 
 
@@ -44,6 +46,19 @@ def accelerometer_units(samples: Array, gravity: float, scale: float) -> str:
             f"set accel_scale to about {scale / force:.3g}"
         )
     return ""
+
+
+def sparse_samples(times: Sequence[Array]) -> str:
+    """The cause and the cure, if most of these intervals have a gap too long to integrate over."""
+    steps = [np.diff(seconds) for seconds in times if len(seconds) > 1]
+    if len(steps) < _MIN_INTERVALS or (gap := np.median([part.max() for part in steps])) <= _MAX_STEP_S:
+        return ""
+    if (step := np.median(np.concatenate(steps))) > _MAX_STEP_S:
+        return f"the IMU runs at {1 / step:.0f} Hz: set its driver to 100 Hz or more"
+    return (
+        f"the IMU's stamps come in bursts, {1000 * gap:.0f} ms apart: have the driver stamp each sample with "
+        "the time of its measurement, and lose none"
+    )
 
 
 class Saturation:

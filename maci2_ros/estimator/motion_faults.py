@@ -5,7 +5,7 @@ Each check returns the cause and the cure; or nothing if the two agree; or None 
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _CLEARLY = 3.0  # Times the best explanation's residual.
 _LEAST_RESIDUAL = 0.02  # m/s².
 _BIAS_WEIGHT = 0.1  # A residual's size over a bias's.
 _SIGNS = np.array(list(product((1, -1), repeat=3)))
+_ORDERS = [list(order) for order in permutations(range(3))]
 _SCALE_TOLERANCE, _GAIN_TOLERANCE = 0.1, 0.03
 _TELLING_GRAVITY = 0.3  # Motion and bias change the mean force by up to half of this.
 
@@ -62,17 +63,20 @@ def gyro_fault(seen: Array, felt: Array, T_imu_cam: Array | None, conventions: C
     if T_imu_cam is None:
         return "" if 0.8 < gain < 1.25 else None
     expected = seen @ T_imu_cam[:3, :3].T
-    correlations = (felt * expected).sum(axis=0) / (
-        np.linalg.norm(felt, axis=0) * np.linalg.norm(expected, axis=0) + 1e-12
-    )
-    gains = np.linalg.norm(felt, axis=0) / (np.linalg.norm(expected, axis=0) + 1e-12)
-    if not (np.abs(correlations) > _ALIKE).all() or gains.max() > _SAME_GAIN * gains.min():
+    sizes, felt_sizes = (np.linalg.norm(rates, axis=0) + 1e-12 for rates in (expected, felt))
+    correlations = expected.T @ felt / np.outer(sizes, felt_sizes)
+    alike = np.abs(correlations) > _ALIKE
+    orders = [order for order in _ORDERS if alike[range(3), order].all()]
+    if not orders or (len(orders) > 1 and orders[0] != _ORDERS[0]):
         return None
-    signs = np.sign(correlations)
-    if signs.prod() < 0:  # Two reversed axes are a rotation, which calibration mends.
+    gains = felt_sizes[orders[0]] / sizes
+    if gains.max() > _SAME_GAIN * gains.min():
+        return None
+    change = np.sign(correlations) * np.eye(3)[orders[0]]
+    if np.linalg.det(change) < 0:  # Any other change of axes is a rotation, which calibration mends.
         return (
             "the gyro turns against the camera, so the IMU's frame is mirrored: "
-            f'set imu_axes to "{conventions.gyro_axes.flipped(signs)}"'
+            f'set imu_axes to "{conventions.gyro_axes.changed(change)}"'
         )
     if not 0.7 < gain < 1.4:
         return (
@@ -138,7 +142,7 @@ def acceleration_fault(
     if explained and residuals[second] > 1.2 * residuals[best]:
         return (
             "the accelerometer's axes are mirrored against the gyro's: "
-            f'set accel_axes to "{conventions.accel_axes.flipped(_SIGNS[best])}"'
+            f'set accel_axes to "{conventions.accel_axes.changed(np.diag(_SIGNS[best]))}"'
         )
     return None
 

@@ -8,7 +8,7 @@ import numpy as np
 from maci2_ros.estimator import motion_faults
 from maci2_ros.estimator.calibrator import Calibrator
 from maci2_ros.estimator.history import Pair
-from maci2_ros.estimator.imu_faults import Saturation, accelerometer_units, missing_sensor
+from maci2_ros.estimator.imu_faults import Saturation, accelerometer_units, missing_sensor, sparse_samples
 from maci2_ros.estimator.initializer import Update
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.inertial.conventions import Conventions
@@ -16,7 +16,6 @@ from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.numerics import Array
 
 _RECENT = 10  # Intervals.
-_MIN_RATE = 35.0
 
 
 class Screen:
@@ -58,9 +57,8 @@ class Screen:
         samples = np.concatenate([imu.signal.raw for _, imu in pairs])
         if fault := accelerometer_units(samples, self._gravity, conventions.accel_scale):
             return fault
-        steps = np.concatenate([np.diff(imu.signal.times) for _, imu in pairs])
-        if len(steps) > _RECENT and np.median(steps) > 1 / _MIN_RATE:
-            return f"the IMU runs at {1 / np.median(steps):.0f} Hz: set its driver to 100 Hz or more"
+        if fault := sparse_samples([imu.signal.times for _, imu in pairs]):
+            return fault
         rates = motion_faults.angular_rates(pairs)
         fault = self._standing_fault(pairs, rates)
         if fault or update.state:

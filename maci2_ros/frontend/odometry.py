@@ -7,6 +7,7 @@ import numpy as np
 
 from maci2_ros.errors import InputError
 from maci2_ros.frontend.fixtures import Fixtures, Mask
+from maci2_ros.frontend.jitter import Jitter
 from maci2_ros.frontend.matcher import Lost, Matcher, Matches
 from maci2_ros.frontend.patches import pyramid
 from maci2_ros.frontend.points import Points
@@ -78,7 +79,7 @@ class Frontend:
             stereo, self._levels = stereo.halved(), self._levels + 1
         self._stereo, self._make_matcher = stereo, make_matcher
         self._mask = None if mask is None else Mask(mask, stereo.left)
-        self._shutter = Shutter(stereo.left)
+        self._shutter, self._jitter = Shutter(stereo.left), Jitter()
         self._period, self._adaptive = keyframe_period, adaptive
         self._track_id = first_track_id - 1
         self._frame_ns: int | None = None
@@ -108,6 +109,7 @@ class Frontend:
         if not 0 < gap <= _MAX_FRAME_GAP_S:
             self._start_track(stamp_ns, left, self._right_image(right))
             return None
+        self._jitter.add(gap)
         in_view = self._matcher.follow(left)
         if not self._is_keyframe(stamp_ns, gap, in_view):
             return None
@@ -176,7 +178,8 @@ class Frontend:
         # rest moves the pose anew in each interval, and blurs what the residuals say of them.
         shared = motion.shared_jacobian
         covariance = motion.covariance + _UNMODELLED_SHARE**2 * shared @ shared.T
-        readout = self._shutter.readout
+        T_start_end, readout = invert(motion.T_end_start), self._shutter.readout
+        covariance += self._jitter.covariance(T_start_end, (interval.end_ns - interval.start_ns) / NS_PER_S)
         covariance += self._shutter.learn(matches, motion.T_end_start, self._shared)
         if self._shutter.readout and not readout:
             self._restart_measurements()  # What came before was skewed.
@@ -186,7 +189,7 @@ class Frontend:
         self._shared.learn(*evidence)
         return RelativePose(
             interval,
-            invert(motion.T_end_start),
+            T_start_end,
             covariance,
             shared,
             *evidence,

@@ -71,7 +71,8 @@ def _diagnose(stereo: Stereo, left: Array, right: Array) -> str | None:
     if given < _FEW:
         return (
             "the images do not fit the stereo calibration: it is of another rig or resolution, or the "
-            "driver has rectified them; give the calibration of these images"
+            "driver has rectified them; give the calibration of these images, and check that each pair is "
+            "taken at one instant"
         )
     return "" if given > _MOST else None
 

@@ -24,9 +24,9 @@ class Axes:
             raise InputError(f'{setting} must name x, y and z once each, as in "x -y z", not {text!r}')
         return Axes(np.array([np.eye(3)["xyz".index(w[-1])] * (-1 if w[0] == "-" else 1) for w in words]))
 
-    def flipped(self, signs: Array) -> str:
-        """The setting that multiplies each of these axes by its sign."""
-        rows = signs[:, None] * self.matrix
+    def changed(self, change: Array) -> str:
+        """The setting that applies a further signed permutation."""
+        rows = change @ self.matrix
         return " ".join("-" * int(row.sum() < 0) + "xyz"[np.abs(row).argmax()] for row in rows)
 
 

@@ -17,7 +17,7 @@ from std_msgs.msg import Header
 
 from maci2_ros.estimator.layout import GYRO_BIAS, VELOCITY
 from maci2_ros.estimator.state import State
-from maci2_ros.geometry.relative_pose import Interval, RelativePose
+from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
 from maci2_ros.geometry.rotations import from_xyzw, to_xyzw, transform
 from maci2_ros.inertial.preintegration import Deltas, Preintegration, Signal
 from maci2_ros.io.messages import ImuSample, stamp_ns, time_ns, xyzw
@@ -90,16 +90,19 @@ def pose_message(motion: RelativePose, frame: str) -> Any:
 
 
 def pose_of(message: Any) -> RelativePose:
-    return RelativePose(
-        interval_of(message),
-        transform(from_xyzw(xyzw(message.pose.orientation)), xyzw(message.pose.position)),
-        _matrix(message.match_covariance, 6, 6),
-        _matrix(message.shared_jacobian, 6, -1),
-        _matrix(message.shared_information, len(message.shared_gradient), -1),
-        _matrix(message.shared_gradient, -1),
-        message.inliers,
-        "" if message.valid else message.lost or "no reason was given",
-    )
+    """Another frontend may give `covariance` alone, without its parts."""
+    interval = interval_of(message)
+    if not message.valid:
+        return RelativePose(interval, lost=message.lost or "no reason was given")
+    T = transform(from_xyzw(xyzw(message.pose.orientation)), xyzw(message.pose.position))
+    parts = message.shared_jacobian, message.shared_information, message.shared_gradient
+    if not any(map(len, parts)):
+        return RelativePose(interval, T, _matrix(message.covariance, 6, 6), inliers=message.inliers)
+    if list(map(len, parts)) != [rows * SHARED_ERRORS for rows in (6, SHARED_ERRORS, 1)]:
+        return RelativePose(interval, lost=f"relative_pose must have {SHARED_ERRORS} shared errors, or none")
+    jacobian, information, gradient = (_matrix(part, -1, SHARED_ERRORS) for part in parts)
+    covariance = _matrix(message.match_covariance, 6, 6)
+    return RelativePose(interval, T, covariance, jacobian, information, gradient[0], message.inliers)
 
 
 def preintegration_message(preintegration: Preintegration, frame: str, sequence: int) -> Any:
