@@ -21,6 +21,7 @@ from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.numerics import NS_PER_S, Array
 
 _ATTEMPT_PERIOD_S = 0.5
+_TURN_SIGMAS = 3.0
 # What imperfect intrinsics leave, however long the data: metres, and radians about the camera's axes.
 _LENS_LEVER_SIGMA, _LENS_ROTATION_SIGMAS = 0.0025, np.radians([0.12, 0.12, 0.03])
 _CALIBRATION = slice(KEYFRAME, KEYFRAME + SHARED)
@@ -72,8 +73,10 @@ class Calibrator:
         self._since_attempt_s += preintegration.deltas.duration
         if pose.valid:
             turn = log(pose.T_start_end[:3, :3].copy())
-            self._turning += np.outer(turn, turn)
-            self._turning_noise += preintegration.deltas.covariance[3:6, 3:6].trace()
+            noise = preintegration.deltas.covariance[3:6, 3:6].trace()
+            if turn @ turn > _TURN_SIGMAS**2 * noise:  # A long rest takes nothing from the turns before it.
+                self._turning += np.outer(turn, turn)
+                self._turning_noise += noise
         if self._trusted:
             update = self._trusted.step(pose, preintegration)
             self._doubt.add(
