@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from synthetic import Flight
 
 from maci2_ros import InputError, configure
+from maci2_ros.estimator import diagnosis
 from maci2_ros.estimator.diagnosis import difference
 from maci2_ros.geometry.rotations import exp, invert, transform
 from maci2_ros.io.calibration_export import camchain
@@ -262,3 +263,14 @@ def test_too_little_motion_exits_1_and_writes_nothing(rendered, tmp_path):
     result = maci2("calibrate", rendered, "--duration", 1, "--output", tmp_path / "out")
     assert (result.returncode, list(tmp_path.iterdir())) == (1, [])
     assert "no calibration was found" in result.stderr
+
+
+def test_a_calibration_that_fits_again_outlives_the_searches_that_a_bad_pose_misled(euroc, monkeypatch):
+    accusations = []
+    monkeypatch.setattr(diagnosis, "contradiction", lambda *_: accusations.append(1) or "it is wrong")
+    flight = Flight(euroc, "wave", duration=8.0)
+    flight.disturb(50, 0.006)
+    updates = flight.run()
+    assert accusations
+    assert not any(update.notice for update in updates)
+    assert updates[-1].state

@@ -100,9 +100,10 @@ class Calibrator:
 
     def _check(self, update: Update) -> Update:
         """A moving object also makes vision and the IMU disagree, and for a moment another calibration
-        may mend that. So it takes two searches in a row to overturn the given one."""
+        may mend that. So it takes two searches in a row to overturn the given one, which must still fail."""
         if (self._doubt.open or self._accused) and self._since_attempt_s >= _ATTEMPT_PERIOD_S:
-            found = self._attempt()
+            recovered = self._accused and update.state is not None and not self._doubt.strained
+            found = None if recovered else self._attempt()
             cause = self._contradiction(found) if found else ""
             if found and cause and self._accused:
                 self._trusted = None

@@ -51,6 +51,7 @@ class Initializer:
         self._offset_ns = round(rig.time_offset * NS_PER_S)
         self.make_window: Callable[..., Window] = Window
         self.make_evidence: Callable[..., Evidence] = Evidence
+        self.wrong_scale: Callable[[priors.Belief, int], float | None] = wrong_scale
         self.calibrating = False
         """Whether states carry the estimated calibration."""
         self._anchored = False
@@ -109,7 +110,7 @@ class Initializer:
             self._restart_in_place(window)
         elif evidence.blind_s > _MAX_BLIND_S and not evidence.in_conflict:
             self._restart_in_place(window)
-        if scale := wrong_scale(window.belief, self._poses):
+        if scale := self.wrong_scale(window.belief, self._poses):
             return Update(stamp_ns, None, DISAGREEMENT, wrong_scale=scale)
         if objection:
             return Update(stamp_ns, None, objection)

@@ -64,11 +64,8 @@ class Screen:
         if fault or update.state:
             return fault
         # These only say better why the estimator refuses.
-        fault = (
-            motion_faults.gyro_gain_error(*rates, mounting, conventions)
-            if rates and mounting is not None
-            else ""
-        )
+        if rates and mounting is not None:
+            fault = motion_faults.gyro_gain_error(*rates, mounting, conventions)
         if not fault and update.wrong_scale:
             return motion_faults.scale_fault(update.wrong_scale, pairs, conventions, self._gravity)
         return fault

@@ -50,3 +50,4 @@ class AblatedInitializer(Initializer):
     def __init__(self, sides: str, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.make_window, self.make_evidence = partial(_IdentityWindow, sides), _NoDoubt
+        self.wrong_scale = lambda *_: None
