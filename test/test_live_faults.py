@@ -7,6 +7,7 @@ import sys
 import time
 from array import array
 from dataclasses import fields, replace
+from functools import partial
 from types import SimpleNamespace
 
 import cv2
@@ -170,9 +171,12 @@ def test_each_node_may_start_late_or_be_killed(graph, clip):
     for name in reversed(THREE):
         graph.processes[name].kill()
         graph.processes[name].wait()
-        if name != "initializer":
-            driver.publish(stream, until=lambda: not graph.received["init_state"][-1].valid)
-            assert "waiting for" in graph.received["init_state"][-1].status or name == "frontend"
+        if name != "initializer":  # A new lap withdraws the state too, so wait for the cause.
+            graph.received["diagnostics"].clear()
+            cause = "waiting for IMU samples" if name == "imu" else "waiting for stereo images"
+            driver.publish(stream, until=partial(graph.said, cause, by="initializer"))
+            assert graph.said(cause, by="initializer")
+            graph.wait(lambda: not graph.received["init_state"][-1].valid, 5)
         epoch = graph.states[-1].epoch
         assert start_and_recover(name) < 3
         assert graph.states[-1].epoch > epoch
