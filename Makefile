@@ -30,6 +30,5 @@ bench: setup .venv/dev-ready
 	touch $@
 
 .venv/dev-ready: .venv/ready requirements/dev.txt
-	$(IN_VENV) python -m pip install --quiet --constraint .venv/constraints.txt torch==2.13.0
 	$(IN_VENV) python -m pip install --quiet --constraint .venv/constraints.txt -r requirements/dev.txt
 	touch $@

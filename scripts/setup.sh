@@ -11,7 +11,7 @@ if [ -n "${ROS_DISTRO:-}" ]; then
     options=(--system-site-packages)
 else
     ros=wheels
-    python=${PYTHON:-$(command -v python3.11 || true)}
+    python=$(command -v "python$(cat .python-version)" || true)
     options=()
     if [ -z "$python" ] || [ "$(uname -sm)" != "Linux x86_64" ]; then
         echo "Source a ROS 2 installation first: its wheels need Python 3.11 on x86-64 Linux." >&2
