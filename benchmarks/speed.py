@@ -14,12 +14,12 @@ from synthetic import Flight
 from ten_keyframes import TenKeyframes
 
 from maci2_ros import Pipeline, configure
-from maci2_ros.frontend import match_covariance
-from maci2_ros.frontend.sparse_matcher import SparseMatcher
+from maci2_ros.frontend.covariance import match_covariance
+from maci2_ros.frontend.matching.sparse import SparseMatcher
 from maci2_ros.inertial.learned_imu import load_imu_model
+from maci2_ros.pipeline.frontend import make_frontend
 from maci2_ros.simulation.choices import Faults
 from maci2_ros.simulation.scenario import Scenario, prepare
-from maci2_ros.stages.frontend import make_frontend
 
 
 def opencv_tracker(frames):

@@ -9,8 +9,8 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from launch import LaunchDescription
-from maci2_ros.errors import InputError
-from maci2_ros.settings import LaunchSettings, NodeSettings, Settings, describe, refuse_misspelt
+from maci2_ros.base.errors import InputError
+from maci2_ros.configuration.settings import LaunchSettings, NodeSettings, Settings, describe, refuse_misspelt
 
 BAD_INPUT = 2  # A node's exit code.
 HERE = Path(__file__).parent

@@ -7,21 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from maci2_ros.configuration import configure
-    from maci2_ros.errors import InputError
+    from maci2_ros.base.errors import InputError
+    from maci2_ros.configuration.request import configure
     from maci2_ros.estimator.initializer import Update
     from maci2_ros.estimator.state import State
-    from maci2_ros.offline import run
-    from maci2_ros.pipeline import Pipeline
+    from maci2_ros.pipeline.offline import run
+    from maci2_ros.pipeline.online import Pipeline
 
 __all__ = ["InputError", "Pipeline", "State", "Update", "configure", "run"]
 _HOMES = {
-    "InputError": "errors",
-    "Pipeline": "pipeline",
+    "InputError": "base.errors",
+    "Pipeline": "pipeline.online",
     "State": "estimator.state",
     "Update": "estimator.initializer",
-    "configure": "configuration",
-    "run": "offline",
+    "configure": "configuration.request",
+    "run": "pipeline.offline",
 }
 
 

@@ -9,7 +9,7 @@ os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 import pytest  # noqa: E402
 from real_clip import Clip  # noqa: E402
 
-from maci2_ros.configuration import configure  # noqa: E402
+from maci2_ros.configuration.request import configure  # noqa: E402
 from maci2_ros.io.bag_writer import write_bag  # noqa: E402
 from maci2_ros.io.recording import excerpt, open_recording  # noqa: E402
 from maci2_ros.simulation.recorder import record  # noqa: E402

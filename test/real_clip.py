@@ -8,7 +8,7 @@ from maci2_ros.evaluation.truth import load_truth
 from maci2_ros.geometry.rotations import transform
 from maci2_ros.io.messages import ImuSample, StereoFrame
 from maci2_ros.io.recording import excerpt, open_recording, paired
-from maci2_ros.stages.frontend import make_frontend
+from maci2_ros.pipeline.frontend import make_frontend
 
 
 def resized(rig, size):

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from maci2_ros.frontend.patches import resample
+from maci2_ros.frontend.tracking.patches import resample
 from maci2_ros.io.messages import StereoFrame
 
 

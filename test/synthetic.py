@@ -7,7 +7,7 @@ import numpy as np
 from maci2_ros.estimator.priors import CALIBRATION_SIGMAS
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
 from maci2_ros.geometry.rotations import angle_between, exp, invert, transform
-from maci2_ros.pipeline import Pipeline
+from maci2_ros.pipeline.online import Pipeline
 from maci2_ros.simulation.motions import make_motion
 
 POSE_SIGMAS = np.repeat([4e-4, 2e-4], 3)

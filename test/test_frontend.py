@@ -5,17 +5,17 @@ import cv2
 import numpy as np
 import pytest
 
-from maci2_ros.configuration import configure
-from maci2_ros.errors import InputError
-from maci2_ros.frontend import two_frame
-from maci2_ros.frontend.alignment import Prediction, align
-from maci2_ros.frontend.points import triangulate
-from maci2_ros.frontend.shared_errors import SharedErrors
+from maci2_ros.base.errors import InputError
+from maci2_ros.configuration.request import configure
+from maci2_ros.frontend.covariance.shared_errors import SharedErrors
+from maci2_ros.frontend.pose import two_frame
+from maci2_ros.frontend.stereo.points import triangulate
+from maci2_ros.frontend.tracking.alignment import Prediction, align
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import exp, invert, log, transform
+from maci2_ros.pipeline.frontend import make_frontend
 from maci2_ros.simulation.choices import Faults
 from maci2_ros.simulation.scenario import Scenario, prepare
-from maci2_ros.stages.frontend import make_frontend
 
 MOTION = transform(exp(np.array([0.03, -0.05, 0.02])), np.array([0.1, -0.03, 0.15]))
 

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from maci2_ros.configuration import configure
+from maci2_ros.base.numerics import cholesky, cholesky_solve
+from maci2_ros.configuration.request import configure
 from maci2_ros.geometry import rotations
 from maci2_ros.geometry.camera import Camera
-from maci2_ros.numerics import cholesky, cholesky_solve
 
 
 @pytest.mark.parametrize("angle", [0.0, 1e-10, 1e-6, 1e-3, 1.0, 3.0, np.pi - 1e-7])

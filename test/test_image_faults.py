@@ -9,7 +9,7 @@ from real_clip import Clip, resized
 from spoil import with_body, with_dots, with_rolling_shutter
 
 from maci2_ros import InputError
-from maci2_ros.frontend.dense_matcher import Rectifier
+from maci2_ros.frontend.matching.dense import Rectifier
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import exp, transform
 from maci2_ros.io.messages import StereoFrame

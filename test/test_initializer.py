@@ -9,7 +9,7 @@ from synthetic import Flight
 from maci2_ros.estimator import window
 from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, RelativePose
 from maci2_ros.geometry.rotations import exp, from_xyzw, level, transform
-from maci2_ros.pipeline import Pipeline
+from maci2_ros.pipeline.online import Pipeline
 
 
 def pattern(updates):

@@ -12,7 +12,7 @@ from command import assert_refused, maci2
 from driver_messages import camera_infos
 
 from maci2_ros import InputError, configure
-from maci2_ros.configuration import CONFIGS
+from maci2_ros.configuration.request import CONFIGS
 from maci2_ros.io import images
 from maci2_ros.io.asl import IMU_COLUMNS
 from maci2_ros.io.calibration_export import camchain

@@ -19,8 +19,8 @@ from maci2_ros.inertial.learned_imu import load_imu_model, shipped_path
 from maci2_ros.inertial.preintegration import integrate
 from maci2_ros.io.messages import imu_messages
 from maci2_ros.io.recording import open_recording
-from maci2_ros.stages.imu import make_preintegrator
-from maci2_ros.weights import MODELS
+from maci2_ros.models.weights import MODELS
+from maci2_ros.pipeline.imu import make_preintegrator
 
 torch = pytest.importorskip("torch")
 

@@ -22,10 +22,10 @@ from rclpy.qos import qos_profile_sensor_data
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CameraInfo, CompressedImage, Imu
 
+from maci2_ros.configuration.settings import NodeSettings, Settings
 from maci2_ros.io.messages import ImuSample, stamp_ns, xyzw
 from maci2_ros.nodes import conversions
 from maci2_ros.nodes.base import LATCHED
-from maci2_ros.settings import NodeSettings, Settings
 
 LAP_NS = 6 * 10**9  # Longer than the clip, so that each lap is a new track.
 

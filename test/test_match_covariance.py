@@ -9,17 +9,17 @@ import pytest
 from command import assert_refused, json_lines, maci2
 
 from maci2_ros import InputError
-from maci2_ros.frontend import match_covariance
-from maci2_ros.frontend.alignment import Prediction, align
-from maci2_ros.frontend.dense_matcher import DenseMatcher, Rectifier
+from maci2_ros.frontend.covariance import match_covariance
+from maci2_ros.frontend.matching.dense import DenseMatcher, Rectifier
 from maci2_ros.frontend.odometry import Frontend
+from maci2_ros.frontend.tracking.alignment import Prediction, align
 from maci2_ros.geometry.rotations import invert, log
+from maci2_ros.models.weights import MODELS
+from maci2_ros.pipeline.frontend import make_frontend
 from maci2_ros.simulation.choices import Faults
 from maci2_ros.simulation.scenario import Scenario, prepare
-from maci2_ros.stages.frontend import make_frontend
 from maci2_ros.training.match_scores import score
 from maci2_ros.training.matches import LabelledMatches, from_tartanair, simulated
-from maci2_ros.weights import MODELS
 
 LEARNED = match_covariance.load("learned")
 
@@ -154,7 +154,7 @@ def test_macvo_needs_a_checkout(euroc, tmp_path):
 def test_the_adapter_runs_upstreams_network_and_refuses_a_checkpoint_that_does_not_fit(tmp_path):
     import torch
 
-    from maci2_ros.frontend.macvo import MacvoNetwork, build_network
+    from maci2_ros.frontend.matching.macvo import MacvoNetwork, build_network
 
     checkout, file = Path(os.environ["MACI2_MACVO"]), tmp_path / "random.pth"
     weights = {f"module.{name}": tensor for name, tensor in build_network(checkout).state_dict().items()}

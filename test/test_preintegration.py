@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from synthetic import Flight
 
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.geometry.rotations import log
@@ -9,7 +10,6 @@ from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.imu_model import RawImu
 from maci2_ros.inertial.preintegration import Signal, integrate
 from maci2_ros.inertial.preintegrator import Preintegrator
-from maci2_ros.settings import Settings
 
 TIMES = np.arange(-0.002, 0.26, 0.005)
 DURATION, DENSITIES = 0.25, np.repeat([1e-3, 1e-2], 3)

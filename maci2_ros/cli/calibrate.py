@@ -31,14 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from maci2_ros.configuration import configure
+    from maci2_ros.base.numerics import NS_PER_S
+    from maci2_ros.configuration.request import configure
     from maci2_ros.estimator.layout import KEYFRAME
     from maci2_ros.evaluation import calibration_report
     from maci2_ros.io.calibration_export import CAMCHAIN, calibration_files, refuse_to_overwrite, save_files
     from maci2_ros.io.messages import ImuSample
     from maci2_ros.io.recording import decoded_ahead, excerpt, open_recording, paired
-    from maci2_ros.numerics import NS_PER_S
-    from maci2_ros.pipeline import Pipeline
+    from maci2_ros.pipeline.online import Pipeline
 
     refuse_to_overwrite(options.output, [CAMCHAIN], options.overwrite)
     options.calibrate = True

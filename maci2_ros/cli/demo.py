@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from maci2_ros.base.errors import InputError
 from maci2_ros.cli.run import vector
-from maci2_ros.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _show(recording: Path) -> int:
-    from maci2_ros.configuration import configure
+    from maci2_ros.configuration.request import configure
     from maci2_ros.evaluation.truth import load_truth
     from maci2_ros.io.messages import xyzw
     from maci2_ros.io.recording import open_recording

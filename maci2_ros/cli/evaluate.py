@@ -7,8 +7,8 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+from maci2_ros.base.errors import InputError
 from maci2_ros.cli.options import add_run_options, configuration_options, number
-from maci2_ros.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

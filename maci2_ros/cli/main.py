@@ -7,9 +7,9 @@ import signal
 import sys
 from collections.abc import Sequence
 
+from maci2_ros.base.errors import InputError
 from maci2_ros.cli import calibrate, demo, evaluate, run, simulate, train
 from maci2_ros.cli.threads import use_one_thread
-from maci2_ros.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         use_one_thread()
         if sys.stderr.isatty():
-            from maci2_ros.compiling import mention_compiling
+            from maci2_ros.warm_up.compiling import mention_compiling
 
             mention_compiling(lambda text: print(f"maci2: {text}", file=sys.stderr))
         return int(options.execute(options))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
-from maci2_ros.settings import Settings, describe
+from maci2_ros.configuration.settings import Settings, describe
 
 
 def number(lowest: float, highest: float = math.inf, kind: type = float) -> Callable[[str], float]:

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
-    from maci2_ros.offline import run
+    from maci2_ros.pipeline.offline import run
 
     updates = run(
         options.recording, start=options.start, duration=options.duration, **configuration_options(options)

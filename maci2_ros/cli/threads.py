@@ -2,7 +2,7 @@
 
 import os
 
-from maci2_ros.settings import MAX_IMAGE_SIDE
+from maci2_ros.configuration.settings import MAX_IMAGE_SIDE
 
 
 def use_one_thread() -> None:

@@ -5,8 +5,8 @@ import json
 from importlib.util import find_spec
 from pathlib import Path
 
+from maci2_ros.base.errors import InputError
 from maci2_ros.cli.options import number
-from maci2_ros.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.estimator.ageing import MEMORY
 from maci2_ros.estimator.layout import KEYFRAME, SHARED
 from maci2_ros.estimator.priors import Belief
 from maci2_ros.estimator.state import State
 from maci2_ros.estimator.window import SPAN_S
 from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, RelativePose
-from maci2_ros.numerics import NS_PER_S
 
 # A sound pose's surprise is chi² with six degrees of freedom.
 _CONFLICT = 50.0

@@ -5,10 +5,10 @@ What the data cannot show is moved by the smallest systematic error, and further
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.estimator.layout import ACCEL_BIAS, KEYFRAME, ROTATION, VELOCITY, difference, retract, rotation
 from maci2_ros.estimator.priors import Belief
 from maci2_ros.estimator.solver import Prior
-from maci2_ros.numerics import Array
 
 MEMORY = 150
 """Keyframes."""

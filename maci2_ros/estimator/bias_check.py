@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.estimator.layout import ACCEL_BIAS, BIASES, KEYFRAME
 from maci2_ros.estimator.priors import Belief
-from maci2_ros.numerics import Array
 
 _DOUBTED_CHI2, _CLEARED_CHI2 = 10.0, 6.0
 _SEEN_SIGMA = _HARMLESS = 0.1  # m/s².

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.estimator import priors
 from maci2_ros.estimator.acceptance import chi2_limit
 from maci2_ros.estimator.history import History, Pair
 from maci2_ros.estimator.layout import KEYFRAME, ROTATION, TIME_SHIFT
 from maci2_ros.estimator.window import Window
 from maci2_ros.geometry.rotations import exp, log
-from maci2_ros.numerics import NS_PER_S, Array
 
 MAX_TIME_OFFSET = 0.21
 MAX_ROTATION_SIGMA = np.radians(1.5)

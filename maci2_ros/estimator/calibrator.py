@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.estimator import diagnosis, priors
 from maci2_ros.estimator.acceptance import DISAGREEMENT, wrong_scale
 from maci2_ros.estimator.bootstrap import MAX_ROTATION_SIGMA, UNRELATED, Bootstrap, Undetermined, bootstrap
@@ -18,7 +19,6 @@ from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import log
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.preintegration import Preintegration
-from maci2_ros.numerics import NS_PER_S, Array
 
 _ATTEMPT_PERIOD_S = 0.5
 _TURN_SIGMAS = 3.0

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.estimator.priors import CALIBRATION_SIGMAS
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import invert, log
-from maci2_ros.numerics import Array
 
 _CONTRADICTED = 5.0  # Sigmas.
 _NEAR = np.radians(5.0)

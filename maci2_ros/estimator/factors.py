@@ -6,6 +6,7 @@ residual as the last column. docs/method.md derives them.
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array, kernel, put, put_vector
 from maci2_ros.estimator.layout import (
     GYRO_BIAS,
     KEYFRAME,
@@ -19,7 +20,6 @@ from maci2_ros.estimator.layout import (
 )
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 from maci2_ros.geometry.rotations import exp, hat, log, right_jacobian, right_jacobian_inverse
-from maci2_ros.numerics import Array, kernel, put, put_vector
 
 COLUMNS = 2 * KEYFRAME + RIG
 """Of the Jacobian; the residual's column comes after."""

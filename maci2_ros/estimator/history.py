@@ -6,12 +6,12 @@ from itertools import islice
 
 import numpy as np
 
+from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.inertial.preintegrator import preintegrate
 from maci2_ros.inertial.samples import ImuSamples
-from maci2_ros.numerics import NS_PER_S
 
 Pair = tuple[RelativePose, Preintegration]
 _INTERVALS = 64

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.inertial.imu_model import vibration
 from maci2_ros.inertial.samples import ONE_TOPIC
-from maci2_ros.numerics import Array
 
 _SENSORS = ("gyro", "rad/s"), ("accelerometer", "m/s²")
 _MIN_PILE, _PILE_OVER_OTHERS, _LEVELS = 4, 3, 5

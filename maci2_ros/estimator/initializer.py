@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.estimator import priors
 from maci2_ros.estimator.acceptance import DISAGREEMENT, Evidence, Limits, wrong_scale
 from maci2_ros.estimator.layout import ACCEL_BIAS, GYRO_BIAS, KEYFRAME, ROTATION, SHARED, VELOCITY, rotation
@@ -14,7 +15,6 @@ from maci2_ros.geometry.relative_pose import Interval, RelativePose
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import to_xyzw
 from maci2_ros.inertial.preintegration import Preintegration
-from maci2_ros.numerics import NS_PER_S
 
 _TRUSTED_S = 0.8  # After this much agreement, a conflict is blamed on the new pose.
 _MAX_BLIND_S = 3.0

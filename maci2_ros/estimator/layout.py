@@ -7,9 +7,9 @@ parent frame: `p + dp` and `exp(dθ) @ R`. All else is perturbed by addition.
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array, kernel, put_vector
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 from maci2_ros.geometry.rotations import exp, log
-from maci2_ros.numerics import Array, kernel, put_vector
 
 POSITION, ROTATION = 0, 3
 

@@ -9,11 +9,11 @@ from itertools import permutations, product
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.estimator.history import Pair
 from maci2_ros.geometry.rotations import invert, log
 from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.preintegration import Preintegration, integrate
-from maci2_ros.numerics import Array
 
 _MIN_POSES, _MIN_POSES_IN_A_ROW = 5, 7
 _STILL_RATE_SPREAD, _MIN_RATE_SPREAD = 0.005, 0.05  # rad/s.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.estimator.layout import (
     ACCEL_BIAS,
     GYRO_BIAS,
@@ -20,7 +21,6 @@ from maci2_ros.estimator.layout import (
 from maci2_ros.geometry.relative_pose import TURNING_ERRORS
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import level, log
-from maci2_ros.numerics import Array
 
 # What a given calibration is trusted to: metres, radians and seconds.
 CALIBRATION_SIGMAS = np.array([0.004] * 3 + [np.radians(0.15)] * 3 + [5e-4])

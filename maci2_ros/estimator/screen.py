@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.estimator import motion_faults
 from maci2_ros.estimator.calibrator import Calibrator
 from maci2_ros.estimator.history import Pair
@@ -13,7 +14,6 @@ from maci2_ros.estimator.initializer import Update
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.preintegration import Preintegration
-from maci2_ros.numerics import Array
 
 _RECENT = 10  # Intervals.
 

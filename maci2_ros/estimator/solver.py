@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array, cholesky, cholesky_solve, kernel
 from maci2_ros.estimator import factors
 from maci2_ros.estimator.factors import COLUMNS
 from maci2_ros.estimator.layout import KEYFRAME, RIG, difference, retract
-from maci2_ros.numerics import Array, cholesky, cholesky_solve, kernel
 
 _HUBER_CHI2 = 20.0
 _MAX_ITERATIONS = 12

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.estimator.layout import ROTATION, VELOCITY
-from maci2_ros.numerics import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from maci2_ros.base.numerics import NS_PER_S, Array, fill_whitener, kernel
 from maci2_ros.estimator import solver
 from maci2_ros.estimator.ageing import Ageing
 from maci2_ros.estimator.factors import COLUMNS, LINK, predict, visual
@@ -21,7 +22,6 @@ from maci2_ros.estimator.priors import Belief
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rotations import level, log
 from maci2_ros.inertial.preintegration import Deltas, Preintegration, Signal, integrate
-from maci2_ros.numerics import NS_PER_S, Array, fill_whitener, kernel
 
 SPAN_S = 2.5
 _MAX_LINKS = 30

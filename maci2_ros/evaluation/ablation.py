@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.estimator.acceptance import Evidence, Limits
 from maci2_ros.estimator.initializer import Initializer
 from maci2_ros.estimator.state import State
 from maci2_ros.estimator.window import Window
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.inertial.preintegration import Deltas, Preintegration
-from maci2_ros.numerics import Array
 
 _SIGMA = 2e-3  # Metres, radians and m/s alike.
 

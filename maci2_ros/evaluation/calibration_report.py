@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.estimator.diagnosis import difference
 from maci2_ros.estimator.initializer import Update
 from maci2_ros.estimator.layout import KEYFRAME
@@ -13,7 +14,6 @@ from maci2_ros.evaluation.report import figure_uri, fill_page
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import log
-from maci2_ros.numerics import NS_PER_S
 
 _PARAMETERS = [f"{kind} {axis}" for kind in ("lever arm", "rotation") for axis in "xyz"] + ["time offset"]
 _UNITS = ["mm"] * 3 + ["deg"] * 3 + ["ms"]

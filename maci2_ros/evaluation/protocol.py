@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from maci2_ros.configuration import Configuration, configure
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import NS_PER_S
+from maci2_ros.base.parallel import worker_pool
+from maci2_ros.configuration.request import Configuration, configure
 from maci2_ros.estimator.initializer import Update
 from maci2_ros.evaluation.ablation import AblatedInitializer
 from maci2_ros.evaluation.scoring import Segment, score
@@ -19,11 +21,9 @@ from maci2_ros.evaluation.truth import Truth, load_truth
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.io.messages import ImuSample, StereoFrame
 from maci2_ros.io.recording import JITTER_NS, Recording, excerpt, open_recording, paired
-from maci2_ros.numerics import NS_PER_S
-from maci2_ros.parallel import worker_pool
-from maci2_ros.pipeline import Pipeline
-from maci2_ros.stages.frontend import warm_up_frontend
-from maci2_ros.stages.initializer import make_initializer, warm_up_initializer
+from maci2_ros.pipeline.frontend import warm_up_frontend
+from maci2_ros.pipeline.initializer import make_initializer, warm_up_initializer
+from maci2_ros.pipeline.online import Pipeline
 
 _BATCH_S = 15.0  # Of segment starts: those in one batch share their decoded images.
 

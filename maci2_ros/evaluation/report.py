@@ -12,12 +12,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.evaluation import summary as tables
 from maci2_ros.evaluation.protocol import Evaluated
 from maci2_ros.evaluation.scoring import MAX_GRAVITY_DEG, Segment, max_velocity
 from maci2_ros.io.messages import Image
 from maci2_ros.io.recording import excerpt
-from maci2_ros.numerics import Array
 
 _WORST = 6
 _BLUE, _RED = "#1f6fb2", "#c62828"

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.estimator.initializer import Update
 from maci2_ros.evaluation.truth import Truth
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import invert, log
-from maci2_ros.numerics import NS_PER_S, Array
 
 MAX_GRAVITY_DEG = 2.0
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import angle_between, invert
 from maci2_ros.geometry.trajectory import GRAVITY, Poses, Trajectory, interpolate
@@ -15,8 +17,6 @@ from maci2_ros.io.calibration import VBR_CALIBRATION, parse_camchain
 from maci2_ros.io.ground_truth import SIMULATION_FILE, STATE_FILE, read_ground_truth
 from maci2_ros.io.recording import open_recording, recording_root
 from maci2_ros.io.section import Section
-from maci2_ros.numerics import NS_PER_S, Array
-from maci2_ros.settings import Settings
 
 _DOWN = np.array([0.0, 0.0, -GRAVITY])
 _MAX_BRIDGED_GAP_S = 0.5

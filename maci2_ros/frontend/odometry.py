@@ -5,22 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maci2_ros.errors import InputError
-from maci2_ros.frontend.fixtures import Fixtures, Mask
-from maci2_ros.frontend.jitter import Jitter
-from maci2_ros.frontend.matcher import Lost, Matcher, Matches
-from maci2_ros.frontend.patches import pyramid
-from maci2_ros.frontend.points import Points
-from maci2_ros.frontend.scene_motion import SceneMotion
-from maci2_ros.frontend.shared_errors import SharedErrors
-from maci2_ros.frontend.shutter import ROLLING, Shutter
-from maci2_ros.frontend.stereo_check import StereoCheck
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.frontend.covariance.jitter import Jitter
+from maci2_ros.frontend.covariance.shared_errors import SharedErrors
+from maci2_ros.frontend.faults.ego_body import EgoBody, Mask
+from maci2_ros.frontend.faults.stereo_check import StereoCheck
+from maci2_ros.frontend.matching.matcher import Lost, Matcher, Matches
+from maci2_ros.frontend.pose.scene_motion import SceneMotion
+from maci2_ros.frontend.pose.shutter import ROLLING, Shutter
+from maci2_ros.frontend.stereo.points import Points
+from maci2_ros.frontend.tracking.patches import pyramid
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.clocks import frozen_stamps, too_fast
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import invert
-from maci2_ros.numerics import NS_PER_S, Array
 
 _MAX_WORKING_PIXELS = 640_000  # Larger images are halved.
 _MAX_FRAME_GAP_S = 1.0
@@ -147,7 +147,7 @@ class Frontend:
         self._track_ns = self._keyframe_ns = stamp_ns
         self._matcher = self._make_matcher(self._stereo)
         self._stereo_check = StereoCheck(self._stereo)
-        self._fixtures = Fixtures(self._stereo.left, left, self._mask)
+        self._ego_body = EgoBody(self._stereo.left, left, self._mask)
         self._matcher.follow(left)
         self._matcher.match(right)
 
@@ -167,9 +167,9 @@ class Frontend:
         matches = self._matcher.match(right)
         try:
             self._stereo_check.require_fit(interval.end_ns, left, right, len(matches))
-            matches = self._shutter.correct(self._fixtures.without(matches, left).certain(), gap)
+            matches = self._shutter.correct(self._ego_body.without(matches, left).certain(), gap)
             motion = self._scene.solve(matches)
-            self._fixtures.require_scene(matches[motion.inliers])
+            self._ego_body.require_scene(matches[motion.inliers])
         except Lost as lost:
             self.keyframe = Keyframe(self._stereo.left, left, matches, np.zeros(len(matches), bool))
             return RelativePose(interval, lost=str(lost))

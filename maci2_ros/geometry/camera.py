@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from maci2_ros.numerics import Array, Vector3, dot, kernel
+from maci2_ros.base.numerics import Array, Vector3, dot, kernel
 
 _FISHEYE, _MAX_RADIUS_SQUARED = 12, 13  # Places in `Camera.lens`, after intrinsics and distortion.
 

@@ -1,6 +1,6 @@
 """Words for stamps that cannot be used, the same live and offline."""
 
-from maci2_ros.numerics import NS_PER_S
+from maci2_ros.base.numerics import NS_PER_S
 
 
 def frozen_stamps(whose: str, stamp_ns: int) -> str:

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from maci2_ros.numerics import Array
+from maci2_ros.base.numerics import Array
 
 SHARED_ERRORS = 15
-"""How many errors of the stereo calibration are modelled; `frontend.shared_errors` lists them."""
+"""How many errors of the stereo calibration are modelled; `frontend.covariance.shared_errors` lists them."""
 TURNING_ERRORS = range(4, 8)
 """Those of them that look like a rotation of the camera: its principal point and tangential terms."""
 BASELINE_SIGMA = 0.006

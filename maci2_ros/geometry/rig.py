@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.geometry.camera import Camera
-from maci2_ros.numerics import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maci2_ros.numerics import Array, kernel
+from maci2_ros.base.numerics import Array, kernel
 
 
 @kernel

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.interpolate import BSpline
 from scipy.sparse.linalg import spsolve
 
-from maci2_ros.numerics import Array
+from maci2_ros.base.numerics import Array
 
 _DEGREE = 3
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
 from scipy.spatial.transform import Rotation
 
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.geometry.rotations import transform
 from maci2_ros.geometry.splines import SplineBasis, smooth
-from maci2_ros.numerics import NS_PER_S, Array
 
 GRAVITY = 9.81
 

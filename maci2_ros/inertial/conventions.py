@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import Array
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.inertial.samples import ImuSamples
-from maci2_ros.numerics import Array
-from maci2_ros.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,9 @@ from typing import Protocol
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array, kernel, middle
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.inertial.preintegration import Signal
-from maci2_ros.numerics import Array, kernel, middle
 
 # Gyro, then accelerometer. Files state datasheet figures, or figures inflated to stand in for
 # everything below; either way a MEMS IMU in use, with no vibration, lies in this range.

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import Array, middle
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.inertial import network
 from maci2_ros.inertial.imu_model import RawImu, gap_noise, vibration
 from maci2_ros.inertial.preintegration import Signal
-from maci2_ros.numerics import Array, middle
-from maci2_ros.weights import MODELS, Weights, load_weights
+from maci2_ros.models.weights import MODELS, Weights, load_weights
 
 KIND = "IMU"
 _RATE_TOLERANCE = 0.1

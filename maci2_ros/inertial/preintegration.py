@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array, blend, cross, kernel, rotate
 from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.geometry.rotations import exp, right_jacobian
-from maci2_ros.numerics import Array, blend, cross, kernel, rotate
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,14 +5,14 @@ from collections import deque
 
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.geometry.clocks import different_clocks, frozen_stamps, too_fast
 from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.preintegration import Preintegration, integrate
 from maci2_ros.inertial.samples import ImuBuffer, ImuSamples
-from maci2_ros.numerics import NS_PER_S
 
 MAX_WAITING = 200
 """Intervals by which one stream may run ahead of the other."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maci2_ros.numerics import NS_PER_S, Array
+from maci2_ros.base.numerics import NS_PER_S, Array
 
 ONE_TOPIC = (
     "imu_topic must carry the gyro and the accelerometer together; for a RealSense, start the driver "

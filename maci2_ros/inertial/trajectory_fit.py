@@ -13,12 +13,12 @@ from scipy.ndimage import median_filter, uniform_filter1d
 from scipy.sparse.linalg import splu
 from scipy.spatial.transform import Rotation
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import NS_PER_S, Array, kernel, put_vector
 from maci2_ros.geometry.rotations import exp, to_xyzw
 from maci2_ros.geometry.splines import SplineBasis, robust_weights, smooth
 from maci2_ros.geometry.trajectory import GRAVITY, Poses, Trajectory, continuous
 from maci2_ros.inertial.samples import ImuSamples
-from maci2_ros.numerics import NS_PER_S, Array, kernel, put_vector
 
 _MIN_JUMP = 0.015  # Metres.
 _ORIENTATION_TIME_CONSTANT = 0.4

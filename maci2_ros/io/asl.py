@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import Array
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io.messages import FRAMES, SIDES, Image, ImuSample, Side, imu_messages
 from maci2_ros.io.table import Table
 from maci2_ros.io.text import File, read_bytes
-from maci2_ros.numerics import Array
 
 CAMERAS = {side: FRAMES[side] for side in SIDES}
 IMU_COLUMNS = [f"{quantity}_RS_S_{axis}" for quantity in "wa" for axis in "xyz"]

@@ -11,14 +11,14 @@ import numpy as np
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import NS_PER_S
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io import images
 from maci2_ros.io.calibration import Calibration
 from maci2_ros.io.driver_calibration import TF_STATIC, DriverCalibration
 from maci2_ros.io.messages import IMAGE_TYPES, SIDES, Image, ImuSample, imu_sample, stamp_ns, topic_advice
-from maci2_ros.numerics import NS_PER_S
-from maci2_ros.settings import Settings
 
 _REPAIR = "try `rosbag reindex`, `ros2 bag reindex` or `mcap recover`"
 

@@ -8,9 +8,9 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
+from maci2_ros.base.numerics import NS_PER_S
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.io.messages import FRAMES, Image, ImuSample
-from maci2_ros.numerics import NS_PER_S
-from maci2_ros.settings import Settings
 
 _IMAGE, _IMU = "sensor_msgs/msg/Image", "sensor_msgs/msg/Imu"
 

@@ -5,15 +5,15 @@ from typing import Literal, cast
 
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import Array
+from maci2_ros.configuration.settings import MAX_IMAGE_SIDE
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import ImuNoise, Rig, Stereo
 from maci2_ros.geometry.rotations import invert
 from maci2_ros.io import foreign_calibration
 from maci2_ros.io.section import Section
 from maci2_ros.io.text import File
-from maci2_ros.numerics import Array
-from maci2_ros.settings import MAX_IMAGE_SIDE
 
 _MODELS: dict[str, Literal["radtan", "equidistant"]] = {
     "radtan": "radtan", "radial-tangential": "radtan", "plumb_bob": "radtan", "rational_polynomial": "radtan",

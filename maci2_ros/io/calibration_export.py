@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import Array
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.estimator.layout import ACCEL_BIAS, KEYFRAME
 from maci2_ros.estimator.state import State
 from maci2_ros.geometry.camera import Camera
@@ -17,8 +19,6 @@ from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import invert, to_xyzw
 from maci2_ros.io.calibration import FORMAT_VERSION
 from maci2_ros.io.text import write_yaml
-from maci2_ros.numerics import Array
-from maci2_ros.settings import Settings
 
 CAMCHAIN = "camchain-imucam.yaml"
 

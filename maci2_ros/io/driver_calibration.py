@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.geometry.rotations import from_xyzw, invert, transform
 from maci2_ros.io.calibration import Calibration, parse_camchain
 from maci2_ros.io.foreign_calibration import camera_info_chain
 from maci2_ros.io.messages import SIDES, Side, xyzw
 from maci2_ros.io.section import Section
-from maci2_ros.numerics import Array
-from maci2_ros.settings import Settings
 
 TF_STATIC = "/tf_static"
 

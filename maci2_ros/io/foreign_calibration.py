@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
 from maci2_ros.geometry.rotations import invert, transform
 from maci2_ros.io.section import Section
 from maci2_ros.io.text import File

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
 from maci2_ros.geometry.trajectory import Poses
 from maci2_ros.io.asl import find_sensors
 from maci2_ros.io.calibration import VBR_CALIBRATION, vbr_imu_in_body

@@ -6,10 +6,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import Array
+from maci2_ros.configuration.settings import MAX_IMAGE_SIDE
 from maci2_ros.io.text import read_bytes
-from maci2_ros.numerics import Array
-from maci2_ros.settings import MAX_IMAGE_SIDE
 
 # A ROS encoding without its bit depth: channels, and the conversion. OpenCV names a Bayer pattern
 # by its second row, ROS by its first.

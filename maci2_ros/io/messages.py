@@ -6,8 +6,8 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.inertial.samples import ONE_TOPIC, ImuSamples
-from maci2_ros.numerics import NS_PER_S, Array
 
 Side = Literal["left", "right"]
 SIDES: tuple[Side, Side] = "left", "right"

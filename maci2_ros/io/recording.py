@@ -8,15 +8,15 @@ from functools import cache
 from pathlib import Path
 from typing import Protocol, cast
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import NS_PER_S
+from maci2_ros.configuration.settings import DRIVER, Settings
 from maci2_ros.geometry.clocks import different_clocks, frozen_stamps
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io.asl import AslRecording, find_sensors
 from maci2_ros.io.calibration import Calibration, find_calibration
 from maci2_ros.io.messages import NEVER_PAIRED, Image, ImuSample, StereoFrame, StereoPairer
 from maci2_ros.io.text import File
-from maci2_ros.numerics import NS_PER_S
-from maci2_ros.settings import DRIVER, Settings
 
 JITTER_NS = 1_000_000  # An image this close to a limit is meant to be inside it.
 _IMU_TAIL_NS = 300_000_000  # The last image needs samples past it, and past any time offset.

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import Array
 from maci2_ros.geometry.rotations import transform
 from maci2_ros.io.text import File, read_yaml
-from maci2_ros.numerics import Array
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from itertools import islice
 
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.io.text import File, read_lines
-from maci2_ros.numerics import NS_PER_S, Array
 
 _MAX_BYTES = 2_000_000_000
 _MAX_HEAD = 1000  # Lines before the first row.

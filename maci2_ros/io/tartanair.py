@@ -7,13 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import Array
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import transform
 from maci2_ros.io.images import decode_file
 from maci2_ros.io.text import read_bytes
-from maci2_ros.numerics import Array
 
 _CAMERA = Camera(640, 640, 320.0, 320.0, 319.5, 319.5)
 STEREO = Stereo(_CAMERA, _CAMERA, transform(np.eye(3), np.array([-0.25, 0.0, 0.0])))

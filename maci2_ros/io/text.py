@@ -13,7 +13,7 @@ from typing import IO, Any, TextIO
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
 
 File = Path | zipfile.Path
 _MAX_YAML_BYTES = 1_000_000

@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
 from maci2_ros.geometry.trajectory import Poses
 from maci2_ros.io.asl import CAMERAS, IMU_COLUMNS
 from maci2_ros.io.ground_truth import MOTION_COLUMNS, POSE_COLUMNS, STATE_FILE

@@ -12,10 +12,10 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from maci2_ros.configuration import Configuration, Request
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.configuration.request import Configuration, Request
+from maci2_ros.configuration.settings import Described, NodeSettings, Settings, refuse_misspelt
 from maci2_ros.inertial.preintegrator import MAX_WAITING
-from maci2_ros.settings import Described, NodeSettings, Settings, refuse_misspelt
 
 INTERVALS = QoSProfile(depth=MAX_WAITING)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

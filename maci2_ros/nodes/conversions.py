@@ -15,13 +15,13 @@ from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Image, Imu
 from std_msgs.msg import Header
 
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.estimator.layout import GYRO_BIAS, VELOCITY
 from maci2_ros.estimator.state import State
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
 from maci2_ros.geometry.rotations import from_xyzw, to_xyzw, transform
 from maci2_ros.inertial.preintegration import Deltas, Preintegration, Signal
 from maci2_ros.io.messages import ImuSample, stamp_ns, time_ns, xyzw
-from maci2_ros.numerics import NS_PER_S, Array
 
 
 def header(at_ns: int, frame: str) -> Any:

@@ -8,11 +8,11 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, Imu
 
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.io.driver_calibration import TF_STATIC, DriverCalibration
 from maci2_ros.io.messages import Side
 from maci2_ros.nodes.ros_extras import TFMessage
 from maci2_ros.nodes.topic_input import TopicInput
-from maci2_ros.settings import Settings
 
 
 class _FirstMessage:

@@ -11,7 +11,8 @@ import numpy as np
 from maci2_interfaces.msg import Interval, RelativePose
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.frontend.drawing import draw_matches
 from maci2_ros.io.messages import NEVER_PAIRED, PAIRING_DEPTH, SIDES, Side, stamp_ns
 from maci2_ros.nodes import ros_extras
@@ -19,8 +20,7 @@ from maci2_ros.nodes.base import ERROR, IMAGE_DEPTH, INTERVAL_DEPTH, OK, WARN, p
 from maci2_ros.nodes.conversions import image_message, interval_message, pose_message
 from maci2_ros.nodes.sensor_input import SensorInput, complaints
 from maci2_ros.nodes.stage_node import StageNode
-from maci2_ros.numerics import NS_PER_S
-from maci2_ros.stages.frontend import make_frontend, warm_up_frontend
+from maci2_ros.pipeline.frontend import make_frontend, warm_up_frontend
 
 _LANDMARK_FIELDS = ["x", "y", "z", "cov_xx", "cov_xy", "cov_xz", "cov_yy", "cov_yz", "cov_zz"]
 _MAX_DELAY_S = 0.5  # That a frame may wait.

@@ -8,7 +8,7 @@ from typing import Any
 from maci2_interfaces import msg
 from sensor_msgs.msg import Imu
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
 from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.inertial.preintegrator import MAX_WAITING
@@ -16,7 +16,7 @@ from maci2_ros.nodes.base import ERROR, IMU_DEPTH, INTERVAL_DEPTH, INTERVALS, OK
 from maci2_ros.nodes.conversions import interval_of, preintegration_message, serialized_frame, serialized_imu
 from maci2_ros.nodes.sensor_input import SensorInput, complaints
 from maci2_ros.nodes.stage_node import StageNode
-from maci2_ros.stages.imu import make_preintegrator, warm_up_preintegrator
+from maci2_ros.pipeline.imu import make_preintegrator, warm_up_preintegrator
 
 _EAGER_S, _POLL_S = 0.1, 0.001  # For how long, and how often, to look for an interval's last samples.
 _MAX_CLOCK_GAP_S = 1.5

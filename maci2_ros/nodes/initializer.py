@@ -9,7 +9,7 @@ from nav_msgs.msg import Odometry
 from rclpy.duration import Duration
 from std_srvs.srv import Trigger
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
 from maci2_ros.estimator.initializer import Update
 from maci2_ros.estimator.state import State
 from maci2_ros.io.calibration_export import calibration_files, save_files
@@ -17,7 +17,7 @@ from maci2_ros.nodes import conversions
 from maci2_ros.nodes.base import INTERVALS, LATCHED, OK, WARN
 from maci2_ros.nodes.stage_node import StageNode
 from maci2_ros.nodes.state_views import StateViews
-from maci2_ros.stages.initializer import make_initializer, warm_up_initializer
+from maci2_ros.pipeline.initializer import make_initializer, warm_up_initializer
 
 
 class InitializerNode(StageNode):

@@ -6,8 +6,8 @@ import signal
 import sys
 from importlib import import_module
 
+from maci2_ros.base.errors import InputError
 from maci2_ros.cli.threads import use_one_thread
-from maci2_ros.errors import InputError
 from maci2_ros.nodes.dds import announce_often
 
 NODES = {

@@ -7,12 +7,12 @@ from diagnostic_msgs.msg import DiagnosticArray, KeyValue
 from rclpy.duration import Duration
 from sensor_msgs.msg import Image, Imu
 
+from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.frontend.odometry import check_image
 from maci2_ros.io.messages import FRAMES, ImuSample
 from maci2_ros.io.recording import excerpt, open_recording
 from maci2_ros.nodes.base import IMAGE_DEPTH, OK, WARN, Maci2Node, prompt
 from maci2_ros.nodes.conversions import image_message, imu_message
-from maci2_ros.numerics import NS_PER_S
 
 _MAX_PAUSE_S = 2.0
 _IMU_DEPTH = 100

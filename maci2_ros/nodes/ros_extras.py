@@ -7,8 +7,8 @@ from typing import Any
 
 from sensor_msgs.msg import PointField
 
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.io.messages import MAX_STEREO_SKEW_NS, PAIRING_DEPTH, Side, StereoPairer, stamp_ns
-from maci2_ros.numerics import NS_PER_S, Array
 
 
 def _optional(package: str, module: str = "") -> Any:

@@ -1,13 +1,13 @@
 """A node that runs one stage of the pipeline, and starts it again when a driver's calibration comes."""
 
-from maci2_ros.compiling import mention_compiling
-from maci2_ros.configuration import Configuration
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.configuration.request import Configuration
+from maci2_ros.configuration.settings import DRIVER
 from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.driver_calibration import name_info_topics
 from maci2_ros.nodes.base import Maci2Node
 from maci2_ros.nodes.driver_input import DriverInput
-from maci2_ros.settings import DRIVER
+from maci2_ros.warm_up.compiling import mention_compiling
 
 
 class StageNode(Maci2Node):

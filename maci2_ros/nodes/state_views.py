@@ -11,7 +11,7 @@ from rclpy.node import Node
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
 from maci2_ros.estimator.state import State
 from maci2_ros.geometry.rotations import to_xyzw
 from maci2_ros.nodes import conversions

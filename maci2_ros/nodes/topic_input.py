@@ -8,7 +8,7 @@ from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks

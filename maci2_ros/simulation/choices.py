@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from maci2_ros.settings import setting
+from maci2_ros.configuration.settings import setting
 
 PLACES = "room", "hall", "street"
 EVENTS = "accelerates", "turns", "enters"

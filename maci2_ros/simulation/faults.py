@@ -5,11 +5,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from maci2_ros.frontend.patches import sample_square
+from maci2_ros.base.numerics import Array, kernel
+from maci2_ros.frontend.tracking.patches import sample_square
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import Rig, Stereo
 from maci2_ros.geometry.rotations import exp, transform
-from maci2_ros.numerics import Array, kernel
 from maci2_ros.simulation.choices import Faults
 
 BLUR_BLOCK = 8

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.signal import lfilter
 
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.geometry.trajectory import Trajectory
 from maci2_ros.inertial.samples import ImuSamples
-from maci2_ros.numerics import NS_PER_S, Array
 
 # Gyro, then accelerometer.
 _BIAS_LENGTH = np.array([[0.08], [0.15]])

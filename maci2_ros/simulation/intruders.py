@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rotations import exp, transform
-from maci2_ros.numerics import Array
 from maci2_ros.simulation.places import clear_of, make_boxes
 from maci2_ros.simulation.scene import Scene
 

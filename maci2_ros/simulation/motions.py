@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import invert, transform
 from maci2_ros.geometry.trajectory import Poses, Trajectory, smooth_poses
-from maci2_ros.numerics import NS_PER_S, Array
 from maci2_ros.simulation.choices import MOTIONS
 
 _START_NS = 1_700_000_000 * NS_PER_S

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.geometry.rotations import exp, transform
 from maci2_ros.geometry.trajectory import Trajectory
-from maci2_ros.numerics import Array
 from maci2_ros.simulation import textures
 from maci2_ros.simulation.scene import BOX, Scene
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from maci2_ros.base.numerics import Array, blend, dot, kernel, single, translation, unit
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rotations import invert
-from maci2_ros.numerics import Array, blend, dot, kernel, single, translation, unit
 from maci2_ros.simulation.scene import Scene
 from maci2_ros.simulation.textures import LEVEL_STARTS, LEVELS, SIZE
 

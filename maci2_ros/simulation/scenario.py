@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from maci2_ros.configuration import configure
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.configuration.request import configure
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.trajectory import Poses, smooth_poses
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.inertial.trajectory_fit import fit_trajectory
 from maci2_ros.io.asl import AslRecording, find_sensors
 from maci2_ros.io.ground_truth import read_ground_truth, read_pose_list
-from maci2_ros.numerics import NS_PER_S, Array
 from maci2_ros.simulation.choices import MOTIONS, Faults
 from maci2_ros.simulation.imu import simulate_imu
 from maci2_ros.simulation.motions import make_motion, mounted

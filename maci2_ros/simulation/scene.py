@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from maci2_ros.numerics import Array
+from maci2_ros.base.numerics import Array
 
 BOX = np.dtype(
     [

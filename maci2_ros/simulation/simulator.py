@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from maci2_ros.base.numerics import Array
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import invert
 from maci2_ros.geometry.trajectory import Trajectory
 from maci2_ros.io.messages import Side
-from maci2_ros.numerics import Array
 from maci2_ros.simulation.choices import Faults
 from maci2_ros.simulation.faults import BLUR_BLOCK, Sensor, blur, miscalibrate
 from maci2_ros.simulation.intruders import EVENT_TIME, add_passers, add_view_filler

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
 from maci2_ros.simulation.choices import EVENTS, SUITES, Faults
 from maci2_ros.simulation.scenario import Scenario
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from maci2_ros.numerics import Array
+from maci2_ros.base.numerics import Array
 
 SIZE, LEVELS = 512, 9
 LEVEL_STARTS = np.cumsum([0] + [(SIZE >> level) ** 2 for level in range(LEVELS)])

@@ -7,7 +7,7 @@ import pypose as pp
 import torch
 from torch import Tensor
 
-from maci2_ros.numerics import NS_PER_S, Array
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.training.imu_data import Track
 
 

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import Array
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.inertial import network
 from maci2_ros.inertial.learned_imu import vibration_level
-from maci2_ros.numerics import Array
+from maci2_ros.models.weights import Weights
 from maci2_ros.training.differentiable import Windows, chi2_and_log_determinant, preintegrate
 from maci2_ros.training.imu_data import Track, fit_affine
-from maci2_ros.weights import Weights
 
 LENGTHS_S = 0.05, 0.25, 1.0
 _SAMPLES_PER_TRACK = 2400  # In one step.

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 from tqdm import tqdm
 
-from maci2_ros.configuration import configure
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.configuration.request import configure
 from maci2_ros.geometry.splines import robust_weights
 from maci2_ros.geometry.trajectory import Poses, interpolate
 from maci2_ros.inertial.conventions import Conventions
@@ -18,8 +19,7 @@ from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.inertial.trajectory_fit import fit_trajectory
 from maci2_ros.io.ground_truth import read_ground_truth
 from maci2_ros.io.recording import open_recording
-from maci2_ros.numerics import NS_PER_S, Array
-from maci2_ros.offline import run
+from maci2_ros.pipeline.offline import run
 
 _JUMP_MARGIN_NS, _SAME_STAMP_NS = 150_000_000, 2_500_000
 _KNOWN_GRAVITY_DEG, _MIN_KNOWN_S = 0.3, 15.0

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from maci2_ros.errors import InputError
+from maci2_ros.base.errors import InputError
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.inertial.imu_model import RawImu
 from maci2_ros.inertial.learned_imu import KIND, LearnedImu
-from maci2_ros.settings import Settings
+from maci2_ros.models.weights import save_weights
 from maci2_ros.training import imu_report
 from maci2_ros.training.imu import Training
 from maci2_ros.training.imu_data import load_track
-from maci2_ros.weights import save_weights
 
 _TRAINING_SHARE = 0.75
 

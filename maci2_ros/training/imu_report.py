@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.geometry.rotations import log
 from maci2_ros.geometry.trajectory import GRAVITY
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.preintegration import integrate
-from maci2_ros.numerics import NS_PER_S, Array
 from maci2_ros.training.differentiable import Windows
 from maci2_ros.training.imu import LENGTHS_S
 from maci2_ros.training.imu_data import Track

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from maci2_ros.frontend.match_covariance import Learned
-from maci2_ros.numerics import Array
+from maci2_ros.base.numerics import Array
+from maci2_ros.frontend.covariance.match_covariance import Learned
 from maci2_ros.training.matches import LabelledMatches
 
 GROSS_ERROR = 2.0

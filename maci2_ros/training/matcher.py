@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from maci2_ros.frontend.match_covariance import KIND, WIDTHS, Learned, interpret
+from maci2_ros.base.parallel import worker_pool
+from maci2_ros.frontend.covariance.match_covariance import KIND, WIDTHS, Learned, interpret
 from maci2_ros.io.tartanair import find_trajectories
-from maci2_ros.parallel import worker_pool
+from maci2_ros.models.weights import Weights, save_weights
 from maci2_ros.training.match_scores import negative_log_likelihood, score
 from maci2_ros.training.matches import LabelledMatches, from_tartanair, simulated
-from maci2_ros.weights import Weights, save_weights
 
 HELD_OUT_SEEDS = range(900_000, 900_024)
 _FIRST_SEED = 100_000

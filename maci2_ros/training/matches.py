@@ -7,12 +7,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from maci2_ros.frontend.match_covariance import Candidates, analytic, features
-from maci2_ros.frontend.patches import resample
-from maci2_ros.frontend.sparse_matcher import SparseMatcher
+from maci2_ros.base.numerics import Array
+from maci2_ros.frontend.covariance.match_covariance import Candidates, analytic, features
+from maci2_ros.frontend.matching.sparse import SparseMatcher
+from maci2_ros.frontend.tracking.patches import resample
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.io import tartanair
-from maci2_ros.numerics import Array
 from maci2_ros.simulation.choices import Faults
 from maci2_ros.simulation.scenario import Scenario, prepare
 from maci2_ros.simulation.simulator import Shot

@@ -1,0 +1,1 @@
+"""What a user can set, and which calibration and settings are in force."""

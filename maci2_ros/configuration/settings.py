@@ -1,0 +1,163 @@
+"""What a user can set. Each field is a launch argument and a ROS parameter. It imports nothing heavy."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import Field, dataclass, field, fields, replace
+from typing import Any, TypeVar
+
+from maci2_ros.base.errors import InputError
+
+MAX_IMAGE_SIDE = 8192
+DRIVER = "driver"
+"""As the calibration: the one that the driver publishes, and no other."""
+
+_Record = TypeVar("_Record", bound="Described")
+
+
+def setting(
+    default: Any, description: str, limits: tuple[float, float] | None = None, choices: tuple[str, ...] = ()
+) -> Any:
+    """A dataclass field that the command line, the launch file and the nodes can describe and check."""
+    return field(default=default, metadata={"description": description, "limits": limits, "choices": choices})
+
+
+def describe(entry: "Field[Any]") -> str:
+    """A `setting`'s description, with its range and its default."""
+    limits = entry.metadata["limits"]
+    return (
+        entry.metadata["description"]
+        + (f" From {limits[0]:g} to {limits[1]:g}." if limits else "")
+        + (
+            f" Default: {str(entry.default).lower() if entry.type is bool else entry.default}."
+            if entry.default != ""
+            else ""
+        )
+    )
+
+
+@dataclass(frozen=True)
+class Described:
+    """A record of `setting` fields."""
+
+    @classmethod
+    def own(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the `values` that are this record's."""
+        return {entry.name: values[entry.name] for entry in fields(cls) if entry.name in values}
+
+    def updated(self: _Record, changes: Mapping[str, Any], source: str) -> _Record:
+        """With `changes` checked and applied. `source` names them in an error."""
+        known = {entry.name: entry for entry in fields(self)}
+        checked: dict[str, Any] = {}
+        for name, value in changes.items():
+            if name not in known:
+                close = difflib.get_close_matches(str(name), known, 1)
+                hint = f"did you mean {close[0]}?" if close else f"the settings are {', '.join(known)}"
+                raise InputError(f"{source}: there is no setting {name!r}; {hint}")
+            kind, about = type(known[name].default), known[name].metadata
+            checked[name] = value
+            if kind is float and type(value) in (int, str):
+                with suppress(ValueError):
+                    checked[name] = float(value)
+            if kind is bool and isinstance(value, str):
+                checked[name] = {"true": True, "false": False}.get(value.lower())
+            if not isinstance(checked[name], kind):
+                wanted = {float: "a number", bool: "true or false", str: "text"}[kind]
+                raise InputError(f"{source}: {name} must be {wanted}, not {value!r}")
+            if (limits := about["limits"]) and not limits[0] <= checked[name] <= limits[1]:
+                raise InputError(f"{source}: {name} must be from {limits[0]:g} to {limits[1]:g}, not {value}")
+            if about["choices"] and value not in about["choices"]:
+                raise InputError(f"{source}: {name} must be {' or '.join(about['choices'])}, not {value!r}")
+        return replace(self, **checked)
+
+
+@dataclass(frozen=True)
+class Settings(Described):
+    """Also the keys of a rig's config, and options of `maci2`. The defaults are for an unknown rig."""
+
+    calibration: str = setting("", "A calibration file or folder, a shipped rig's name, or driver.")
+    imu_calibration: str = setting("", "Kalibr's or OpenVINS's IMU file, for its noise figures and topic.")
+    calibrate: bool = setting(False, "Estimate the camera-IMU transform and time offset from no guess.")
+    left_topic: str = setting("/cam0/image_raw", "The left camera's Image or CompressedImage topic.")
+    right_topic: str = setting("/cam1/image_raw", "The right camera's Image or CompressedImage topic.")
+    imu_topic: str = setting("/imu0", "The sensor_msgs/Imu topic.")
+    left_info_topic: str = setting("", "The left CameraInfo topic, if not camera_info beside the images.")
+    right_info_topic: str = setting("", "The right CameraInfo topic, if not camera_info beside the images.")
+    rectified: bool = setting(False, "The images are rectified, though left_topic has no 'rect' in it.")
+    mask: str = setting("", "An image of the left camera's size, black where the view is to be ignored.")
+    imu_model: str = setting(
+        "auto", "A learned IMU model's name or file; none; or auto: a shipped rig's own model."
+    )
+    imu_axes: str = setting("x y z", "The IMU frame's axes in terms of the driver's, as in \"x -y z\".")
+    accel_axes: str = setting("", "The same for the accelerometer alone, if it differs from the gyro.")
+    gyro_scale: float = setting(1.0, "Takes the gyro to rad/s: 0.0174533 for deg/s.", (1e-6, 1e3))
+    accel_scale: float = setting(1.0, "Takes the accelerometer to m/s²: 9.81 for g.", (1e-6, 1e3))
+    matcher: str = setting(
+        "sparse", "sparse, or macvo for the MAC-VO authors' dense network.", choices=("sparse", "macvo")
+    )
+    match_covariance: str = setting(
+        "learned", "The sparse matcher's: learned, a model file, analytic, constant or identity."
+    )
+    macvo_path: str = setting("", "A checkout of MAC-VO, with its submodules.")
+    macvo_checkpoint: str = setting(
+        "", "MAC-VO's weights, if not the checkout's Model/MACVO_FrontendCov.pth."
+    )
+    accel_bias_sigma: float = setting(
+        0.6, "The accelerometer's bias per axis, one sigma, in m/s².", (1e-4, 5.0)
+    )
+    gyro_bias_sigma: float = setting(0.05, "The gyro's bias per axis, one sigma, in rad/s.", (1e-5, 1.0))
+    gravity_magnitude: float = setting(9.81, "Local gravity, in m/s².", (0.5, 30.0))
+    max_gravity_sigma_deg: float = setting(
+        1.0, "Accept no state whose gravity is less certain.", (1e-3, 30.0)
+    )
+    max_velocity_sigma: float = setting(
+        0.05, "Accept no state whose velocity (m/s) is less certain.", (1e-4, 10.0)
+    )
+    keyframe_period: float = setting(0.2, "Seconds between keyframes.", (0.01, 1.0))
+    adaptive_keyframes: bool = setting(True, "Take keyframes sooner at the start and in fast motion.")
+
+    @property
+    def bias_sigmas(self) -> tuple[float, ...]:
+        return (self.gyro_bias_sigma,) * 3 + (self.accel_bias_sigma,) * 3
+
+    @property
+    def images_are_rectified(self) -> bool:
+        """It decides which half of a CameraInfo describes them."""
+        return (
+            self.rectified
+            or "rect" in self.left_topic.replace("/", "_").split("_")
+            or "rectified" in self.left_topic
+        )
+
+
+@dataclass(frozen=True)
+class NodeSettings(Described):
+    """What only the nodes take."""
+
+    config: str = setting("", "A shipped rig's name, or a config file.")
+    bag: str = setting("", "A ROS 1 bag, a ROS 2 bag, or an ASL folder or zip to play.")
+    rate: float = setting(1.0, "How fast the data comes, over real time.", (1e-3, 1e3))
+    start: float = setting(0.0, "Seconds of the bag to skip, from its first image.", (0.0, 1e9))
+    once: bool = setting(False, "Publish one state, then idle until reset.")
+    world_frame: str = setting("odom", "The frame id of the world.")
+    publish_tf: bool = setting(False, "Broadcast the world, IMU and camera frames on /tf.")
+    calibration_output: str = setting("calibration", "The folder that the save_calibration service writes.")
+    overwrite_calibration: bool = setting(False, "Let save_calibration replace earlier files.")
+    report_bad_setup: bool = setting(True, "False where another node reports the same mistake.")
+
+
+@dataclass(frozen=True)
+class LaunchSettings(Described):
+    """What only the launch file takes."""
+
+    namespace: str = setting("maci2", "Of the nodes and their outputs.")
+    rviz: bool = setting(False, "Show the path, the landmarks, the arrows and the matches in RViz.")
+    use_sim_time: bool = setting(False, "Stamp /diagnostics by /clock. All else goes by the data's stamps.")
+
+
+def refuse_misspelt(names: Iterable[str], known: Iterable[str], what: str) -> None:
+    """Names that resemble none of ours pass: a launch and a parameter file may serve other nodes too."""
+    known = list(known)
+    for name in names:
+        if name not in known and (close := difflib.get_close_matches(name.lower(), known, 1, cutoff=0.85)):
+            raise InputError(f"there is no {what} {name!r}; did you mean {close[0]}?")

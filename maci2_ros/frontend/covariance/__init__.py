@@ -1,0 +1,1 @@
+"""How wrong the matches, the lenses and the stamps may be."""

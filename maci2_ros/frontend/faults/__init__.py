@@ -1,0 +1,1 @@
+"""What makes images useless, and its cause."""

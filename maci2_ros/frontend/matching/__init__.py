@@ -1,0 +1,1 @@
+"""The matchers: images in, pairs of points out."""

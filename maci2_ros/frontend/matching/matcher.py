@@ -1,0 +1,72 @@
+"""What the frontend needs of a matcher, and the selection that every matcher's output goes through."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from maci2_ros.base.numerics import Array, middle
+from maci2_ros.frontend.stereo.points import Points
+
+_MAX_SIGMA_OVER_MEDIAN = 6.0
+_IDENTITY_SIGMA = 0.03  # Metres.
+
+
+class Lost(Exception):
+    """There is no motion to report; the text gives the cause and the cure."""
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """The same N points at the start and the end of an interval."""
+
+    ids: Array
+    """(N,): a point that is followed over several intervals keeps its id. They ascend."""
+    start: Points
+    end: Points
+    flows: Array | None = None
+    """(N, 2, 2), if known: each point's pixels per frame, at the start and at the end."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, which: Array) -> "Matches":
+        flows = None if self.flows is None else self.flows[which]
+        return Matches(self.ids[which], self.start[which], self.end[which], flows)
+
+    def among(self, ids: Array) -> Array:
+        """Which of these points have one of the ascending `ids`."""
+        return np.searchsorted(ids, self.ids, "right") > np.searchsorted(ids, self.ids)
+
+    def certain(self) -> "Matches":
+        """Without the matches whose direction is far less certain than most."""
+        if not len(self):
+            return self
+        variance = self.end.covariance[:, 0, 0] + self.end.covariance[:, 1, 1]
+        return self[variance <= _MAX_SIGMA_OVER_MEDIAN**2 * middle(variance)]
+
+
+class Matcher(Protocol):
+    def follow(self, left: Array) -> float:
+        """See a frame's left image. Returns the share of the last keyframe that is still in view."""
+
+    def match(self, right: Array) -> Matches:
+        """Make the last frame a keyframe, and match it to the keyframe before, if there is one."""
+
+
+class IdentityCovariance:
+    """For ablations: wraps a `Matcher`, and gives every point the same isotropic covariance in space."""
+
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher = matcher
+
+    def follow(self, left: Array) -> float:
+        return self._matcher.follow(left)
+
+    def match(self, right: Array) -> Matches:
+        matches = self._matcher.match(right)
+        for points in (matches.start, matches.end):
+            inverse_range = np.maximum(points.coordinates[:, 2:], 0.02)
+            sigmas = _IDENTITY_SIGMA * inverse_range ** np.array([1, 1, 2])
+            points.covariance[:] = sigmas[:, :, None] ** 2 * np.eye(3)
+        return matches[matches.end.coordinates[:, 2] > 0]

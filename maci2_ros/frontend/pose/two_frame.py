@@ -1,0 +1,278 @@
+"""The rigid motion between two keyframes, from points weighted by their covariances.
+
+`T` is `T_end_start` throughout. Its error is (position, rotation vector), applied on the left.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from maci2_ros.base.numerics import (
+    Array,
+    blend,
+    cholesky,
+    cholesky_solve,
+    cross,
+    dot,
+    kernel,
+    middle,
+    rotate,
+    translation,
+)
+from maci2_ros.frontend.covariance.shared_errors import SharedErrors, fill_point_errors
+from maci2_ros.frontend.stereo.points import Points, add_propagated, ray_derivatives
+from maci2_ros.geometry.camera import chart_to_ray, ray_to_chart
+from maci2_ros.geometry.relative_pose import SHARED_ERRORS
+from maci2_ros.geometry.rotations import exp, transform
+
+INLIER_CHI2 = 16.0
+_CAUCHY_CHI2 = 6.0
+_MEDIAN_CHI2 = 2.37  # With three degrees of freedom.
+_FIRST_WIDENING, _MAX_WIDENING = 2.0, 9.0
+_ROUNDS, _SETTLED_CHI2 = 4, 15.0
+_HYPOTHESES, _SAMPLE = 64, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    """A solved motion. See `RelativePose` for the parts of its error."""
+
+    T_end_start: Array
+    covariance: Array
+    """6x6."""
+    shared_jacobian: Array
+    shared_information: Array
+    shared_gradient: Array
+    chi2: Array
+    """(N,): each point's squared residual in its own sigmas."""
+
+    @property
+    def inliers(self) -> Array:
+        return self.chi2 < INLIER_CHI2
+
+
+def dominant_motion(start: Points, end: Points, votes: Array) -> Array:
+    """The `T_end_start` that the most `votes` (one per point) agree with. Needs four points."""
+    measured = start.coordinates, start.covariance, end.coordinates, end.covariance
+    samples = np.searchsorted(np.cumsum(votes), _draws() * votes.sum())
+    return _consensus(*measured, votes, samples)
+
+
+def solve(start: Points, end: Points, T_end_start: Array, shared: SharedErrors) -> Motion:
+    """Refine a motion under a robust loss, with the shared errors free to move as well.
+
+    Residuals that are still larger than predicted show errors that the matcher could not see. The
+    covariances are then widened to fit them. The result is for shared errors of zero.
+    """
+    T, everyone = T_end_start.copy(), np.arange(len(start))
+    errors, widening = shared.mean, _FIRST_WIDENING
+    for remaining in reversed(range(_ROUNDS)):
+        before, after = shared.remove(start, errors), shared.remove(end, errors)
+        measured = (
+            before.coordinates,
+            widening * start.covariance,
+            after.coordinates,
+            widening * end.covariance,
+        )
+        _refine(*measured, everyone, T, 10, _CAUCHY_CHI2, 4 * INLIER_CHI2)
+        rows, chi2 = _weighted_rows(*measured, T, shared.scale)
+        products = rows.T @ rows
+        covariance = np.linalg.inv(products[:6, :6] + np.eye(6))
+        gain = covariance @ products[:6, 6:]
+        unexplained = products[6:, 6:] - products[6:, :6] @ gain  # By any pose.
+        jacobian, information, gradient = gain[:, :-1], unexplained[:-1, :-1], unexplained[:-1, -1]
+
+        pull = gradient + shared.stiffness @ (errors - shared.mean)
+        step = -np.linalg.solve(information + shared.stiffness, pull)
+        plausible = widening * chi2[chi2 < 2 * INLIER_CHI2]
+        fitting = (
+            min(max(middle(plausible) / _MEDIAN_CHI2, 1.0), _MAX_WIDENING) if len(plausible) else widening
+        )
+        if not remaining or (-pull @ step < _SETTLED_CHI2 and 0.75 < fitting / widening < 1.3):
+            break
+        errors, widening, T = errors + step, fitting, _perturbed(T, -jacobian @ step)
+    return Motion(
+        _perturbed(T, jacobian @ errors),
+        covariance,
+        jacobian,
+        information,
+        gradient - information @ errors,
+        chi2,
+    )
+
+
+def refit(T_end_start: Array, start: Points, end: Points) -> tuple[Array, float]:
+    """A nearby motion that fits these points better, and its robust cost in chi²."""
+    measured = start.coordinates, 2 * start.covariance, end.coordinates, 2 * end.covariance
+    T = T_end_start.copy()
+    _refine(*measured, np.arange(len(start)), T, 5, _CAUCHY_CHI2, 1e12)
+    return T, _robust_cost(*measured, T)
+
+
+def _perturbed(T: Array, step: Array) -> Array:
+    return transform(exp(step[3:]), step[:3]) @ T
+
+
+@cache
+def _draws() -> Array:
+    """The same for every solve, so that a result depends on nothing but its images."""
+    return np.random.default_rng(0).random((_HYPOTHESES, _SAMPLE))
+
+
+@kernel
+def _whitened(
+    start: Array,
+    start_covariance: Array,
+    end: Array,
+    end_covariance: Array,
+    T: Array,
+    rows: Array,
+    work: Array,
+) -> float:
+    """Linearize one point, and return its chi².
+
+    `rows` (3x13) gets, in sigmas: the Jacobian by the pose (6), the residual (1), the Jacobian by
+    the start point (3) and that by the end point (3). `work` is (2, 3, 3).
+    """
+    u, v, r = start[0], start[1], start[2]
+    moved = blend(1.0, rotate(T, chart_to_ray(u, v)), r, translation(T))
+    inverse_norm = 1.0 / np.sqrt(dot(moved, moved))
+    ray = blend(inverse_norm, moved, 0.0, moved)
+    scale = 2.0 * inverse_norm / (1.0 + ray[2])
+    predicted = scale * moved[0], scale * moved[1], r * inverse_norm
+    rim = ray[0], ray[1], ray[2] + 1.0
+    by_moved = (
+        blend(scale, (1.0, 0.0, 0.0), -0.5 * scale * predicted[0], rim),
+        blend(scale, (0.0, 1.0, 0.0), -0.5 * scale * predicted[1], rim),
+        blend(-r * inverse_norm**2, ray, 0.0, ray),
+    )
+    by_u, by_v = ray_derivatives(u, v)
+    by_start = rotate(T, by_u), rotate(T, by_v), translation(T)
+    jacobian, covariance = work[0], work[1]
+    for i in range(3):
+        turn = cross(moved, by_moved[i])
+        for j in range(3):
+            rows[i, j], rows[i, 3 + j] = r * by_moved[i][j], turn[j]
+            jacobian[i, j] = dot(by_moved[i], by_start[j]) + (inverse_norm if i == j == 2 else 0.0)
+            rows[i, 7 + j], rows[i, 10 + j] = jacobian[i, j], -1.0 if i == j else 0.0
+            covariance[i, j] = end_covariance[i, j]
+        rows[i, 6] = predicted[i] - end[i]
+    add_propagated(jacobian, start_covariance, covariance)
+    a = 1.0 / np.sqrt(covariance[0, 0])
+    b, c = covariance[1, 0] * a, covariance[2, 0] * a
+    d = 1.0 / np.sqrt(covariance[1, 1] - b * b)
+    e = (covariance[2, 1] - b * c) * d
+    f = 1.0 / np.sqrt(covariance[2, 2] - c * c - e * e)
+    for j in range(13):
+        rows[0, j] *= a
+        rows[1, j] = (rows[1, j] - b * rows[0, j]) * d
+        rows[2, j] = (rows[2, j] - c * rows[0, j] - e * rows[1, j]) * f
+    chi2 = rows[0, 6] ** 2 + rows[1, 6] ** 2 + rows[2, 6] ** 2
+    return chi2 if chi2 < 1e12 else 1e12
+
+
+@kernel
+def _accumulate(rows: Array, weight: float, information: Array, gradient: Array) -> None:
+    for i in range(6):
+        column = weight * rows[0, i], weight * rows[1, i], weight * rows[2, i]
+        gradient[i] += dot(column, (rows[0, 6], rows[1, 6], rows[2, 6]))
+        for j in range(6):
+            information[i, j] += dot(column, (rows[0, j], rows[1, j], rows[2, j]))
+
+
+@kernel
+def _refine(
+    start: Array,
+    start_covariance: Array,
+    end: Array,
+    end_covariance: Array,
+    chosen: Array,
+    T: Array,
+    iterations: int,
+    cauchy_chi2: float,
+    max_chi2: float,
+) -> None:
+    """Gauss-Newton on the chosen points, in place."""
+    rows, work = np.empty((3, 13)), np.empty((2, 3, 3))
+    for _ in range(iterations):
+        information, gradient = np.eye(6), np.zeros(6)  # The identity damps what no point shows.
+        for i in chosen:
+            chi2 = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+            if chi2 < max_chi2:
+                _accumulate(rows, 1.0 / (1.0 + chi2 / cauchy_chi2), information, gradient)
+        step = -gradient
+        cholesky(information)
+        cholesky_solve(information, step)
+        turn, gain = exp(step[3:]), 0.0
+        for j in range(4):
+            T[0, j], T[1, j], T[2, j] = rotate(turn, (T[0, j], T[1, j], T[2, j]))
+        for j in range(3):
+            T[j, 3] += step[j]
+            gain -= gradient[j] * step[j] + gradient[3 + j] * step[3 + j]
+        if not gain > 0.05:
+            break
+
+
+@kernel
+def _robust_cost(start: Array, start_covariance: Array, end: Array, end_covariance: Array, T: Array) -> float:
+    rows, work, cost = np.empty((3, 13)), np.empty((2, 3, 3)), 0.0
+    for i in range(len(start)):
+        chi2 = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+        cost += _CAUCHY_CHI2 * np.log1p(chi2 / _CAUCHY_CHI2)
+    return cost
+
+
+@kernel
+def _consensus(
+    start: Array, start_covariance: Array, end: Array, end_covariance: Array, votes: Array, samples: Array
+) -> Array:
+    rows, work, everyone = np.empty((3, 13)), np.empty((2, 3, 3)), np.arange(len(start))
+    best, best_support, best_share, total = np.eye(4), -1.0, 0.0, votes.sum()
+    for attempt in range(len(samples)):
+        if attempt >= 3 and (1.0 - best_share**_SAMPLE) ** attempt < 1e-3:
+            break
+        T = np.eye(4)
+        _refine(start, start_covariance, end, end_covariance, samples[attempt], T, 6, np.inf, 1e12)
+        for polished in (False, True):
+            support = share = 0.0
+            for i in everyone:
+                chi2 = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+                support += votes[i] / (1.0 + chi2 / INLIER_CHI2)
+                share += votes[i] / total if chi2 < INLIER_CHI2 else 0.0
+            if polished and support > best_support:
+                best, best_support, best_share = T, support, share
+            if polished or support < 0.8 * best_support:
+                break
+            _refine(
+                start, start_covariance, end, end_covariance, everyone, T, 2, _CAUCHY_CHI2, 4 * INLIER_CHI2
+            )
+    return best
+
+
+@kernel
+def _weighted_rows(
+    start: Array, start_covariance: Array, end: Array, end_covariance: Array, T: Array, scale: Array
+) -> tuple[Array, Array]:
+    """The inliers' rows (by the pose, by the shared errors, the residual), and every point's chi²."""
+    rows, work, chi2 = np.empty((3, 13)), np.empty((2, 3, 3)), np.empty(len(start))
+    stacked, errors = np.zeros((3 * len(start), 7 + SHARED_ERRORS)), np.empty((2, 3, SHARED_ERRORS))
+    for i in range(len(start)):
+        chi2[i] = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+        if chi2[i] >= 2 * INLIER_CHI2:
+            continue
+        u, v, r = start[i, 0], start[i, 1], start[i, 2]
+        fill_point_errors(scale, u, v, r, errors[0])
+        # At the predicted end, not the measured one, whose noise would pass for a scale error.
+        moved = blend(1.0, rotate(T, chart_to_ray(u, v)), r, translation(T))
+        u, v = ray_to_chart(moved)
+        fill_point_errors(scale, u, v, r / np.sqrt(dot(moved, moved)), errors[1])
+        weight = 1.0 / np.sqrt(1.0 + chi2[i] / _CAUCHY_CHI2)
+        for row in range(3):
+            out = stacked[3 * i + row]
+            for j in range(6):
+                out[j] = weight * rows[row, j]
+                for k in range(SHARED_ERRORS):
+                    out[6 + k] -= weight * rows[row, 7 + j] * errors[j // 3, j % 3, k]
+            out[-1] = weight * rows[row, 6]
+    return stacked, chi2

@@ -1,0 +1,1 @@
+"""From the two views to points in space."""

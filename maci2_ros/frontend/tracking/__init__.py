@@ -1,0 +1,1 @@
+"""Finds keypoints, and follows them from image to image."""

@@ -1,0 +1,57 @@
+"""Makes the frontend."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from maci2_ros.base.numerics import NS_PER_S
+from maci2_ros.configuration.settings import Settings
+from maci2_ros.frontend.covariance import match_covariance
+from maci2_ros.frontend.matching.dense import DenseMatcher
+from maci2_ros.frontend.matching.matcher import IdentityCovariance, Matcher
+from maci2_ros.frontend.matching.sparse import SparseMatcher
+from maci2_ros.frontend.odometry import Frontend
+from maci2_ros.frontend.pose.two_frame import refit
+from maci2_ros.geometry.camera import Camera
+from maci2_ros.geometry.rig import Rig, Stereo
+from maci2_ros.geometry.rotations import to_xyzw, transform
+from maci2_ros.io.images import read_mask
+
+
+def _matcher_factory(settings: Settings) -> Callable[[Stereo], Matcher]:
+    if settings.matcher == "macvo":
+        from maci2_ros.frontend.matching.macvo import load_network
+
+        network = load_network(settings.macvo_path, settings.macvo_checkpoint)
+        return lambda stereo: DenseMatcher(stereo, network)
+    if settings.match_covariance == "identity":
+        return lambda stereo: IdentityCovariance(SparseMatcher(stereo, match_covariance.constant))
+    covariance = match_covariance.load(settings.match_covariance)
+    return lambda stereo: SparseMatcher(stereo, covariance)
+
+
+def make_frontend(rig: Rig, settings: Settings, first_track_id: int = 0) -> Frontend:
+    return Frontend(
+        rig.stereo,
+        _matcher_factory(settings),
+        settings.keyframe_period,
+        adaptive=settings.adaptive_keyframes,
+        mask=read_mask(settings.mask) if settings.mask else None,
+        first_track_id=first_track_id,
+    )
+
+
+def warm_up_frontend(settings: Settings) -> None:
+    """A small rig that speeds up along a textured wall."""
+    camera, rng = Camera(192, 144, 150.0, 150.0, 96.0, 72.0), np.random.default_rng(0)
+    rig = Rig(Stereo(camera, camera, transform(np.eye(3), np.array([-0.1, 0.0, 0.0]))), np.eye(4))
+    wall = cv2.resize(rng.integers(0, 255, (24, 48), np.uint8), (2 * camera.width, camera.height))
+    frontend = make_frontend(rig, replace(settings, mask="", keyframe_period=0.1))
+    for k, shift in enumerate((0, 1, 4, 10, 18)):
+        left, right = (wall[:, at : at + camera.width] for at in (shift, shift + 6))
+        frontend.add(k * NS_PER_S // 20, left, right)
+    frontend.keyframe.landmarks.cartesian()
+    refit(np.eye(4), frontend.keyframe.matches.start, frontend.keyframe.matches.end)
+    to_xyzw(np.eye(3))

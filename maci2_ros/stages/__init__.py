@@ -1,4 +1,0 @@
-"""Makes each of the three stages from a rig and its settings. A node loads only its own.
-
-A warm-up runs a stage once on made-up data, so that its compiled code is ready before real data comes.
-"""
