@@ -124,8 +124,8 @@ def test_signals_exit_0_and_leave_nothing_behind(tmp_path, number):
 
 def test_the_library_imports_neither_ros_nor_torch():
     code = (
-        "import sys, maci2_ros.cli.main, maci2_ros.warm_up, maci2_ros.pipeline.offline; print({'rclpy', 'torch'} "
-        "& set(sys.modules))"
+        "import sys, maci2_ros.cli.main, maci2_ros.warm_up.__main__, maci2_ros.pipeline.offline; "
+        "print({'rclpy', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

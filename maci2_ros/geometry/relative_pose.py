@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from maci2_ros.base.numerics import Array
+from maci2_ros.base.reasons import Reason
 
 SHARED_ERRORS = 15
 """How many errors of the stereo calibration are modelled; `frontend.covariance.shared_errors` lists them."""
@@ -48,6 +49,8 @@ class RelativePose:
     inliers: int = 0
     lost: str = ""
     """Why there is no pose, and the cure; or empty."""
+    reason: Reason = Reason.TRACKING_LOST
+    """The code that goes with `lost`."""
 
     @property
     def valid(self) -> bool:
