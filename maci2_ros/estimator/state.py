@@ -1,6 +1,6 @@
 """The product's result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,10 @@ class State:
     """(N, 3): each in the IMU frame at its own time."""
     keyframe_orientations: Array
     """(N, 3): IMU to world, as rotation vectors."""
+    imu_intrinsics: Array = field(default_factory=lambda: np.eye(6))
+    """6x6, given and estimated together: `corrected = imu_intrinsics @ (sample - bias)`."""
+    baseline_scale: float = 1.0
+    """The true stereo baseline over the given one."""
 
     @property
     def gravity_sigma_deg(self) -> float:
