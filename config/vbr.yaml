@@ -6,5 +6,3 @@
     imu_topic: /imu/data
     # An SBG Ellipse, calibrated at the factory.
     accel_bias_sigma: 0.1
-    # Half of VBR's success threshold. At a car's speed, stereo scale alone is worth 0.05 m/s.
-    max_velocity_sigma: 0.15

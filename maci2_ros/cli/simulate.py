@@ -69,7 +69,6 @@ def execute(options: argparse.Namespace) -> int:
             folder,
             options.format,
             depth_and_flow=options.depth_and_flow,
-            settings=member.settings,
         )
         print(folder)
     return 0

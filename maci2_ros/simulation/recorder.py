@@ -2,12 +2,11 @@
 
 import heapq
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -33,9 +32,8 @@ def record(
     storage: str = "asl",
     *,
     depth_and_flow: bool = False,
-    settings: Mapping[str, Any] | None = None,
 ) -> None:
-    """`storage` is asl, ros1, mcap or sqlite3. `settings` go into the recording's own config."""
+    """`storage` is asl, ros1, mcap or sqlite3."""
     with new_folder(path) as folder:
         simulation = prepare(scenario)
         simulator, sensors = simulation.simulator, folder / "mav0" if storage == "asl" else folder
@@ -52,8 +50,8 @@ def record(
             write_bag(folder, storage, messages, Settings())
         write_states(sensors, simulation.truth)
         write_yaml(folder / "camchain.yaml", camchain(simulator.rig, Settings()))
-        if config := ({} if simulation.imu_is_real else _SIMULATED_IMU) | dict(settings or {}):
-            write_yaml(folder / RECORDED_CONFIG, config)
+        if not simulation.imu_is_real:
+            write_yaml(folder / RECORDED_CONFIG, _SIMULATED_IMU)
         write_yaml(
             folder / SIMULATION_FILE,
             {

@@ -3,7 +3,7 @@
 Settings are chosen on the `-tuning` suites alone. The others are only ever measured.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,14 +28,12 @@ _HARD = {
     ),
 }
 _VBR_BASELINE = 0.5
-_VBR_SETTINGS = {"max_velocity_sigma": 0.15}  # Half the success threshold, as 0.05 is of 0.1.
 
 
 @dataclass(frozen=True)
 class Member:
     name: str
     scenario: Scenario
-    settings: dict[str, Any] = field(default_factory=dict)
 
 
 def suite(name: str, data: Path) -> list[Member]:
@@ -78,11 +76,11 @@ def _vbr(data: Path, tuning: bool) -> list[Member]:
     if tuning:
         motions = "drive", "drive", "cruise", "cruise"
         return [
-            Member(f"{name}_{k}", replace(street, trajectory=name, duration=40.0), _VBR_SETTINGS)
+            Member(f"{name}_{k}", replace(street, trajectory=name, duration=40.0))
             for k, name in enumerate(motions)
         ]
     return [
-        Member(name, replace(street, trajectory=_find(data, f"{name}*.txt")), _VBR_SETTINGS)
+        Member(name, replace(street, trajectory=_find(data, f"{name}*.txt")))
         for name in ("campus_train1", "spagna_train0")
     ]
 
