@@ -9,13 +9,13 @@ from maci2_ros.geometry.rotations import invert, transform
 from maci2_ros.geometry.trajectory import Poses, Trajectory, smooth_poses
 from maci2_ros.simulation.choices import MOTIONS
 
-_START_NS = 1_700_000_000 * NS_PER_S
-_R_BODY_CAMERA = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
+START_NS = 1_700_000_000 * NS_PER_S
+R_BODY_CAMERA = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 
 
 def mounted(poses: Poses, rig: Rig) -> Poses:
     """The IMU's poses when the left camera sits at the body's origin and looks forward."""
-    return poses.moved_to(transform(_R_BODY_CAMERA, np.zeros(3)) @ invert(rig.T_imu_cam))
+    return poses.moved_to(transform(R_BODY_CAMERA, np.zeros(3)) @ invert(rig.T_imu_cam))
 
 
 def make_motion(name: str, rig: Rig, duration: float, rng: np.random.Generator) -> Trajectory:
@@ -29,5 +29,5 @@ def make_motion(name: str, rig: Rig, duration: float, rng: np.random.Generator) 
 
     rotations = Rotation.from_euler("xyz", wander(swing))
     positions = wander(sway) + np.cumsum(rotations.apply([speed * 0.01, 0, 0]), axis=0)
-    poses = Poses(_START_NS + np.rint(times * NS_PER_S).astype(np.int64), positions, rotations.as_quat())
+    poses = Poses(START_NS + np.rint(times * NS_PER_S).astype(np.int64), positions, rotations.as_quat())
     return smooth_poses(mounted(poses, rig), 8.0)

@@ -94,6 +94,5 @@ def prepare(scenario: Scenario) -> Simulation:
 
 def _rig(scenario: Scenario, recording: Path | str) -> Rig:
     rig = configure(recording=recording, calibration=scenario.calibration).rig
-    T_right_left = rig.stereo.T_right_left.copy()
-    T_right_left[:3, 3] *= scenario.baseline / rig.stereo.baseline if scenario.baseline else 1.0
-    return replace(rig, stereo=replace(rig.stereo, T_right_left=T_right_left))
+    factor = scenario.baseline / rig.stereo.baseline if scenario.baseline else 1.0
+    return replace(rig, stereo=rig.stereo.scaled(factor))

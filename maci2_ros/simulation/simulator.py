@@ -28,14 +28,22 @@ class Shot:
 
 
 class Simulator:
-    """`rig` is the calibration that users get; `true_rig` takes the images."""
+    """`rig` is the calibration that users get; `true_rig` takes the images, and by default is near it."""
 
     def __init__(
-        self, rig: Rig, trajectory: Trajectory, place: str, faults: Faults, seed: int, event: str = ""
+        self,
+        rig: Rig,
+        trajectory: Trajectory,
+        place: str,
+        faults: Faults,
+        seed: int,
+        event: str = "",
+        *,
+        true_rig: Rig | None = None,
     ) -> None:
         rng, duration = np.random.default_rng(seed), trajectory.duration
         self.rig, self.trajectory, self.faults = rig, trajectory, faults
-        self.true_rig = miscalibrate(rig, faults.calibration_error, rng)
+        self.true_rig = true_rig or miscalibrate(rig, faults.calibration_error, rng)
         stereo = self.true_rig.stereo
         self.cameras: dict[Side, Camera] = {"left": stereo.left, "right": stereo.right}
         self._T_imu_camera = {
