@@ -7,6 +7,7 @@ import numpy as np
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.covariance.jitter import Jitter
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.faults.ego_body import EgoBody, Mask
@@ -172,7 +173,7 @@ class Frontend:
             self._ego_body.require_scene(matches[motion.inliers])
         except Lost as lost:
             self.keyframe = Keyframe(self._stereo.left, left, matches, np.zeros(len(matches), bool))
-            return RelativePose(interval, lost=str(lost))
+            return RelativePose(interval, lost=str(lost), reason=lost.reason)
         self.keyframe = Keyframe(self._stereo.left, left, matches, motion.inliers)
         # The shared errors are only the smoothest part of what is wrong with a calibration. The
         # rest moves the pose anew in each interval, and blurs what the residuals say of them.
@@ -183,7 +184,7 @@ class Frontend:
         covariance += self._shutter.learn(matches, motion.T_end_start, self._shared)
         if self._shutter.readout and not readout:
             self._restart_measurements()  # What came before was skewed.
-            return RelativePose(interval, lost=ROLLING)
+            return RelativePose(interval, lost=ROLLING, reason=Reason.ROLLING_SHUTTER)
         blur = np.linalg.inv(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * motion.shared_information)
         evidence = blur @ motion.shared_information, blur @ motion.shared_gradient
         self._shared.learn(*evidence)

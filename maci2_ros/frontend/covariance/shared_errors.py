@@ -39,14 +39,14 @@ class SharedErrors:
     def __init__(self, stereo: Stereo) -> None:
         self.scale = _rig_scale(stereo)
         self.mean: Array = np.zeros(SHARED_ERRORS)
-        self.stiffness = np.eye(SHARED_ERRORS)
-        self._information, self._gradient = np.zeros((SHARED_ERRORS, SHARED_ERRORS)), np.zeros(SHARED_ERRORS)
+        self.information = np.eye(SHARED_ERRORS)
+        self._measured, self._gradient = np.zeros((SHARED_ERRORS, SHARED_ERRORS)), np.zeros(SHARED_ERRORS)
 
     def learn(self, information: Array, gradient: Array) -> None:
-        self._information = _MEMORY * self._information + information
+        self._measured = _MEMORY * self._measured + information
         self._gradient = _MEMORY * self._gradient + gradient
-        self.stiffness = np.eye(SHARED_ERRORS) + self._information
-        self.mean = -np.linalg.solve(self.stiffness, self._gradient)
+        self.information = np.eye(SHARED_ERRORS) + self._measured
+        self.mean = -np.linalg.solve(self.information, self._gradient)
 
     def remove(self, points: Points, errors: Array) -> Points:
         return Points(_remove(self.scale, points.coordinates, errors), points.covariance)

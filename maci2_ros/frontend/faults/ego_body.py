@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from maci2_ros.base.numerics import Array, kernel, middle
+from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.matching.matcher import Lost, Matches
 from maci2_ros.frontend.pose.scene_motion import TWO_MOTIONS
 from maci2_ros.frontend.tracking.patches import inside
@@ -69,13 +70,13 @@ class EgoBody:
 
         dots = _fixed_dots(before, image, end) & usable & (moves | ~has_moved)
         if np.count_nonzero(dots) >= max(_MIN_DOTS, _DOT_SHARE * np.count_nonzero(usable)):
-            raise Lost(_PROJECTOR)
+            raise Lost(Reason.PROJECTOR, _PROJECTOR)
         body = usable & ~moves & ~has_moved & (matches.start.coordinates[:, 2] > 1 / _REACH)
         if np.count_nonzero(body) >= _MIN_BODY:
             if np.count_nonzero(usable & ~body) >= _MIN_SCENE:
                 usable &= ~body
             elif cv2.contourArea(cv2.convexHull(end[body].astype(np.float32))) < _WHOLE_VIEW * image.size:
-                raise Lost(_BODY)
+                raise Lost(Reason.EGO_BODY, _BODY)
         self._movers = matches[usable & (travel > 2 * _STILL) & matches.end.has_depth]
         return matches if usable.all() else matches[usable]
 
@@ -87,7 +88,7 @@ class EgoBody:
         if len(others) >= _MIN_BODY:
             behind = _BEHIND * chosen.start.coordinates[:, 2] < middle(others)
             if np.count_nonzero(behind) < _MIN_BODY:
-                raise Lost(TWO_MOTIONS)
+                raise Lost(Reason.TWO_MOTIONS, TWO_MOTIONS)
 
 
 @kernel

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.matching.matcher import Lost
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import invert
@@ -21,19 +22,20 @@ class StereoCheck:
     """Looks at a track's first keyframe, and again each second while there is cause to."""
 
     def __init__(self, stereo: Stereo) -> None:
-        self._stereo, self._fault = stereo, ""
+        self._stereo, self._fault, self._sentence = stereo, Reason.NONE, ""
         self._checked_ns: int | None = None
 
     def require_fit(self, stamp_ns: int, left: Array, right: Array, matched: int) -> None:
         if np.array_equal(left[::8, ::8], right[::8, ::8]) and left[::8, ::8].std() > 2:
-            raise Lost(_IDENTICAL)
+            raise Lost(Reason.IDENTICAL_IMAGES, _IDENTICAL)
         if self._checked_ns is None or (
             (self._fault or matched < _PLENTY) and stamp_ns - self._checked_ns >= _PERIOD_NS
         ):
             self._checked_ns, verdict = stamp_ns, _diagnose(self._stereo, *_free_matches(left, right))
-            self._fault = self._fault if verdict is None else verdict
+            if verdict is not None:
+                self._fault, self._sentence = verdict
         if self._fault:
-            raise Lost(self._fault)
+            raise Lost(self._fault, self._sentence)
 
 
 def _free_matches(left: Array, right: Array) -> tuple[Array, Array]:
@@ -55,8 +57,8 @@ def _free_matches(left: Array, right: Array) -> tuple[Array, Array]:
     return pairs[:, 0], pairs[:, 1]
 
 
-def _diagnose(stereo: Stereo, left: Array, right: Array) -> str | None:
-    """The cause and the cure; nothing if the calibration fits; None if the matches cannot tell."""
+def _diagnose(stereo: Stereo, left: Array, right: Array) -> tuple[Reason, str] | None:
+    """The fault, with its cause and cure; `Reason.NONE` if the calibration fits; None if the matches cannot tell."""
     if len(left) < _MIN_FREE_MATCHES:
         return None
     across, disparity = _misfit(stereo, left, right)
@@ -67,14 +69,14 @@ def _diagnose(stereo: Stereo, left: Array, right: Array) -> str | None:
             "the cameras are swapped: exchange left_topic and right_topic": swapped,
             "the baseline has the wrong sign: invert the transform between the cameras": mirrored,
         }
-        return "; or ".join(cause for cause, share in causes.items() if share > _MOST)
+        return Reason.SWAPPED_CAMERAS, "; or ".join(cause for cause, share in causes.items() if share > _MOST)
     if given < _FEW:
-        return (
+        return Reason.STEREO_MISFIT, (
             "the images do not fit the stereo calibration: it is of another rig or resolution, or the "
             "driver has rectified them; give the calibration of these images, and check that each pair is "
             "taken at one instant"
         )
-    return "" if given > _MOST else None
+    return (Reason.NONE, "") if given > _MOST else None
 
 
 def _misfit(stereo: Stereo, left: Array, right: Array) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from maci2_ros.base.numerics import Array, middle
+from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.stereo.points import Points
 
 _MAX_SIGMA_OVER_MEDIAN = 6.0
@@ -13,7 +14,11 @@ _IDENTITY_SIGMA = 0.03  # Metres.
 
 
 class Lost(Exception):
-    """There is no motion to report; the text gives the cause and the cure."""
+    """There is no motion to report. Programs go by `reason`; the text gives the cause and the cure."""
+
+    def __init__(self, reason: Reason, sentence: str) -> None:
+        super().__init__(sentence)
+        self.reason = reason
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from maci2_ros.base.numerics import Array, middle
+from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.matching.matcher import Lost, Matches
 from maci2_ros.frontend.pose import two_frame
@@ -17,7 +18,9 @@ TWO_MOTIONS = "two things move in view, and either may be the scene: wait, or gi
 
 
 def _lost(cause: str) -> Lost:
-    return Lost(f"tracking is lost ({cause}): the cameras need light, texture and a clear view")
+    return Lost(
+        Reason.TRACKING_LOST, f"tracking is lost ({cause}): the cameras need light, texture and a clear view"
+    )
 
 
 class SceneMotion:
@@ -71,4 +74,4 @@ def _choose(front: Motion, back: Motion, front_was_static: Array, back_was_stati
         return back
     if front_was_static.mean() > 0.25:
         return front
-    raise Lost(TWO_MOTIONS)
+    raise Lost(Reason.TWO_MOTIONS, TWO_MOTIONS)

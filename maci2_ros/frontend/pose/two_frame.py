@@ -83,13 +83,13 @@ def solve(start: Points, end: Points, T_end_start: Array, shared: SharedErrors) 
         unexplained = products[6:, 6:] - products[6:, :6] @ gain  # By any pose.
         jacobian, information, gradient = gain[:, :-1], unexplained[:-1, :-1], unexplained[:-1, -1]
 
-        pull = gradient + shared.stiffness @ (errors - shared.mean)
-        step = -np.linalg.solve(information + shared.stiffness, pull)
+        posterior_gradient = gradient + shared.information @ (errors - shared.mean)
+        step = -np.linalg.solve(information + shared.information, posterior_gradient)
         plausible = widening * chi2[chi2 < 2 * INLIER_CHI2]
         fitting = (
             min(max(middle(plausible) / _MEDIAN_CHI2, 1.0), _MAX_WIDENING) if len(plausible) else widening
         )
-        if not remaining or (-pull @ step < _SETTLED_CHI2 and 0.75 < fitting / widening < 1.3):
+        if not remaining or (-posterior_gradient @ step < _SETTLED_CHI2 and 0.75 < fitting / widening < 1.3):
             break
         errors, widening, T = errors + step, fitting, _perturbed(T, -jacobian @ step)
     return Motion(
