@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 
 from maci2_ros import Pipeline, configure
 from maci2_ros.base.parallel import worker_pool
-from maci2_ros.estimator.diagnosis import difference
+from maci2_ros.estimator.calibration.progress import difference
 from maci2_ros.geometry.rotations import transform
 from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.messages import imu_messages

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from maci2_ros.base.errors import InputError
     from maci2_ros.configuration.request import configure
-    from maci2_ros.estimator.initializer import Update
     from maci2_ros.estimator.state import State
+    from maci2_ros.estimator.status import Update
     from maci2_ros.pipeline.offline import run
     from maci2_ros.pipeline.online import Pipeline
 
@@ -19,7 +19,7 @@ _HOMES = {
     "InputError": "base.errors",
     "Pipeline": "pipeline.online",
     "State": "estimator.state",
-    "Update": "estimator.initializer",
+    "Update": "estimator.status",
     "configure": "configuration.request",
     "run": "pipeline.offline",
 }

@@ -6,7 +6,7 @@ from gtsam.symbol_shorthand import B, V, X
 from synthetic import DENSITIES
 
 from maci2_ros.estimator import priors
-from maci2_ros.estimator.layout import KEYFRAME, rotation
+from maci2_ros.estimator.smoother.layout import KEYFRAME, rotation
 from maci2_ros.estimator.window import Window
 from maci2_ros.geometry.rotations import invert, level
 from maci2_ros.inertial.preintegration import Preintegration, Signal, integrate

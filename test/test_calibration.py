@@ -12,7 +12,7 @@ from synthetic import Flight
 
 from maci2_ros import InputError, configure
 from maci2_ros.estimator import diagnosis
-from maci2_ros.estimator.diagnosis import difference
+from maci2_ros.estimator.calibration.progress import difference
 from maci2_ros.geometry.rotations import exp, invert, transform
 from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.text import read_yaml, write_yaml

@@ -5,7 +5,7 @@ import pytest
 from synthetic import Flight
 
 from maci2_ros.estimator import factors
-from maci2_ros.estimator.layout import KEYFRAME, RIG, SHARED, TIME_SHIFT
+from maci2_ros.estimator.smoother.layout import KEYFRAME, RIG, SHARED, TIME_SHIFT
 from maci2_ros.geometry.rotations import exp
 
 BLOCKS = [KEYFRAME, KEYFRAME, RIG]

@@ -77,7 +77,7 @@ def test_covariance_matches_monte_carlo():
 
 
 def test_ends_are_interpolated_exactly():
-    preintegrator = Preintegrator(RawImu(ImuNoise()), 0.004, Conventions.of(Settings()))
+    preintegrator = Preintegrator(RawImu(ImuNoise(), 9.81), 0.004, Conventions.of(Settings()))
     for stamp in range(0, 300_000_000, 10_000_000):
         preintegrator.add_sample(stamp, (0, 0, 0, stamp / 1e9, 0, 0))
     (result,) = preintegrator.add_interval(Interval(0, 13_000_000, 227_000_000))
@@ -96,14 +96,14 @@ def test_disordered_repeated_and_nan_samples_change_nothing():
     ]
     results = []
     for stream in (samples, disordered):
-        preintegrator = Preintegrator(RawImu(ImuNoise()), 0.0, Conventions.of(Settings()))
+        preintegrator = Preintegrator(RawImu(ImuNoise(), 9.81), 0.0, Conventions.of(Settings()))
         preintegrator.add_interval(Interval(0, 0, 200_000_000))
         results += [done.deltas for sample in stream for done in preintegrator.add_sample(*sample)]
     assert not difference(*results)[[0, 1, 2, 6, 7, 8]].any()
 
 
 def test_a_gap_widens_the_covariance_to_cover_its_error():
-    model, kept = RawImu(ImuNoise()), (TIMES < 0.02) | (TIMES > 0.22)
+    model, kept = RawImu(ImuNoise(), 9.81), (TIMES < 0.02) | (TIMES > 0.22)
     whole, gapped = (integrate(model(t, shaking(t)), DURATION, BIAS) for t in (TIMES, TIMES[kept]))
     assert (np.abs(difference(gapped, whole)) < 3 * np.sqrt(gapped.covariance.diagonal())).all()
 

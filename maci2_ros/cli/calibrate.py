@@ -33,7 +33,7 @@ def execute(options: argparse.Namespace) -> int:
 
     from maci2_ros.base.numerics import NS_PER_S
     from maci2_ros.configuration.request import configure
-    from maci2_ros.estimator.layout import KEYFRAME
+    from maci2_ros.estimator.smoother.layout import KEYFRAME
     from maci2_ros.evaluation import calibration_report
     from maci2_ros.io.calibration_export import CAMCHAIN, calibration_files, refuse_to_overwrite, save_files
     from maci2_ros.io.messages import ImuSample

@@ -108,13 +108,19 @@ class Settings(Described):
     gyro_bias_sigma: float = setting(0.05, "The gyro's bias per axis, one sigma, in rad/s.", (1e-5, 1.0))
     gravity_magnitude: float = setting(9.81, "Local gravity, in m/s².", (0.5, 30.0))
     max_gravity_sigma_deg: float = setting(
-        1.0, "Accept no state whose gravity is less certain.", (1e-3, 30.0)
+        10.0, "Accept no state whose gravity is less certain.", (1e-3, 30.0)
     )
     max_velocity_sigma: float = setting(
-        0.05, "Accept no state whose velocity (m/s) is less certain.", (1e-4, 10.0)
+        0.0,
+        "Accept no state whose velocity (m/s) is less certain. Zero is 0.25 plus a quarter of the speed.",
+        (0.0, 10.0),
     )
     keyframe_period: float = setting(0.2, "Seconds between keyframes.", (0.01, 1.0))
     adaptive_keyframes: bool = setting(True, "Take keyframes sooner at the start and in fast motion.")
+
+    def velocity_limit(self, speed: float) -> float:
+        """Errors of scale and mounting grow with the speed, so by default the limit does too."""
+        return self.max_velocity_sigma or (1.0 + speed) / 4
 
     @property
     def bias_sigmas(self) -> tuple[float, ...]:

@@ -1,12 +1,37 @@
 """The product's result."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array
-from maci2_ros.estimator.layout import ROTATION, VELOCITY
+from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.estimator.smoother.factors import baseline_scale
+from maci2_ros.estimator.smoother.fixed_lag import Smoother
+from maci2_ros.estimator.smoother.layout import (
+    ACCEL_BIAS,
+    BIASES,
+    GAINS,
+    GYRO_BIAS,
+    KEYFRAME,
+    NEWEST,
+    ROTATION,
+    SHARED,
+    TIME_SHIFT,
+    VELOCITY,
+    gain,
+    pose,
+    retract,
+    rotation,
+)
+from maci2_ros.geometry.relative_pose import TURNING_ERRORS
+from maci2_ros.geometry.rig import Rig
+from maci2_ros.geometry.rotations import to_xyzw
+from maci2_ros.inertial.preintegration import Signal
+
+CALIBRATION = slice(KEYFRAME, KEYFRAME + SHARED)
+"""Of a state's covariance: the lever arm, the mounting's rotation and the time offset."""
+_TURNING = KEYFRAME + SHARED + np.array(TURNING_ERRORS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +53,7 @@ class State:
     gyro_bias: Array
     """To subtract from the raw samples, rad/s."""
     accel_bias: Array
-    """To subtract from the raw samples, m/s²."""
+    """To subtract from the raw samples, m/s². It includes what the gain's error makes of gravity."""
     T_imu_cam: Array
     """4x4, of the left camera."""
     time_offset: float
@@ -49,9 +74,11 @@ class State:
     """(N, 3): each in the IMU frame at its own time."""
     keyframe_orientations: Array
     """(N, 3): IMU to world, as rotation vectors."""
-    imu_intrinsics: Array = field(default_factory=lambda: np.eye(6))
-    """6x6, given and estimated together: `corrected = imu_intrinsics @ (sample - bias)`."""
-    baseline_scale: float = 1.0
+    imu_intrinsics: Array
+    """6x6, given and estimated together: `truth = imu_intrinsics @ (sample - offset)`."""
+    accel_offset: Array
+    """(2, 3): the accelerometer's part of that offset, and its sigma."""
+    baseline_scale: float
     """The true stereo baseline over the given one."""
 
     @property
@@ -64,6 +91,11 @@ class State:
         """The expected RMS error of the velocity vector, in m/s."""
         return float(np.sqrt(self.covariance.diagonal()[VELOCITY : VELOCITY + 3].sum()))
 
+    @property
+    def mounting_sigma(self) -> float:
+        """The expected RMS error of `T_imu_cam`'s rotation, in radians."""
+        return float(np.sqrt(self.covariance.diagonal()[CALIBRATION][ROTATION:TIME_SHIFT].sum()))
+
     def to_json(self) -> dict[str, Any]:
         """The line that `maci2 run --json` prints."""
         keys = (
@@ -71,3 +103,53 @@ class State:
             "accel_bias", "T_imu_cam", "time_offset", "gravity_sigma_deg", "velocity_sigma",
         )  # fmt: skip
         return {key: np.asarray(getattr(self, key)).tolist() for key in keys}
+
+
+def state_of(smoother: Smoother, signal: Signal, rig: Rig, epoch: int, gravity: float) -> State:
+    """The smoother's newest keyframe. `signal` is the last interval's, and `rig` is the given one."""
+    keyframes, own, offset_ns = smoother.keyframes, smoother.rig, round(rig.time_offset * NS_PER_S)
+    newest, R_world_imu, gains = keyframes[-1], rotation(keyframes[-1]), gain(own)
+    solved, mixed = smoother.solution.covariance, smoother.models.mixture_covariance()
+
+    # The mounting must go with the given intrinsics, so it takes over the lens errors that mimic a rotation.
+    lenses = np.linalg.solve(solved[_TURNING[:, None], _TURNING], own[_TURNING - KEYFRAME])
+    change = np.zeros(NEWEST)
+    change[CALIBRATION] = -solved[CALIBRATION, _TURNING] @ lenses
+    calibration = retract(own, change[KEYFRAME:])
+
+    # A program that knows only of biases must find gravity right.
+    force, published = gravity * R_world_imu[2], np.eye(KEYFRAME + SHARED, NEWEST)
+    published[np.arange(ACCEL_BIAS, KEYFRAME)[:, None], KEYFRAME + GAINS[3:]] = force
+    bias = newest[BIASES] + signal.correction
+    bias[3:] += gains[3:, 3:] @ force - force
+    covariance = published @ (mixed + np.outer(change, change)) @ published.T
+
+    rate = float((len(signal.times) - 1) / (np.ptp(signal.times) or 1.0))
+    correct = np.linalg.inv(gains)
+    rate_variance = signal.noise[-1, :3] * smoother.noise.scales[0] * rate
+    given = rig.imu_intrinsics[3:, 3:]
+    by_model = (signal.raw @ rig.imu_intrinsics.T - signal.corrected)[:, 3:].mean(axis=0)
+    offset = np.linalg.solve(given, newest[ACCEL_BIAS:] + by_model)
+    return State(
+        stamp_ns=smoother.stamps_ns[-1] + offset_ns,
+        epoch=epoch,
+        gravity=-force,
+        velocity=newest[VELOCITY:GYRO_BIAS].copy(),
+        orientation=to_xyzw(R_world_imu),
+        position=newest[:ROTATION].copy(),
+        gyro_bias=bias[:3],
+        accel_bias=bias[3:],
+        T_imu_cam=pose(calibration),
+        time_offset=rig.time_offset + float(calibration[TIME_SHIFT]),
+        covariance=(covariance + covariance.T) / 2,
+        angular_velocity=(correct @ (signal.corrected[-1] - newest[BIASES]))[:3],
+        angular_velocity_variance=covariance.diagonal()[GYRO_BIAS:ACCEL_BIAS] + rate_variance,
+        imu_rate=rate,
+        keyframe_stamps_ns=np.array(smoother.stamps_ns) + offset_ns,
+        keyframe_positions=keyframes[:, :ROTATION].copy(),
+        keyframe_velocities=keyframes[:, VELOCITY:GYRO_BIAS].copy(),
+        keyframe_orientations=keyframes[:, ROTATION:VELOCITY].copy(),
+        imu_intrinsics=correct @ rig.imu_intrinsics,
+        accel_offset=np.array([offset, np.sqrt(mixed.diagonal()[ACCEL_BIAS:KEYFRAME])]),
+        baseline_scale=float(baseline_scale(own)),
+    )

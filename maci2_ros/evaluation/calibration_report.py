@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from maci2_ros.base.numerics import NS_PER_S
-from maci2_ros.estimator.diagnosis import difference
-from maci2_ros.estimator.initializer import Update
-from maci2_ros.estimator.layout import KEYFRAME
+from maci2_ros.estimator.calibration.progress import difference
+from maci2_ros.estimator.smoother.layout import KEYFRAME
 from maci2_ros.estimator.state import State
+from maci2_ros.estimator.status import Update
 from maci2_ros.evaluation.report import figure_uri, fill_page
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig
@@ -71,7 +71,7 @@ def _residuals_and_motion(updates: Sequence[Update], poses: Sequence[RelativePos
     upper, lower = figure.subplots(2, sharex=True)
     upper.plot(
         [(update.stamp_ns - first_ns) / NS_PER_S for update in updates],
-        [update.surprise for update in updates],
+        [update.nis for update in updates],
         ".",
     )
     upper.axhline(6, color="black", linewidth=0.8)

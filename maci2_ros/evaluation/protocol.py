@@ -14,15 +14,15 @@ from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.base.parallel import worker_pool
 from maci2_ros.configuration.request import Configuration, configure
-from maci2_ros.estimator.initializer import Update
-from maci2_ros.evaluation.ablation import AblatedInitializer
+from maci2_ros.estimator.status import Update
+from maci2_ros.evaluation.ablation import Unsupervised
 from maci2_ros.evaluation.scoring import Segment, score
 from maci2_ros.evaluation.truth import Truth, load_truth
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.io.messages import ImuSample, StereoFrame
 from maci2_ros.io.recording import JITTER_NS, Recording, excerpt, open_recording, paired
 from maci2_ros.pipeline.frontend import warm_up_frontend
-from maci2_ros.pipeline.initializer import make_initializer, warm_up_initializer
+from maci2_ros.pipeline.initializer import warm_up_initializer
 from maci2_ros.pipeline.online import Pipeline
 
 _BATCH_S = 15.0  # Of segment starts: those in one batch share their decoded images.
@@ -139,9 +139,8 @@ class _ColdStart:
         self._end_ns = self._start_ns + round(result.length * NS_PER_S) + JITTER_NS
         self._pipeline = Pipeline(result.configuration.rig, result.configuration.settings)
         if protocol.identity_covariance:
-            kind = partial(AblatedInitializer, protocol.identity_covariance)
-            self._pipeline.initializer = make_initializer(
-                result.configuration.rig, result.configuration.settings, kind
+            self._pipeline.initializer.supervisor = Unsupervised(
+                protocol.identity_covariance, result.configuration.rig, result.configuration.settings
             )
         self._updates: list[Update] = []
         self._poses: list[RelativePose] = []

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from maci2_ros.base.numerics import NS_PER_S, Array
-from maci2_ros.estimator.initializer import Update
+from maci2_ros.estimator.status import Update
 from maci2_ros.evaluation.truth import Truth
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig

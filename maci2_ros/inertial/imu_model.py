@@ -8,16 +8,14 @@ from maci2_ros.base.numerics import Array, kernel, middle
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.inertial.preintegration import Signal
 
-# Gyro, then accelerometer. Files state datasheet figures, or figures inflated to stand in for
-# everything below; either way a MEMS IMU in use, with no vibration, lies in this range.
+# Gyro, then accelerometer. Datasheets hold on a bench; a MEMS IMU in use is no better than this.
 _LOWEST_DENSITY = np.repeat([2.5e-4, 5e-3], 3)
-_HIGHEST_DENSITY = np.repeat([5e-4, 8e-3], 3)
 _VIBRATION_SHARE = np.repeat([0.15, 0.4], 3)  # Of sample-to-sample vibration; the rest cancels.
 _GAIN_ERROR = np.repeat([1.5e-3, 4e-3], 3)  # √s: scale and misalignment, taken as noise.
 _WANDER = np.repeat([3.0, 15.0], 3)  # Per √s: how far the signal may stray between samples.
 _TONE_MARGIN = 2.0  # White noise gives 1.5 times as much before the averaging as after it.
 _USUAL_VIBRATION = np.repeat([0.1, 2.5], 3) ** 2  # A drone's, up to which the shares were fitted.
-_GAP_S = 0.012
+_GAP_S, _SLOWEST_PERIOD_S = 0.012, 0.025  # A step is a gap beyond the first, or beyond a slow IMU's period.
 
 
 class ImuModel(Protocol):
@@ -26,26 +24,28 @@ class ImuModel(Protocol):
 
 
 class RawImu:
-    """Implements `ImuModel` without corrections. The noise grows with vibration, motion and gaps.
+    """Implements `ImuModel` with only the 6x6 `intrinsics` of a calibration.
 
-    Vibration that the sensor resolves mostly cancels. If it is `aliased`, all of it counts as noise.
+    The noise grows with vibration, motion and gaps. That is only its shape: the smoother fits its scale.
     """
 
-    def __init__(self, stated: ImuNoise, aliased: bool = False) -> None:
-        self._share = np.ones(6) if aliased else _VIBRATION_SHARE
+    def __init__(self, stated: ImuNoise, gravity: float, intrinsics: Array | None = None) -> None:
+        self._gravity = gravity
         densities = np.repeat([stated.gyroscope_noise_density, stated.accelerometer_noise_density], 3)
-        self._white = np.clip(densities, _LOWEST_DENSITY, _HIGHEST_DENSITY) ** 2
+        self._stated, self._intrinsics = densities**2, np.eye(6) if intrinsics is None else intrinsics
 
     def __call__(self, times: Array, samples: Array) -> Signal:
-        noise = self._white
+        noise = _LOWEST_DENSITY**2
         if len(times) > 3:
-            noise = noise + _unrest(np.ascontiguousarray(samples), middle(np.diff(times)), self._share)
-        return Signal(times, samples, samples, noise + gap_noise(times), np.zeros(9))
+            noise = _densities(
+                np.ascontiguousarray(samples), middle(np.diff(times)), self._stated, self._gravity
+            )
+        return Signal(times, samples, samples @ self._intrinsics.T, noise + gap_noise(times), np.zeros(9))
 
 
 @kernel
-def _unrest(samples: Array, period: float, share: Array) -> Array:
-    """(6,): the squared densities that vibration and motion add."""
+def _densities(samples: Array, period: float, stated: Array, gravity: float) -> Array:
+    """(6,), squared. Files inflate their figures at will, so one counts only as far as the samples show it."""
     # Averaging neighbours removes a tone near half the sample rate, as integration does.
     shake, smooth = vibration(samples), vibration(samples[1:] + samples[:-1])
     rate, sway, noise = 0.0, 0.0, np.empty(6)
@@ -56,9 +56,11 @@ def _unrest(samples: Array, period: float, share: Array) -> Array:
             total, squares = total + value / len(samples), squares + value**2 / len(samples)
         rate, sway = (rate + squares, sway) if c < 3 else (rate, sway + total**2)
     for c in range(6):
-        first, motion = c // 3 * 3, rate + (c >= 3) * (np.sqrt(sway) - 9.81) ** 2
+        first, motion = c // 3 * 3, rate + (c >= 3) * (np.sqrt(sway) - gravity) ** 2
         leaked = (shake[first] + shake[first + 1] + shake[first + 2]) / 3  # From axis to axis.
-        noise[c] = share[c] ** 2 * (0.7 * shake[c] + 0.3 * leaked) + _GAIN_ERROR[c] ** 2 * motion
+        white = max(min(stated[c], leaked), _LOWEST_DENSITY[c] ** 2)
+        shaken = _VIBRATION_SHARE[c] ** 2 * (0.7 * shake[c] + 0.3 * leaked)
+        noise[c] = white + shaken + _GAIN_ERROR[c] ** 2 * motion
     return noise
 
 
@@ -76,4 +78,5 @@ def vibration(samples: Array) -> Array:
 def gap_noise(times: Array) -> Array:
     """(N, 6) squared densities for the samples that end long gaps: a Brownian bridge's error."""
     steps = np.diff(times, prepend=min(times[0], 0.0))
-    return np.outer(np.maximum(steps - _GAP_S, 0.0) ** 2, _WANDER**2 / 6)
+    usual = min(max(_GAP_S, 1.2 * middle(steps)), _SLOWEST_PERIOD_S)
+    return np.outer(np.maximum(steps - usual, 0.0) ** 2, _WANDER**2 / 6)

@@ -6,6 +6,7 @@ import numpy as np
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array, middle
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.inertial import network
 from maci2_ros.inertial.imu_model import RawImu, gap_noise, vibration
@@ -21,13 +22,16 @@ _MIN_SAMPLES = 15  # To judge the rate and the signal by.
 class LearnedImu:
     """Implements `ImuModel`."""
 
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, weights: Weights, gravity: float = Settings.gravity_magnitude) -> None:
         self._tensors = {name: tensor.astype(float) for name, tensor in weights.tensors.items()}
         about = weights.about
         self.sensor, self.rate = str(about["sensor"]), float(about["rate"])
         self._quietest, self._loudest = np.array(about["vibration_range"], float)
         self._gru_uncertainty = bool(about.get("gru_uncertainty"))
-        self._raw, self._floor = RawImu(ImuNoise()), np.repeat(np.array(about["raw_noise_floor"], float), 3)
+        self._raw, self._floor = (
+            RawImu(ImuNoise(), gravity),
+            np.repeat(np.array(about["raw_noise_floor"], float), 3),
+        )
 
     @property
     def bias_sigma(self) -> Array:
@@ -61,7 +65,7 @@ def shipped_path(name: str) -> Path:
     return MODELS / f"imu_{name}.safetensors"
 
 
-def load_imu_model(name: str) -> LearnedImu | None:
+def load_imu_model(name: str, gravity: float = Settings.gravity_magnitude) -> LearnedImu | None:
     """A shipped model's name, a file, or none."""
     if name == "none":
         return None
@@ -69,6 +73,6 @@ def load_imu_model(name: str) -> LearnedImu | None:
         shipped_path(name) if name.isidentifier() and shipped_path(name).exists() else Path(name).expanduser()
     )
     try:
-        return LearnedImu(load_weights(path, KIND, network.SHAPES))
+        return LearnedImu(load_weights(path, KIND, network.SHAPES), gravity)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: its description lacks or garbles {error}") from None

@@ -12,7 +12,7 @@ import numpy as np
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array
 from maci2_ros.configuration.settings import Settings
-from maci2_ros.estimator.layout import ACCEL_BIAS, KEYFRAME
+from maci2_ros.estimator.smoother.layout import ACCEL_BIAS, KEYFRAME
 from maci2_ros.estimator.state import State
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import Rig

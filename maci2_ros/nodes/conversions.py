@@ -16,7 +16,7 @@ from sensor_msgs.msg import Image, Imu
 from std_msgs.msg import Header
 
 from maci2_ros.base.numerics import NS_PER_S, Array
-from maci2_ros.estimator.layout import GYRO_BIAS, VELOCITY
+from maci2_ros.estimator.smoother.layout import GYRO_BIAS, VELOCITY
 from maci2_ros.estimator.state import State
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
 from maci2_ros.geometry.rotations import from_xyzw, to_xyzw, transform

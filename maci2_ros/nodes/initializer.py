@@ -10,8 +10,8 @@ from rclpy.duration import Duration
 from std_srvs.srv import Trigger
 
 from maci2_ros.base.errors import InputError
-from maci2_ros.estimator.initializer import Update
 from maci2_ros.estimator.state import State
+from maci2_ros.estimator.status import Update
 from maci2_ros.io.calibration_export import calibration_files, save_files
 from maci2_ros.nodes import conversions
 from maci2_ros.nodes.base import INTERVALS, LATCHED, OK, WARN

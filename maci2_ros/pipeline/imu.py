@@ -17,7 +17,8 @@ _STEP_NS = NS_PER_S // 2
 
 
 def make_preintegrator(rig: Rig, settings: Settings) -> Preintegrator:
-    model = load_imu_model(settings.imu_model) or RawImu(rig.imu_noise)
+    gravity = settings.gravity_magnitude
+    model = load_imu_model(settings.imu_model, gravity) or RawImu(rig.imu_noise, gravity, rig.imu_intrinsics)
     return Preintegrator(model, rig.time_offset, Conventions.of(settings))
 
 

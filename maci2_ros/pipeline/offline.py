@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from maci2_ros.configuration.request import configure
-from maci2_ros.estimator.initializer import Update
+from maci2_ros.estimator.status import Update
 from maci2_ros.io.recording import decoded_ahead, excerpt, open_recording, paired
 from maci2_ros.pipeline.online import Pipeline
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from maci2_ros.base.numerics import Array
+from maci2_ros.base.reasons import Reason
 from maci2_ros.configuration.settings import Settings
-from maci2_ros.estimator.initializer import Update
+from maci2_ros.estimator.status import Update
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.inertial.preintegration import Preintegration
@@ -33,7 +34,7 @@ class Pipeline:
         """Take a keyframe's motion, from `self.frontend` or from any other visual odometry."""
         updates = self.initializer.add_pose(pose) + self._fuse(self.preintegrator.add_interval(pose.interval))
         if not updates and (complaint := self.preintegrator.complaint(_MAX_LEAD_S)):
-            return [Update(pose.interval.end_ns, None, complaint)]
+            return [Update(pose.interval.end_ns, None, Reason.NO_IMU, complaint)]
         return updates
 
     def add_imu(self, stamp_ns: int, gyro: Sequence[float], accel: Sequence[float]) -> list[Update]:

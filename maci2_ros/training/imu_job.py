@@ -65,7 +65,7 @@ def train_imu(
     shutil.rmtree(checkpoints)
 
     candidates: dict[str, imu_report.Candidate] = {
-        "raw": (RawImu(ImuNoise()), np.array(Settings().bias_sigmas))
+        "raw": (RawImu(ImuNoise(), Settings.gravity_magnitude), np.array(Settings().bias_sigmas))
     }
     candidates |= {
         name: (model := LearnedImu(weights), model.bias_sigma) for name, weights in reversed(models.items())

@@ -1,25 +1,25 @@
-"""Brings each interval's two measurements together for the initializer."""
+"""Brings each interval's two measurements together for the supervisor."""
 
 from collections import deque
 
-from maci2_ros.estimator.initializer import Update
-from maci2_ros.estimator.screen import Screen
+from maci2_ros.estimator.status import Update
+from maci2_ros.estimator.supervisor import Supervisor
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
 from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.inertial.preintegrator import MAX_WAITING
 
 
-class Fusion:
+class Synchronizer:
     """Poses and preintegrations may arrive in either order; the results are the same."""
 
-    def __init__(self, estimator: Screen) -> None:
-        self._estimator = estimator
+    def __init__(self, supervisor: Supervisor) -> None:
+        self.supervisor = supervisor
         self._poses: deque[RelativePose] = deque(maxlen=MAX_WAITING)
         self._preintegrations: deque[Preintegration] = deque(maxlen=MAX_WAITING)
 
     def reset(self, epoch: int = 0) -> None:
         """Forget everything, the biases included. The next state's epoch is new, and above `epoch`."""
-        self._estimator.reset(epoch)
+        self.supervisor.reset(epoch)
 
     def add_pose(self, pose: RelativePose) -> list[Update]:
         self._poses.append(pose)
@@ -37,5 +37,4 @@ class Fusion:
         for queue in queues:
             while queue[0].interval != interval:
                 queue.popleft()
-        update = self._estimator.step(self._poses.popleft(), self._preintegrations.popleft())
-        return [update] if update else []
+        return [self.supervisor.step(self._poses.popleft(), self._preintegrations.popleft())]

@@ -17,11 +17,32 @@ POSITION, ROTATION = 0, 3
 VELOCITY, GYRO_BIAS, ACCEL_BIAS, KEYFRAME = 6, 9, 12, 15
 BIASES = slice(GYRO_BIAS, KEYFRAME)
 
-# The rig: T_imu_cam, then what the time offset has beyond the given one, then the shared errors.
+# The rig: T_imu_cam, what the time offset has beyond the given one, the shared errors, the IMU's gain
+# errors, and the biases at turn-on, about which the keyframes' wander.
 TIME_SHIFT, SHARED = 6, 7
-RIG = SHARED + SHARED_ERRORS
-LAST_SHARED = slice(-SHARED_ERRORS, None)
-"""The shared errors, in any vector that ends with the rig."""
+GYRO_GAIN = SHARED + SHARED_ERRORS
+ACCEL_GAIN = GYRO_GAIN + 9
+TURN_ON = ACCEL_GAIN + 6
+RIG = TURN_ON + 6
+
+NEWEST = KEYFRAME + RIG
+"""The size of the newest keyframe and the rig together."""
+
+# Which of the rig's unknowns each element of the two gain matrices is. The accelerometer's is
+# symmetric, because its axes define the IMU frame.
+GAINS = np.vstack(
+    [GYRO_GAIN + np.arange(9).reshape(3, 3), ACCEL_GAIN + np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])]
+)
+
+
+@kernel
+def gain(rig: Array) -> Array:
+    """6x6: `sample = gain @ truth + bias`."""
+    matrix = np.eye(6)
+    for i in range(6):
+        for j in range(3):
+            matrix[i, i // 3 * 3 + j] += rig[GAINS[i, j]]
+    return matrix
 
 
 @kernel

@@ -1,12 +1,16 @@
-"""Names the faults that an IMU's samples show by themselves."""
+"""Measurements that are none: a missing sensor, samples at the end of their range, a pose that is no pose."""
 
 from collections import Counter
-from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from maci2_ros.base.numerics import Array
+from maci2_ros.base.reasons import Reason
+from maci2_ros.estimator.status import Cause
+from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.inertial.imu_model import vibration
+from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.inertial.samples import ONE_TOPIC
 
 _SENSORS = ("gyro", "rad/s"), ("accelerometer", "m/s²")
@@ -14,51 +18,38 @@ _MIN_PILE, _PILE_OVER_OTHERS, _LEVELS = 4, 3, 5
 _MIN_PILE_S = 0.019  # A fast, smooth signal lingers on its peaks.
 _LOWEST_RAILS = np.repeat([0.1, 1.0], 3)
 _LOWEST_STEADY_RAILS = np.repeat([1.0, 15.0], 3)  # A coarse sensor may rest on any lesser value.
-_MIN_INTERVALS, _MAX_STEP_S = 4, 1 / 35
 _NOISY = 1e-8  # (m/s²)². A simulated gyro may read exactly zero, but then nothing else is noisy.
+_UNSTATED_SIGMAS = np.repeat([2e-3, 1e-3], 3)  # Metres and radians: a fair stereo odometry's.
+_LEAST_SIGMA = 1e-6
 
 
-def missing_sensor(samples: Array) -> str:
+def usable(pose: RelativePose) -> RelativePose:
+    """Another frontend's pose may be NaN, which makes it a lost one; or lack a covariance, which gets one."""
+    T, covariance = pose.T_start_end, pose.match_covariance
+    parts = T, covariance, pose.shared_jacobian, pose.shared_information, pose.shared_gradient
+    if not pose.valid:
+        return RelativePose(pose.interval, lost=pose.lost, reason=pose.reason)
+    if (
+        all(np.isfinite(part).all() for part in parts)
+        and np.abs(T[:3, :3] @ T[:3, :3].T - np.eye(3)).max() < 0.01
+    ):
+        variances, axes = np.linalg.eigh(covariance)
+        if variances[0] > _LEAST_SIGMA**2:
+            return pose
+        if variances[0] > -(_LEAST_SIGMA**2):  # In ROS, a variance of zero says that it is unknown.
+            unstated = axes[:, variances <= _LEAST_SIGMA**2] @ axes[:, variances <= _LEAST_SIGMA**2].T
+            return replace(pose, match_covariance=covariance + (unstated * _UNSTATED_SIGMAS**2) @ unstated)
+    lost = "the relative pose is NaN or no rigid motion, or its covariance is negative: check the frontend"
+    return RelativePose(pose.interval, lost=lost, reason=Reason.INVALID_POSE)
+
+
+def missing_sensor(samples: Array) -> Cause | None:
     """Drivers that publish the two sensors apart fill the other's fields with zeros."""
     if not samples[:, 3:].any(axis=1).all():
-        return f"the IMU's messages lack the accelerometer: {ONE_TOPIC}"
+        return Cause(Reason.MISSING_SENSOR, f"the IMU's messages lack the accelerometer: {ONE_TOPIC}")
     if len(samples) > 2 and not samples[:, :3].any() and vibration(samples)[3:].max() > _NOISY:
-        return f"the IMU's messages lack the gyro: {ONE_TOPIC}"
-    return ""
-
-
-def accelerometer_units(samples: Array, gravity: float, scale: float) -> str:
-    """The cause and the cure, or nothing. `scale` is the accel_scale that is in force."""
-    force = np.linalg.norm(samples[:, 3:].mean(axis=0)) / gravity
-    if 0.085 < force < 0.115:
-        return (
-            "the accelerometer reads about 1 in all, so it seems to be in g: "
-            f"set accel_scale to {9.81 * scale:.3g}"
-        )
-    if force < 0.3:
-        return (
-            "the accelerometer does not feel gravity: give imu_topic the driver's raw IMU, not one with "
-            "gravity removed"
-        )
-    if force > 1.8:
-        return (
-            f"the accelerometer reads {force:.3g} times gravity, so it is not in m/s²: "
-            f"set accel_scale to about {scale / force:.3g}"
-        )
-    return ""
-
-
-def sparse_samples(times: Sequence[Array]) -> str:
-    """The cause and the cure, if most of these intervals have a gap too long to integrate over."""
-    steps = [np.diff(seconds) for seconds in times if len(seconds) > 1]
-    if len(steps) < _MIN_INTERVALS or (gap := np.median([part.max() for part in steps])) <= _MAX_STEP_S:
-        return ""
-    if (step := np.median(np.concatenate(steps))) > _MAX_STEP_S:
-        return f"the IMU runs at {1 / step:.0f} Hz: set its driver to 100 Hz or more"
-    return (
-        f"the IMU's stamps come in bursts, {1000 * gap:.0f} ms apart: have the driver stamp each sample with "
-        "the time of its measurement, and lose none"
-    )
+        return Cause(Reason.MISSING_SENSOR, f"the IMU's messages lack the gyro: {ONE_TOPIC}")
+    return None
 
 
 class Saturation:
@@ -69,9 +60,10 @@ class Saturation:
         self._highest: list[Counter[float]] = [Counter() for _ in range(12)]
         self._floors = np.tile(_LOWEST_RAILS, 2)
 
-    def check(self, samples: Array, period_s: float) -> str:
+    def check(self, imu: Preintegration) -> Cause | None:
         """The cause and the cure if any of these samples is at the end of a range, or nothing."""
-        signed, fault = np.hstack([samples, -samples]), ""
+        samples, fault = imu.signal.raw, None
+        signed, period_s = np.hstack([samples, -samples]), imu.deltas.duration / max(len(samples) - 1, 1)
         for end in np.flatnonzero(signed.max(axis=0) >= self._floors).tolist():
             # Intervals share two samples, and a driver repeats the slower sensor's until the next comes.
             values, first = signed[:, end], end // 3 * 3
@@ -83,9 +75,10 @@ class Saturation:
                 self._floors[end] = levels[-1][0]
             if levels and values.max() == levels[0][0] and _is_rail(levels, end % 6, period_s):
                 sensor, unit = _SENSORS[end % 6 // 3]
-                fault = (
+                fault = Cause(
+                    Reason.SATURATED,
                     f"the {sensor} saturates at {values.max():.3g} {unit}: raise its range in the driver, "
-                    "or move the rig more gently and damp its vibration"
+                    "or move the rig more gently and damp its vibration",
                 )
         return fault
 

@@ -1,0 +1,68 @@
+"""Says better why there is no state. Nothing here decides whether there is one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from maci2_ros.base.numerics import Array
+from maci2_ros.base.reasons import Reason
+from maci2_ros.configuration.settings import Settings
+from maci2_ros.estimator import status
+from maci2_ros.estimator.calibration.progress import coaching
+from maci2_ros.estimator.faults import detectors
+from maci2_ros.estimator.history import Pair
+from maci2_ros.estimator.monitor import strain
+from maci2_ros.estimator.priors import Part
+from maci2_ros.estimator.smoother.factors import baseline_scale
+from maci2_ros.estimator.smoother.fixed_lag import Smoother
+from maci2_ros.estimator.status import Cause
+from maci2_ros.geometry.rotations import log
+from maci2_ros.inertial.conventions import Conventions
+
+_RECENT = 16  # Intervals.
+_VAGUE = (
+    Reason.COLLECTING,
+    Reason.DISAGREEMENT,
+    Reason.CALIBRATING,
+    Reason.GRAVITY_UNCERTAIN,
+    Reason.VELOCITY_UNCERTAIN,
+)
+
+
+class Explainer:
+    """A fault that only motion shows is still there at rest, so it is named until there is a state."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._conventions, self._gravity = Conventions.of(settings), settings.gravity_magnitude
+        self._shown: Cause | None = None
+        self.turning = np.zeros((3, 3))
+        """The sum of the camera's squared rotations."""
+
+    def add(self, pair: Pair) -> None:
+        turn = log(pair[0].T_start_end[:3, :3].copy())
+        self.turning += np.outer(turn, turn)
+
+    def clear(self) -> None:
+        self._shown = None
+
+    def calibrating(self) -> Cause:
+        return status.calibrating(coaching(self.turning))
+
+    def wrong_axes(self, axes: Array) -> Cause:
+        return detectors.wrong_axes(axes, self._conventions)
+
+    def explain(self, cause: Cause, history: Sequence[Pair], smoother: Smoother | None) -> Cause:
+        if cause.reason not in _VAGUE:
+            return cause
+        pairs = list(history)[-_RECENT:]
+        if alone := detectors.accelerometer_units(pairs, self._conventions, self._gravity):
+            return alone
+        if alone := detectors.sparse_samples(pairs):
+            return alone
+        if cause.reason not in (Reason.DISAGREEMENT, Reason.CALIBRATING):
+            return cause
+        if shown := detectors.gyro_against_camera(pairs, self._conventions):
+            self._shown = shown
+        elif smoother and strain(smoother)[Part.BASELINE] > 1:
+            self._shown = detectors.wrong_scale(baseline_scale(smoother.rig))
+        return self._shown or cause

@@ -1,0 +1,138 @@
+"""Weighs the models, which are the same smoother under other widths of the rig's prior.
+
+They share all their data, so none needs a solve of its own: one model's posterior gives every other's,
+and its evidence, by a change of prior (Savage and Dickey).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import combinations
+
+import numpy as np
+
+from maci2_ros.base.numerics import Array, cholesky, cholesky_solve, kernel
+from maci2_ros.estimator.priors import ANY, EDGES, Model, Part, RigPrior
+from maci2_ros.estimator.smoother.layout import KEYFRAME, NEWEST, RIG, difference
+
+IN_PLAY = 0.025
+"""The probability below which a model has lost."""
+
+
+@dataclass(frozen=True, eq=False)
+class Models:
+    """The model that was solved for, first, and those that differ from it in one or two parts."""
+
+    prior: RigPrior
+    widths: Array
+    """(N, parts)."""
+    log_odds: Array
+    """(N,): against the first."""
+    offset: Array
+    """(RIG,): the first's estimate less the prior's mean."""
+    covariance: Array
+    """The first's, of the newest keyframe and the rig."""
+
+    @cached_property
+    def log_total(self) -> float:
+        """The evidence of all the models over the first's."""
+        return float(np.logaddexp.reduce(self.log_odds))
+
+    @cached_property
+    def probabilities(self) -> Array:
+        return np.exp(self.log_odds - self.log_total)
+
+    @cached_property
+    def _faulty(self) -> Array:
+        """A gain of any size means wrong units or axes. Such a model has no states to give."""
+        return (self.widths[:, Part.GYRO_GAIN : Part.ACCEL_GAIN + 1] == ANY).any(axis=1)
+
+    @property
+    def fault(self) -> float:
+        """The probability that the IMU's units or axes are wrong."""
+        return float(self.probabilities @ self._faulty)
+
+    @property
+    def best(self) -> Model:
+        return tuple(self.widths[np.where(self._faulty, -np.inf, self.log_odds).argmax()].tolist())
+
+    def doubt(self, part: Part, width: int = 1) -> float:
+        """The probability that this part has at least this width."""
+        return float(self.probabilities @ (self.widths[:, part] >= width))
+
+    def mixture_covariance(self) -> Array:
+        """The expected square of the first's error, over the models that are in play."""
+        weights = np.maximum(self.probabilities - IN_PLAY * self.probabilities.max(), 0.0)
+        return _mixture(self.covariance, self.offset, self.prior.informations, self.widths, weights)
+
+
+def weigh(prior: RigPrior, model: Model, newest: Array, covariance: Array) -> Models:
+    """`newest` and `covariance` are the posterior of the newest keyframe and the rig under `model`."""
+    widths = _neighbours(model, tuple(map(tuple, np.isfinite(prior.log_probabilities))))
+    offset = difference(newest[KEYFRAME:], prior.mean)
+    priors = prior.log_weights[range(len(Part)), widths].sum(axis=1)
+    log_odds = priors - priors[0] + _likelihoods(covariance, offset, prior.informations, widths)
+    return Models(prior, widths, np.nan_to_num(log_odds, nan=-np.inf), offset, covariance)
+
+
+@lru_cache(maxsize=256)
+def _neighbours(model: Model, possible: tuple[tuple[bool, ...], ...]) -> Array:
+    changes = [(part, width) for part, width in np.argwhere(possible).tolist() if width != model[part]]
+    pairs = [(a, b) for a, b in combinations(changes, 2) if a[0] != b[0]]
+    picks = [{}, *(dict([change]) for change in changes), *map(dict, pairs)]
+    return np.array([[pick.get(part, width) for part, width in enumerate(model)] for pick in picks])
+
+
+@kernel
+def _change(
+    covariance: Array, offset: Array, informations: Array, widths: Array, m: int
+) -> tuple[Array, ...]:
+    """For the unknowns in which model `m` differs: their places, the Cholesky factors of their covariance
+    and of `S + S @ change @ S`, and `S @ change @ offset`, where S is that covariance."""
+    places, parts, size = np.empty(RIG, np.int64), np.empty(RIG, np.int64), 0
+    for part in range(len(EDGES) - 1):
+        for place in range(EDGES[part], EDGES[part + 1] if widths[m, part] != widths[0, part] else 0):
+            places[size], parts[size], size = place, part, size + 1
+    own, change, own_offset = np.empty((size, size)), np.empty((size, size)), np.empty(size)
+    for i in range(size):
+        new, old = informations[widths[m, parts[i]], places[i]], informations[widths[0, parts[i]], places[i]]
+        own_offset[i] = offset[places[i]]
+        for j in range(size):
+            own[i, j] = covariance[KEYFRAME + places[i], KEYFRAME + places[j]]
+            change[i, j] = new[places[j]] - old[places[j]]
+    gradient = change @ own_offset
+    pull, changed = own @ gradient, own @ change @ own + own
+    cholesky(own)
+    cholesky(changed)
+    return places[:size] + KEYFRAME, own, changed, pull, gradient * own_offset
+
+
+@kernel
+def _likelihoods(covariance: Array, offset: Array, informations: Array, widths: Array) -> Array:
+    """Each model's log evidence less the first's, but for the priors' normalizations."""
+    logs = np.zeros(len(widths))
+    for m in range(1, len(widths)):
+        _, own, changed, pull, costs = _change(covariance, offset, informations, widths, m)
+        solved = pull.copy()
+        cholesky_solve(changed, solved)
+        for i in range(len(pull)):
+            logs[m] += np.log(own[i, i] / changed[i, i]) + (pull[i] * solved[i] - costs[i]) / 2
+    return logs
+
+
+@kernel
+def _mixture(covariance: Array, offset: Array, informations: Array, widths: Array, weights: Array) -> Array:
+    total = covariance.copy()
+    for m in range(1, len(widths)):
+        if weights[m] > 0:
+            places, own, changed, pull, _ = _change(covariance, offset, informations, widths, m)
+            crossed = np.empty((NEWEST, len(places)))
+            for i in range(NEWEST):
+                for j in range(len(places)):
+                    crossed[i, j] = covariance[i, places[j]]
+            before, after = crossed.copy(), crossed.copy()
+            for i in range(NEWEST):
+                cholesky_solve(own, before[i])
+                cholesky_solve(changed, after[i])
+            shift = after @ pull
+            total += weights[m] / weights.sum() * ((after - before) @ crossed.T + np.outer(shift, shift))
+    return total

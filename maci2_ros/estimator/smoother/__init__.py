@@ -1,0 +1,1 @@
+"""The fixed-lag smoother: its unknowns, factors, solver and noise scales."""

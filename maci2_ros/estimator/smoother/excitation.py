@@ -1,0 +1,96 @@
+"""The motion without its noise, at which the rig's Jacobians are taken.
+
+Taken at the measured motion, they show information that is not there: a rig at rest would learn its
+lever arm from its own jitter, and its scale would drift. So they are taken at the estimated motion,
+which is independent of the residuals, and only along the directions in which that exceeds the noise.
+"""
+
+import numpy as np
+
+from maci2_ros.base.numerics import Array, kernel, put, put_vector
+from maci2_ros.estimator.smoother.factors import baseline_scale, camera
+from maci2_ros.estimator.smoother.layout import GYRO_BIAS, KEYFRAME, RIG, VELOCITY, rotation
+from maci2_ros.geometry.relative_pose import SHARED_ERRORS
+from maci2_ros.geometry.rotations import exp, log
+
+
+@kernel
+def denoise(values: Array, noise: float) -> Array:
+    """Keep of (N, 3) `values` what noise of this total variance cannot give. Returns the projector.
+
+    Pure noise has no eigenvalue beyond the edge of the Marchenko-Pastur law, whatever its shape.
+    """
+    count, mean, projector = len(values), np.zeros(3), np.zeros((3, 3))
+    for k in range(count):
+        mean += values[k] / count
+    deviations = values - mean
+    scatter = deviations.T @ deviations
+    if np.isfinite(scatter.sum()):
+        amounts, axes = np.linalg.eigh(scatter)
+        for k in range(3):
+            if amounts[k] > noise * (np.sqrt(count) + np.sqrt(3.0)) ** 2:
+                put(projector, 0, 0, np.outer(axes[:, k], axes[:, k]), 1.0)
+    if count * (mean @ mean) <= noise * (1 + np.sqrt(3.0)) ** 2:
+        mean = projector @ mean
+    for k in range(count):
+        put_vector(values[k], 0, mean + projector @ deviations[k])
+    return projector
+
+
+@kernel
+def excite(unknowns: Array, links: Array, exposures: Array, scales: Array, gravity: float) -> None:
+    """Fill the links' `excited_*` fields. `scales` begins with the gyro's, accelerometer's and poses'."""
+    count, rig = len(links), unknowns[len(unknowns) - RIG :]
+    rates, noise, seen = np.empty((4, count, 3)), np.zeros(4), 0  # The camera's two, then the IMU's.
+    for k in range(count):
+        link, dt = links[k], links[k]["duration"]
+        start, end = unknowns[k * KEYFRAME :], unknowns[(k + 1) * KEYFRAME :]
+        start_offset, R_world_start = camera(start, rig, exposures[k])
+        end_offset, R_world_end = camera(end, rig, exposures[k + 1])
+        put_vector(rates[0, k], 0, (end[:3] + end_offset - start[:3] - start_offset) @ R_world_start / dt)
+        put_vector(rates[1, k], 0, log(R_world_start.T @ R_world_end) / dt)
+        R_world_start, R_world_end = rotation(start), rotation(end)
+        turn = log(R_world_start.T @ R_world_end)
+        impulse = R_world_end @ end[VELOCITY:GYRO_BIAS] - R_world_start @ start[VELOCITY:GYRO_BIAS]
+        impulse[2] += gravity * dt
+        put_vector(rates[2, k], 0, turn / dt)
+        put_vector(rates[3, k], 0, impulse @ R_world_start @ exp(turn / 2) / dt)
+        for i in range(2):
+            noise[2 + i] += scales[i] * link["imu_variance"][i] / count
+        if link["seen"]:
+            seen += 1
+            for i in range(6):
+                noise[i // 3] += scales[2] * link["match_covariance"][i, i] / dt**2
+    for i in range(2):
+        noise[i] = noise[i] / seen if seen else np.inf
+    lever = noise[0] / noise[1] if seen else 0.0
+    noise[1] = noise[2] = min(noise[1], noise[2])  # The estimate is at least as good as either sensor.
+
+    axes = np.zeros((6, 6))
+    for i in range(4):
+        projector = denoise(rates[i], noise[i])
+        if i < 2:
+            put(axes, 3 * i, 3 * i, projector, 1.0)
+    moves = rates[:2].any()
+    for k in range(count):
+        link = links[k]
+        for i in range(2):
+            put_vector(link["excited_motion"], 3 * i, rates[i, k] * link["duration"])
+            put_vector(link["excited_signal"], 3 * i, rates[2 + i, k])
+        for i in range(6):
+            put_vector(link["excited_axes"][i], 0, axes[i])
+        _carry_shared(link, baseline_scale(rig), lever, moves and link["seen"])
+
+
+@kernel
+def _carry_shared(link: np.void, scale: float, lever: float, moves: bool) -> None:
+    """The frontend's Jacobian is at the measured motion. Move the part of it that acts as a scale."""
+    measured, given, carried = link["camera_position"], link["shared_jacobian"], link["excited_shared"]
+    along = measured @ link["camera_rotation"]
+    change = (link["excited_motion"][:3] / scale - measured) @ link["camera_rotation"]
+    turn = log(link["camera_rotation"])
+    size = along @ along + lever * (turn @ turn) + 1e-30
+    for j in range(1, SHARED_ERRORS):  # The baseline has an exact model of its own.
+        stretch = (along[0] * given[0, j] + along[1] * given[1, j] + along[2] * given[2, j]) / size
+        for i in range(6):
+            carried[i, j] = given[i, j] + (stretch * change[i] if i < 3 else 0.0) if moves else 0.0

@@ -1,0 +1,207 @@
+"""The two residuals that tie a keyframe to the next, with analytic Jacobians.
+
+Both return one matrix: the Jacobian's columns (start keyframe, end keyframe, rig), then the
+residual as the last column. docs/method.md derives them. The rig's columns are taken at the link's
+`excited_*` fields, which are the motion without its noise; `excitation` fills them.
+"""
+
+import numpy as np
+
+from maci2_ros.base.numerics import Array, kernel, put, put_vector
+from maci2_ros.estimator.smoother.layout import (
+    GAINS,
+    GYRO_BIAS,
+    KEYFRAME,
+    POSITION,
+    RIG,
+    ROTATION,
+    SHARED,
+    TIME_SHIFT,
+    TURN_ON,
+    VELOCITY,
+    rotation,
+)
+from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, SHARED_ERRORS
+from maci2_ros.geometry.rotations import exp, hat, log, right_jacobian, right_jacobian_inverse
+
+COLUMNS = 2 * KEYFRAME + RIG
+"""Of the Jacobian; the residual's column comes after."""
+
+LINK = np.dtype(
+    [
+        ("start", float),  # Seconds, on the clock of the smoother's samples.
+        ("duration", float),
+        ("bias", float, 6),  # This and the gain's errors are those at which the deltas were integrated.
+        ("gain", float, (6, 3)),
+        ("delta_position", float, 3),
+        ("delta_rotation", float, (3, 3)),
+        ("delta_velocity", float, 3),
+        ("bias_jacobian", float, (9, 6)),
+        ("inertial_whitener", float, (KEYFRAME, KEYFRAME)),
+        ("imu_variance", float, 2),  # Of the interval's mean rate and mean force, summed over the axes.
+        ("seen", np.bool_),  # False where the IMU bridges the interval alone.
+        ("camera_position", float, 3),
+        ("camera_rotation", float, (3, 3)),
+        ("match_covariance", float, (6, 6)),
+        ("visual_whitener", float, (6, 6)),
+        ("shared_jacobian", float, (6, SHARED_ERRORS)),
+        ("shared_information", float, (SHARED_ERRORS, SHARED_ERRORS)),
+        ("shared_gradient", float, SHARED_ERRORS),
+        ("excited_signal", float, 6),  # The IMU's mean rate and force.
+        ("excited_motion", float, 6),  # The camera's translation and rotation vector.
+        ("excited_axes", float, (6, 6)),  # Projects onto the directions in which that motion varies.
+        ("excited_shared", float, (6, SHARED_ERRORS)),
+    ],
+    align=True,
+)
+"""One interval's measurements. A whitener W has `W @ covariance @ W.T = I`."""
+
+BIAS_MEMORY_S = 300.0
+"""A bias wanders, but not without bound: this is its correlation time, as in a MEMS IMU's Allan plot."""
+
+
+@kernel
+def _put_residual(rows: Array, row: int, values: Array) -> None:
+    for i in range(len(values)):
+        rows[row + i, COLUMNS] = values[i]
+
+
+@kernel
+def inertial(start: Array, end: Array, rig: Array, link: np.void, gravity: float) -> Array:
+    """Position, rotation and velocity against the preintegration, then the biases' change."""
+    rows, dt = np.zeros((KEYFRAME, COLUMNS + 1)), link["duration"]
+    R_start_world, R_world_end = rotation(start).T.copy(), rotation(end)
+    R_start_end, identity = R_start_world @ R_world_end, np.eye(3)
+    by_bias, signal, offset = link["bias_jacobian"], link["excited_signal"], start[GYRO_BIAS:] - link["bias"]
+    for i in range(6):  # Over one interval, an error of gain acts as a bias does.
+        for j in range(3):
+            offset[i] += (rig[GAINS[i, j]] - link["gain"][i, j]) * signal[i // 3 * 3 + j]
+    correction = by_bias @ offset
+    start_velocity, end_velocity = start[VELOCITY:GYRO_BIAS], end[VELOCITY:GYRO_BIAS]
+
+    travel = end[:3] - start[:3]
+    travel[2] += 0.5 * gravity * dt * dt
+    _put_residual(
+        rows, POSITION, R_start_world @ travel - dt * start_velocity - link["delta_position"] - correction[:3]
+    )
+    put(rows, POSITION, POSITION, R_start_world, -1.0)
+    put(rows, POSITION, ROTATION, R_start_world @ hat(travel), 1.0)
+    put(rows, POSITION, VELOCITY, identity, -dt)
+    put(rows, POSITION, GYRO_BIAS, by_bias[:3], -1.0)
+    put(rows, POSITION, KEYFRAME + POSITION, R_start_world, 1.0)
+
+    turn = (link["delta_rotation"] @ exp(correction[3:6])).T @ R_start_end
+    angle = log(turn)
+    inverse = right_jacobian_inverse(angle)
+    _put_residual(rows, ROTATION, angle)
+    by_end = inverse @ R_world_end.T
+    put(rows, ROTATION, ROTATION, by_end, -1.0)
+    put(rows, ROTATION, KEYFRAME + ROTATION, by_end, 1.0)
+    put(rows, ROTATION, GYRO_BIAS, inverse @ turn.T @ right_jacobian(correction[3:6]) @ by_bias[3:6], -1.0)
+
+    reached = R_world_end @ end_velocity
+    put(rows, VELOCITY, KEYFRAME + ROTATION, R_start_world @ hat(reached), -1.0)
+    reached[2] += gravity * dt
+    _put_residual(
+        rows, VELOCITY, R_start_world @ reached - start_velocity - link["delta_velocity"] - correction[6:]
+    )
+    put(rows, VELOCITY, ROTATION, R_start_world @ hat(reached), 1.0)
+    put(rows, VELOCITY, VELOCITY, identity, -1.0)
+    put(rows, VELOCITY, GYRO_BIAS, by_bias[6:], -1.0)
+    put(rows, VELOCITY, KEYFRAME + VELOCITY, R_start_end, 1.0)
+
+    kept = np.exp(-dt / BIAS_MEMORY_S)
+    for i in range(6):
+        row = GYRO_BIAS + i
+        for j in range(3):
+            for k in range(GYRO_BIAS):
+                rows[k, 2 * KEYFRAME + GAINS[i, j]] += rows[k, row] * signal[i // 3 * 3 + j]
+        rows[row, row], rows[row, KEYFRAME + row], rows[row, 2 * KEYFRAME + TURN_ON + i] = (
+            -kept,
+            1.0,
+            kept - 1,
+        )
+        rows[row, COLUMNS] = end[row] - kept * start[row] - (1 - kept) * rig[TURN_ON + i]
+    return rows
+
+
+@kernel
+def predict(start: Array, link: np.void, gravity: float) -> Array:
+    """The end keyframe to which the IMU leads."""
+    dt, R_world_start = link["duration"], rotation(start)
+    correction = link["bias_jacobian"] @ (start[GYRO_BIAS:] - link["bias"])
+    R_start_end = link["delta_rotation"] @ exp(correction[3:6])
+    fall, velocity = -gravity * dt * R_world_start[2], start[VELOCITY:GYRO_BIAS]
+    travel = dt * (velocity + fall / 2) + link["delta_position"] + correction[:3]
+    end = start.copy()
+    put_vector(end, POSITION, start[:3] + R_world_start @ travel)
+    put_vector(end, ROTATION, log(R_world_start @ R_start_end))
+    put_vector(end, VELOCITY, R_start_end.T @ (velocity + fall + link["delta_velocity"] + correction[6:]))
+    return end
+
+
+@kernel
+def camera(keyframe: Array, rig: Array, exposure: Array) -> tuple[Array, Array]:
+    """The camera's offset from the keyframe when it took the image, and its rotation, in the world.
+
+    `exposure` is as `signals.exposures` gives it. The fall over the time shift is left out, since it is
+    the same at every keyframe.
+    """
+    R_world_keyframe, turn = rotation(keyframe), rotation(exposure)
+    offset = keyframe[VELOCITY:GYRO_BIAS] * rig[TIME_SHIFT] + exposure[:3] + turn @ rig[:3]
+    return R_world_keyframe @ offset, R_world_keyframe @ turn @ rotation(rig)
+
+
+@kernel
+def _camera_jacobian(keyframe: Array, rig: Array, exposure: Array, offset: Array, column: int) -> Array:
+    """Six rows: by the keyframe that starts at `column`, and by the time shift."""
+    R_world_keyframe, jacobian = rotation(keyframe), np.zeros((6, COLUMNS + 1))
+    R_world_imu = R_world_keyframe @ rotation(exposure)
+    spin = R_world_imu @ exposure[9:]
+    sweep = R_world_keyframe @ (keyframe[6:9] + exposure[6:9]) + hat(spin) @ (R_world_imu @ rig[:3])
+    put(jacobian, POSITION, column + ROTATION, hat(offset), -1.0)
+    put(jacobian, POSITION, column + VELOCITY, R_world_keyframe, rig[TIME_SHIFT])
+    for i in range(6):
+        jacobian[i, column + i] = 1.0
+        jacobian[i, 2 * KEYFRAME + TIME_SHIFT] = sweep[i] if i < 3 else spin[i - 3]
+    return jacobian
+
+
+@kernel
+def baseline_scale(rig: Array) -> float:
+    """The true baseline over the given one."""
+    return np.exp(BASELINE_SIGMA * rig[SHARED])
+
+
+@kernel
+def visual(start: Array, end: Array, rig: Array, link: np.void, exposures: Array) -> Array:
+    """The camera's motion against the frontend's, in the error convention of `RelativePose`."""
+    start_offset, R_world_start = camera(start, rig, exposures[0])
+    end_offset, R_world_end = camera(end, rig, exposures[1])
+    R_measured_world = (R_world_start @ link["camera_rotation"]).T.copy()
+    travel, angle = end[:3] + end_offset - start[:3] - start_offset, log(R_measured_world @ R_world_end)
+    shrink, inverse = 1 / baseline_scale(rig), right_jacobian_inverse(angle)
+
+    to_residual, swing = np.zeros((6, 6)), np.zeros((6, 6))
+    put(to_residual, POSITION, POSITION, R_measured_world, shrink)
+    put(to_residual, ROTATION, ROTATION, inverse @ R_world_end.T, 1.0)
+    put(swing, POSITION, ROTATION, R_measured_world @ hat(travel), shrink)
+    rows = to_residual @ _camera_jacobian(end, rig, exposures[1], end_offset, KEYFRAME)
+    put(rows, 0, 0, (swing - to_residual) @ _camera_jacobian(start, rig, exposures[0], start_offset, 0), 1.0)
+
+    first, motion, R_measured_start = 2 * KEYFRAME, link["excited_motion"], link["camera_rotation"].T.copy()
+    R_cam_imu, turn, identity = rotation(rig).T.copy(), rotation(motion), np.eye(3)
+    put(rows, POSITION, first + POSITION, R_measured_start @ (turn - identity) @ R_cam_imu, shrink)
+    put(rows, POSITION, first + ROTATION, R_measured_start @ hat(motion[:3]) @ R_cam_imu, shrink)
+    put(rows, ROTATION, first + ROTATION, inverse @ (identity - turn).T @ R_cam_imu, 1.0)
+    by_shift = link["excited_axes"] @ rows[:, first + TIME_SHIFT].copy()
+    by_scale = R_measured_start @ motion[:3] * (BASELINE_SIGMA * shrink)
+    put(rows, 0, first + SHARED, link["excited_shared"], -1.0)
+    for i in range(6):
+        rows[i, first + TIME_SHIFT], rows[i, first + SHARED] = by_shift[i], -by_scale[i] if i < 3 else 0.0
+
+    shared = link["excited_shared"] @ rig[SHARED : SHARED + SHARED_ERRORS]
+    measured = R_measured_start @ link["camera_position"]
+    _put_residual(rows, POSITION, R_measured_world @ travel * shrink - measured - shared[:3])
+    _put_residual(rows, ROTATION, angle - shared[3:])
+    return rows

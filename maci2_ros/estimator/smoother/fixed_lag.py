@@ -1,0 +1,266 @@
+"""The fixed-lag smoother. Keyframes that leave its window live on in a prior."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from maci2_ros.base.numerics import NS_PER_S, Array, fill_whitener, kernel
+from maci2_ros.estimator.history import Pair
+from maci2_ros.estimator.models import Models, weigh
+from maci2_ros.estimator.priors import Model, Part, RigPrior
+from maci2_ros.estimator.smoother import signals, solver
+from maci2_ros.estimator.smoother.factors import BIAS_MEMORY_S, LINK, predict
+from maci2_ros.estimator.smoother.layout import (
+    ACCEL_BIAS,
+    BIASES,
+    GAINS,
+    GYRO_BIAS,
+    KEYFRAME,
+    NEWEST,
+    RIG,
+    ROTATION,
+    TIME_SHIFT,
+    TURN_ON,
+    VELOCITY,
+    difference,
+    gain,
+    rotation,
+)
+from maci2_ros.estimator.smoother.noise import Noise
+from maci2_ros.estimator.smoother.solver import Prior, Solution
+from maci2_ros.geometry.rotations import level, log
+from maci2_ros.inertial.preintegration import Deltas, Signal, integrate
+
+SPAN_S = 2.5
+_MAX_LINKS = 30
+# Beyond these, correcting the deltas to first order is no longer enough: rad/s, and a gain's error.
+_STALE_GYRO_BIAS, _STALE_GAIN = 0.02, 0.003
+_MAX_ROUNDS, _SETTLED = 8, 1.2  # A variance that changes by less than a fifth is not solved for again.
+
+# Position and yaw are ours to choose, and are pinned. Tilt and velocity may be anything.
+_START_SIGMAS = np.array([1e-4] * 3 + [3.0, 3.0, 1e-4] + [100.0] * 3)
+_SENSORS, _TILT = np.arange(GYRO_BIAS, NEWEST), np.array([ROTATION, ROTATION + 1])
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """What a smoother starts from, and all that it hands on to the next."""
+
+    prior: RigPrior
+    model: Model
+    noise: Noise
+    mean: Array
+    """Of a keyframe and the rig."""
+    data: Array
+    """The quadratic about that mean, which the data alone has given."""
+
+    @staticmethod
+    def cold(prior: RigPrior) -> "Belief":
+        mean = np.concatenate([np.zeros(GYRO_BIAS), prior.mean[TURN_ON:], prior.mean])
+        wander = np.zeros((6, NEWEST + 1))  # The biases start within a moment's walk of the turn-on ones.
+        wander[:, BIASES], wander[:, KEYFRAME + TURN_ON : -1] = np.eye(6), -np.eye(6)
+        data = wander.T @ (wander / (0.1 * prior.random_walk[:, None] ** 2))
+        return Belief(prior, tuple(prior.log_probabilities.argmax(axis=1).tolist()), Noise(), mean, data)
+
+    def after(self, seconds: float) -> "Belief":
+        """With the biases having wandered for so long."""
+        kept, data = np.exp(-seconds / BIAS_MEMORY_S), self.data
+        variances = self.prior.random_walk**2 * BIAS_MEMORY_S * (1 - kept**2) / 2
+        noise = np.linalg.solve(data[BIASES, BIASES] + np.diag(1 / (variances + 1e-18)), data[BIASES])
+        return replace(self, data=data - data[:, BIASES] @ noise)
+
+    def levelled(self, deltas: Deltas) -> "Belief":
+        """With the orientation guessed from the accelerometer, as if the rig did not accelerate."""
+        mean = self.mean.copy()
+        mean[ROTATION:VELOCITY] = log(level(deltas.velocity / deltas.duration - mean[ACCEL_BIAS:KEYFRAME]))
+        return replace(self, mean=mean)
+
+
+class Smoother:
+    """Keyframes joined by links, their estimate, and the model and noise that fit them best."""
+
+    def __init__(self, start_ns: int, belief: Belief, gravity: float) -> None:
+        self.prior, self.model, self.noise, self._gravity = belief.prior, belief.model, belief.noise, gravity
+        quadratic = belief.data.copy()
+        quadratic[:GYRO_BIAS, :GYRO_BIAS] += np.diag(_START_SIGMAS**-2)
+        self._past, self._origin_ns = Prior(belief.mean, quadratic), start_ns
+        self._links, self._samples = np.zeros(0, LINK), np.zeros((0, 13))
+        self._signals: list[Signal] = []
+        self.unknowns = belief.mean
+        self.stamps_ns = [start_ns]
+        """Of the keyframes, on the camera's clock."""
+        self.solution: Solution
+        self.models: Models
+
+    @property
+    def keyframes(self) -> Array:
+        """(N, KEYFRAME), oldest first."""
+        return self.unknowns[:-RIG].reshape(-1, KEYFRAME)
+
+    @property
+    def rig(self) -> Array:
+        return self.unknowns[-RIG:]
+
+    @property
+    def mounting_sigma(self) -> float:
+        """The expected RMS error of the mounting's rotation under the present model, in radians."""
+        return float(np.sqrt(self.solution.covariance.diagonal()[KEYFRAME:][ROTATION:TIME_SHIFT].sum()))
+
+    @property
+    def log_evidence(self) -> float:
+        """Of the window's links, over all the models. It compares smoothers that hold the same links."""
+        priors = self.prior.log_weights[range(len(Part)), self.model].sum() + self.noise.log_prior
+        return float(np.nan_to_num(self.solution.log_evidence + priors + self.models.log_total, nan=-np.inf))
+
+    def extend(self, pair: Pair) -> None:
+        """Add a keyframe and solve, under the model and the noise as they were."""
+        self._slide(pair[0].interval.end_ns)
+        self.append(pair)
+        self.solve()
+
+    def fill(self, pairs: Sequence[Pair]) -> None:
+        """Fit a new smoother to many intervals at once, however long they span."""
+        for pair in pairs:
+            self.append(pair)
+        # The IMU alone drifts far. Residuals are linear in position and velocity, so zero will do.
+        self.keyframes[:, :ROTATION] = self.keyframes[:, VELOCITY:GYRO_BIAS] = 0.0
+        self.solve()
+        self.adapt()
+
+    def append(self, pair: Pair) -> None:
+        """Add a keyframe where the IMU predicts it."""
+        pose, imu = pair
+        self._links = np.append(self._links, np.zeros(1, LINK))
+        self._signals.append(imu.signal)
+        self.stamps_ns.append(pose.interval.end_ns)
+        link, deltas = self._links[-1], imu.deltas
+        link["start"], link["seen"] = (pose.interval.start_ns - self._origin_ns) / NS_PER_S, pose.valid
+        link["camera_position"], link["camera_rotation"] = pose.T_start_end[:3, 3], pose.T_start_end[:3, :3]
+        for name in ("match_covariance", "shared_jacobian", "shared_information", "shared_gradient"):
+            link[name] = getattr(pose, name)
+        _set_deltas(link, deltas)
+        _set_imu_noise(link, deltas.covariance, self.prior.random_walk)
+        since = self._links[0]["start"] - signals.MAX_SHIFT_S
+        self._samples = signals.appended(
+            self._samples, link["start"] + imu.signal.times, np.ascontiguousarray(imu.signal.corrected), since
+        )
+        self._reintegrate()
+        end = predict(self.keyframes[-1], link, self._gravity)
+        self.unknowns = np.concatenate([self.unknowns[:-RIG], end, self.rig])
+        self._predicted = self.unknowns
+
+    def solve(self) -> None:
+        _set_pose_noise(self._links, self._samples, self.rig[TIME_SHIFT])
+        priors = self._past, self.prior.of(self.model)
+        self.solution = solver.solve(
+            self.unknowns, self._links, self._samples, *priors, self.noise.scales, self._gravity
+        )
+        self.unknowns = self.solution.unknowns
+        self.models = weigh(self.prior, self.model, self.unknowns[-NEWEST:], self.solution.covariance)
+
+    def adapt(self) -> None:
+        """Take the model with the most evidence, and then the noise that its residuals show."""
+        for _ in range(_MAX_ROUNDS):
+            if not np.isfinite(self.solution.log_evidence):
+                return
+            if (best := self.models.best) != self.model:
+                self.model = best
+            else:
+                fitted = self.noise.fitted(self.solution, self._links, self._samples)
+                if np.abs(np.log(fitted.scales / self.noise.scales)).max() < np.log(_SETTLED):
+                    return
+                self.noise = fitted
+            self._reintegrate()
+            self.solve()
+
+    def innovation(self) -> tuple[Array, Array]:
+        """How far the newest pose is from what all else predicts, and the 6x6 covariance of that."""
+        colour = np.linalg.inv(self._links[-1]["visual_whitener"]) * np.sqrt(self.noise.scales[solver.VISION])
+        spread = colour @ np.linalg.inv(np.eye(6) * (1 + 1e-9) - self.solution.leverage)
+        return spread @ self.solution.residual, spread @ colour.T
+
+    def reject_newest(self) -> None:
+        """Leave the newest interval to the IMU."""
+        self._links[-1]["seen"], self.unknowns = False, self._predicted
+        self.solve()
+
+    def belief(self, with_tilt: bool = False) -> Belief:
+        """What holds over a break in the data: the biases, the rig and the noise."""
+        known = np.concatenate([_TILT, _SENSORS]) if with_tilt else _SENSORS
+        unknown, known = np.setdiff1d(np.arange(GYRO_BIAS), known), np.append(known, NEWEST)
+        origin, quadratic = self.solution.marginal(len(self._links) - 1)
+        mean, data = self.unknowns[-NEWEST:].copy(), np.zeros_like(quadratic)
+        coupling = quadratic[np.ix_(unknown, known)]
+        data[np.ix_(known, known)] = quadratic[np.ix_(known, known)] - coupling.T @ np.linalg.solve(
+            quadratic[np.ix_(unknown, unknown)], coupling
+        )
+        data[-1] = data[:, -1] = data @ np.append(difference(mean, origin), 1.0)
+        mean[:ROTATION] = data[-1, -1] = 0.0
+        return Belief(
+            self.prior, self.model, self.noise.retiring(self.solution, len(self._links), 0.0), mean, data
+        )
+
+    def anchor(self) -> None:
+        """Move the world to the oldest keyframe, and turn it so that this keyframe has no twist."""
+        oldest = self.keyframes[0]
+        R_new_old = level(rotation(oldest)[2]) @ rotation(oldest).T
+        self.unknowns, origin = self.unknowns.copy(), self._past.origin.copy()
+        for block in (*self.keyframes, origin):
+            block[:ROTATION] = R_new_old @ (block[:ROTATION] - oldest[:ROTATION])
+            block[ROTATION:VELOCITY] = log(R_new_old @ rotation(block))
+        turn = np.eye(NEWEST + 1)
+        turn[:3, :3] = turn[3:6, 3:6] = R_new_old
+        self._past = Prior(origin, turn @ self._past.quadratic @ turn.T)
+        self.solve()
+
+    def _slide(self, newest_ns: int) -> None:
+        too_old = np.searchsorted(self.stamps_ns, newest_ns - round((SPAN_S + 0.01) * NS_PER_S))
+        count = min(max(int(too_old), len(self._links) + 1 - _MAX_LINKS), len(self._links) - 1)
+        if count > 0:
+            self.noise = self.noise.retiring(self.solution, count, self._links["duration"][:count].sum())
+            self._past = self.solution.marginal(count - 1)
+            self._past.quadratic[-1, -1] = 0.0
+            self.unknowns, self._links = self.unknowns[count * KEYFRAME :], self._links[count:]
+            del self._signals[:count], self.stamps_ns[:count]
+
+    def _reintegrate(self) -> None:
+        links, rig = self._links, self.rig
+        biases = self.keyframes[: len(links), GYRO_BIAS:]
+        stale = np.abs(biases[:, :3] - links["bias"][:, :3]).max(axis=1) > _STALE_GYRO_BIAS
+        stale |= np.abs(rig[GAINS] - links["gain"]).max(axis=(1, 2)) > _STALE_GAIN
+        correct = np.linalg.inv(gain(rig))
+        for k in np.flatnonzero(stale).tolist():
+            link, signal = links[k], self._signals[k]
+            true = replace(signal, corrected=(signal.corrected - biases[k]) @ correct.T)
+            deltas = integrate(true, link["duration"], np.zeros(6))
+            _set_deltas(link, replace(deltas, bias=biases[k], bias_jacobian=deltas.bias_jacobian @ correct))
+            link["gain"] = rig[GAINS]
+
+
+def _set_deltas(link: np.void, deltas: Deltas) -> None:
+    link["duration"], link["bias"] = deltas.duration, deltas.bias
+    link["delta_position"], link["delta_velocity"] = deltas.position, deltas.velocity
+    link["delta_rotation"], link["bias_jacobian"] = deltas.rotation, deltas.bias_jacobian
+
+
+@kernel
+def _set_imu_noise(link: np.void, covariance: Array, random_walk: Array) -> None:
+    fill_whitener(link["inertial_whitener"], covariance)
+    for i in range(6):
+        link["inertial_whitener"][GYRO_BIAS + i, GYRO_BIAS + i] = 1 / (
+            random_walk[i] * np.sqrt(link["duration"])
+        )
+        link["imu_variance"][i // 3] += covariance[3 + i, 3 + i] / link["duration"] ** 2
+
+
+@kernel
+def _set_pose_noise(links: Array, samples: Array, shift: float) -> None:
+    for k in range(len(links)):
+        link, covariance = links[k], links[k]["match_covariance"].copy()
+        if link["seen"]:
+            start = link["start"] + shift
+            guessed = signals.overhang_variance(samples, start, start + link["duration"])
+            for i in range(6):
+                covariance[i, i] += guessed[1 - i // 3]
+            fill_whitener(link["visual_whitener"], covariance)
