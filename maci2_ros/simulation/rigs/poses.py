@@ -12,7 +12,7 @@ from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.pose.two_frame import solve
 from maci2_ros.frontend.stereo.points import Points
-from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
+from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, SHARED_ERRORS, Interval, RelativePose
 from maci2_ros.geometry.rig import Rig, Stereo
 from maci2_ros.geometry.rotations import exp, invert, transform
 from maci2_ros.geometry.trajectory import Trajectory
@@ -42,9 +42,11 @@ def keyframe_stamps(frame_stamps_ns: Array) -> list[int]:
 
 def simulate_poses(
     spec: RigSpec, given: Stereo, true_rig: Rig, trajectory: Trajectory, frame_stamps_ns: Array
-) -> list[RelativePose]:
+) -> tuple[list[RelativePose], Array]:
+    """The poses, and the true shared errors."""
     rng, stamps = spec.rng("poses"), keyframe_stamps(frame_stamps_ns)
     shared = spec.ordinary_errors * rng.standard_normal(SHARED_ERRORS)
+    scale = true_rig.stereo.baseline / given.baseline
     shared[0] = 0.0  # The baseline's error may be too large to linearize, so it is applied exactly.
     view = _View(spec, given, rng)
     cameras = (
@@ -53,7 +55,7 @@ def simulate_poses(
     poses = []
     for k, ends in enumerate(pairwise(stamps)):
         interval, T = Interval(0, *ends), invert(cameras[k]) @ cameras[k + 1]
-        T[:3, 3] *= given.baseline / true_rig.stereo.baseline
+        T[:3, 3] /= scale
         points = view.points(T, rng)
         covariance, jacobian, _ = view.linearize(points, T)
         size = log_uniform(rng, 8.0, 30.0) if rng.random() < spec.outlier_share else 1.0
@@ -66,7 +68,7 @@ def simulate_poses(
         scatter = vectors @ (np.sqrt(np.maximum(values, 0.0)) * rng.standard_normal(SHARED_ERRORS))
         gradient = spec.pose_noise * scatter - information @ shared
         poses.append(RelativePose(interval, T, covariance, jacobian, information, gradient, view.matches))
-    return poses
+    return poses, np.append((scale - 1) / BASELINE_SIGMA, shared[1:])
 
 
 class _View:

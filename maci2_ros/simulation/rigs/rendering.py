@@ -33,4 +33,5 @@ def render(spec: RigSpec) -> Trial:
         for stamp_ns in trial.frame_stamps_ns.tolist()
         if (pose := frontend.add(stamp_ns, image(stamp_ns, "left"), partial(image, stamp_ns, "right")))
     ]
-    return replace(trial, poses=poses, true_rig=true_rig, truth=replace(trial.truth, rendering_rig=true_rig))
+    truth = replace(trial.truth, rendering_rig=true_rig)
+    return replace(trial, poses=poses, true_rig=true_rig, true_shared_errors=None, truth=truth)

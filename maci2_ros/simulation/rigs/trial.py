@@ -56,6 +56,8 @@ class Trial:
     frame_stamps_ns: Array
     true_rig: Rig
     true_imu: SimulatedImu
+    true_shared_errors: Array | None
+    """The `s` of `RelativePose`; unknown for rendered images."""
     truth: Truth
 
     def run(self, settings: Settings = UNKNOWN_RIG, pipeline: Pipeline | None = None) -> list[Update]:
@@ -122,8 +124,8 @@ def simulate(spec: RigSpec) -> Trial:
     states = replace(trajectory.sample(poses.stamps_ns), biases=np.tile(imu.bias, (len(poses.stamps_ns), 1)))
     down = np.array([0.0, 0.0, -GRAVITY])
     truth = Truth(trajectory, states, down, rendering_rig=true_rig, outdoors=spec.motion == "car")
-    measured = simulate_poses(spec, stereo, true_rig, trajectory, stamps_ns)
-    return Trial(spec, rig, imu.samples, measured, stamps_ns, true_rig, imu, truth)
+    measured, shared = simulate_poses(spec, stereo, true_rig, trajectory, stamps_ns)
+    return Trial(spec, rig, imu.samples, measured, stamps_ns, true_rig, imu, shared, truth)
 
 
 def _stereo(spec: RigSpec) -> Stereo:
