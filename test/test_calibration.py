@@ -189,8 +189,8 @@ def test_the_saved_camchain_reads_back_and_gives_a_start_at_rest(saved):
     updates = Flight(read, "rest", duration=0.5, accel_bias=result["accel_bias"]).run()
     assert updates[-1].state.gravity_sigma_deg < 0.6
     newer = folder / "newer.yaml"
-    newer.write_text(file.read_text().replace("format_version: 1", "format_version: 2"))
-    with pytest.raises(InputError, match="reads format version 1"):
+    newer.write_text(file.read_text().replace("format_version: 2", "format_version: 3"))
+    with pytest.raises(InputError, match="reads format versions 1 to 2"):
         configure(calibration=newer)
 
 

@@ -11,6 +11,7 @@ cam0:
     - [0.999557249008, 0.0149672133247, 0.025715529948, -0.064676986768]
     - [-0.0257744366974, 0.00375618835797, 0.999660727178, 0.00981073058949]
     - [0, 0, 0, 1]
+  timeshift_cam_imu: 0.0  # The data set's stamps are synchronized.
 cam1:
   rostopic: /cam1/image_raw
   resolution: [752, 480]

@@ -11,6 +11,7 @@ cam0:
     - [0.00750191850741, -0.0343973606139, -0.99938007925, -0.0474432321434]
     - [-0.0298901303164, -0.99896934537, 0.0341588512739, -0.0681999605066]
     - [0, 0, 0, 1]
+  timeshift_cam_imu: 0.0  # The data set's stamps are synchronized.
 cam1:
   rostopic: /cam1/image_raw
   resolution: [512, 512]

@@ -23,6 +23,11 @@ GUESS_SIGMAS = _sigmas(0.05, 5.0, 0.01)
 """A rough guess, by ruler and eye."""
 
 
+def with_unknown_offset(sigmas: Array) -> Array:
+    """For a calibration whose time offset nobody has measured."""
+    return np.append(sigmas[:6], max(sigmas[6], DRIVER_SIGMAS[6]))
+
+
 @dataclass(frozen=True, eq=False)
 class Stereo:
     """Two cameras. `T_right_left` (4x4) maps points from the left camera's frame to the right's."""

@@ -9,9 +9,11 @@ from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array
 from maci2_ros.configuration.settings import MAX_IMAGE_SIDE
 from maci2_ros.geometry.camera import Camera
-from maci2_ros.geometry.rig import ImuNoise, Rig, Stereo
+from maci2_ros.geometry.rig import TARGET_SIGMAS, ImuNoise, Rig, Stereo, with_unknown_offset
 from maci2_ros.geometry.rotations import invert
 from maci2_ros.io import foreign_calibration
+from maci2_ros.io.imu_calibration import read_intrinsics, read_noise
+from maci2_ros.io.saved_calibration import check_version, with_saved
 from maci2_ros.io.section import Section
 from maci2_ros.io.text import File
 
@@ -22,8 +24,7 @@ _MODELS: dict[str, Literal["radtan", "equidistant"]] = {
 _COEFFICIENTS = {"radtan": (4, 5, 8), "equidistant": (4,)}
 _BASELINES = 0.005, 5.0
 _MOUNTINGS = "T_cam_imu", "T_imu_cam"
-FORMAT_VERSION = 1
-"""Of the `maci2:` section that a saved calibration has in its first camera."""
+_TIMESHIFT = "timeshift_cam_imu"
 VBR_CALIBRATION = "vbr_calib.yaml"
 _CAMCHAINS = (
     "camchain-imucam.yaml",
@@ -45,6 +46,8 @@ class Calibration:
     """The shipped config that the file's form implies."""
     mounted: bool = True
     """False if it gives no camera-IMU transform; the rig's is then a placeholder."""
+    saved: bool = False
+    """It is our own estimate, whose mounting and bias hold only with its own IMU intrinsics."""
 
 
 def read_calibration(path: File, rectified: bool = False) -> Calibration:
@@ -72,11 +75,15 @@ def find_calibration(folder: File) -> Calibration | None:
 
 
 def with_imu_file(calibration: Calibration, file: File) -> Calibration:
-    """With the noise figures and the topic of Kalibr's or OpenVINS's IMU file."""
+    """With the noise figures, the intrinsics and the topic of Kalibr's or OpenVINS's IMU file."""
     imu = Section.open(file)
     imu = imu.section("imu0") if "imu0" in imu.values else imu
     imu.key("rostopic", *(key.name for key in fields(ImuNoise)))
-    rig = replace(calibration.rig, imu_noise=_imu_noise(imu))
+    rig = replace(calibration.rig, imu_noise=read_noise(imu))
+    intrinsics = read_intrinsics(imu)
+    # A file that is given for its noise figures alone leaves the intrinsics of an earlier one.
+    if not calibration.saved and not np.array_equal(intrinsics, np.eye(6)):
+        rig = replace(rig, imu_intrinsics=intrinsics)
     return replace(calibration, rig=rig, topics=calibration.topics | _topics({"imu_topic": imu}))
 
 
@@ -87,14 +94,12 @@ def _read_sensor_files(folder: File) -> Calibration:
     T_body_imu = imu.transform("T_BS") if "T_BS" in imu.values else np.eye(4)
     T_body_left = left.transform("T_BS")
     stereo = _stereo(left, right, invert(right.transform("T_BS")) @ T_body_left)
-    return Calibration(Rig(stereo, invert(T_body_imu) @ T_body_left, 0.0, _imu_noise(imu)), str(folder))
+    return Calibration(Rig(stereo, invert(T_body_imu) @ T_body_left, 0.0, read_noise(imu)), str(folder))
 
 
 def _read_file(file: File, rectified: bool = False) -> Calibration:
-    folder, document = (
-        cast(File, file.parent),
-        foreign_calibration.as_camchain(Section.open(file), file, rectified),
-    )
+    folder = cast(File, file.parent)
+    document, sigmas = foreign_calibration.as_camchain(Section.open(file), file, rectified)
     if "cam_l" in document.values:
         return _parse_vbr(document)
     if "relative_config_imucam" in document.values:  # OpenVINS's estimator_config.yaml.
@@ -104,7 +109,7 @@ def _read_file(file: File, rectified: bool = False) -> Calibration:
         return with_imu_file(parse_camchain(Section.open(chain)), imu)
     # Kalibr and OpenVINS name the IMU's file after the cameras'.
     imu = folder / file.name.replace("camchain-imucam", "imu").replace("imucam_chain", "imu_chain")
-    calibration = parse_camchain(document)
+    calibration = parse_camchain(document, sigmas)
     return with_imu_file(calibration, imu) if imu.name != file.name and imu.exists() else calibration
 
 
@@ -112,8 +117,9 @@ def _parse_vbr(document: Section) -> Calibration:
     left, right, imu = (document.section(name) for name in ("cam_l", "cam_r", "imu"))
     T_body_left = left.transform("T_b")
     stereo = _stereo(left, right, invert(right.transform("T_b")) @ T_body_left)
-    time_offset = left.number("timeshift_cam_imu", imu.number("timeshift_cam_imu", 0.0))
-    rig = Rig(stereo, invert(imu.transform("T_b")) @ T_body_left, time_offset, _imu_noise(imu))
+    T_imu_left = invert(imu.transform("T_b")) @ T_body_left
+    time_offset, covariance = _timing(left if _TIMESHIFT in left.values else imu, TARGET_SIGMAS)
+    rig = Rig(stereo, T_imu_left, time_offset, read_noise(imu), calibration_covariance=covariance)
     return Calibration(rig, document.where, config="vbr")
 
 
@@ -122,26 +128,36 @@ def vbr_imu_in_body(file: File) -> Array:
     return Section.open(file).section("imu").transform("T_b")
 
 
-def parse_camchain(chain: Section) -> Calibration:
+def parse_camchain(chain: Section, sigmas: Array = TARGET_SIGMAS) -> Calibration:
+    """`sigmas` are those of its source, for a camchain that states none."""
     left, right = chain.section("cam0"), chain.section("cam1")
     ours = left.section("maci2") if "maci2" in left.values else None
-    if ours and ours.number("format_version", 0) != FORMAT_VERSION:
-        raise InputError(
-            f"{ours.where}: this release reads format version {FORMAT_VERSION}; update maci2_ros"
-        )
+    if ours:
+        check_version(ours)
     imu = ours if ours and "imu0" not in chain.values else chain
     imu = imu.section("imu0") if "imu0" in imu.values else imu
     mounted = any(key in left.values for key in _MOUNTINGS)
     T_imu_left = _camera_in_imu(left) if mounted else np.eye(4)
     chained = "T_cn_cnm1" in right.values or not mounted
     T_right_left = right.transform("T_cn_cnm1") if chained else invert(_camera_in_imu(right)) @ T_imu_left
-    stored = (
-        np.array([ours.numbers(key, (3,)) for key in ("accel_bias", "accel_bias_sigma")]) if ours else None
+    time_offset, covariance = _timing(left, sigmas)
+    rig = Rig(
+        _stereo(left, right, T_right_left),
+        T_imu_left,
+        time_offset,
+        read_noise(imu),
+        calibration_covariance=covariance,
+        imu_intrinsics=read_intrinsics(imu),
     )
-    time_offset = left.number("timeshift_cam_imu", 0.0)
-    rig = Rig(_stereo(left, right, T_right_left), T_imu_left, time_offset, _imu_noise(imu), stored)
     topics = _topics({"left_topic": left, "right_topic": right, "imu_topic": imu})
-    return Calibration(rig, chain.where, topics, mounted=mounted)
+    rig = with_saved(rig, ours) if ours else rig
+    return Calibration(rig, chain.where, topics, mounted=mounted, saved=ours is not None)
+
+
+def _timing(sensor: Section, sigmas: Array) -> tuple[float, Array]:
+    """The time offset, and the whole calibration's covariance."""
+    sigmas = sigmas if _TIMESHIFT in sensor.values else with_unknown_offset(sigmas)
+    return sensor.number(_TIMESHIFT, 0.0), np.diag(sigmas**2)
 
 
 def _topics(sensors: dict[str, Section]) -> dict[str, str]:
@@ -188,10 +204,3 @@ def _camera(section: Section) -> Camera:
             f"{section.where}: {[fx, fy, cx, cy]} cannot be fx, fy, cx, cy of a {width}x{height} image"
         )
     return Camera(width, height, fx, fy, cx, cy, model, tuple(coefficients))
-
-
-def _imu_noise(imu: Section) -> ImuNoise:
-    defaults = ImuNoise()
-    return ImuNoise(
-        **{key.name: imu.number(key.name, getattr(defaults, key.name)) for key in fields(defaults)}
-    )

@@ -12,12 +12,12 @@ import numpy as np
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array
 from maci2_ros.configuration.settings import Settings
-from maci2_ros.estimator.layout import ACCEL_BIAS, KEYFRAME
 from maci2_ros.estimator.state import State
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import invert, to_xyzw
-from maci2_ros.io.calibration import FORMAT_VERSION
+from maci2_ros.io.imu_calibration import openvins_keys
+from maci2_ros.io.saved_calibration import saved_keys
 from maci2_ros.io.text import write_yaml
 
 CAMCHAIN = "camchain-imucam.yaml"
@@ -62,21 +62,9 @@ def camchain(rig: Rig, settings: Settings) -> dict[str, Any]:
 def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequence[str]) -> dict[str, str]:
     """Each file's name and text. `frames` are the IMU's and the left camera's frame ids."""
     rig = replace(given, T_imu_cam=state.T_imu_cam, time_offset=state.time_offset)
-    sigmas = np.sqrt(state.covariance.diagonal())
-    cameras = camchain(rig, settings)
-    imu = cameras.pop("imu0") | {"update_rate": round(state.imu_rate, 1)}
-    for k, camera in enumerate(cameras.values()):
-        camera["cam_overlaps"] = [1 - k]
+    cameras, imu = _sensors(rig, settings, state.imu_rate)
     # Kalibr takes every top-level key for a camera, so ours go inside the first.
-    ours = {
-        "format_version": FORMAT_VERSION,
-        "translation_sigma": sigmas[KEYFRAME : KEYFRAME + 3].tolist(),
-        "rotation_sigma": sigmas[KEYFRAME + 3 : KEYFRAME + 6].tolist(),
-        "timeshift_sigma": float(sigmas[-1]),
-        "accel_bias": state.accel_bias.tolist(),
-        "accel_bias_sigma": sigmas[ACCEL_BIAS:KEYFRAME].tolist(),
-        "imu0": imu,
-    }
+    ours = saved_keys(state) | {"imu0": imu}
     kalibr = StringIO()
     write_yaml(kalibr, cameras | {"cam0": cameras["cam0"] | {"maci2": ours}})
     pose = dict(
@@ -98,8 +86,20 @@ def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequ
     }
     # The other two read only the first four coefficients, and would silently drop the rest.
     if not any(any(camera.distortion[4:]) for camera in (rig.stereo.left, rig.stereo.right)):
-        files |= _openvins(cameras, imu) | _vins_fusion(rig, settings)
+        # Neither has a key for the baseline's scale, so their transforms carry it.
+        rig = replace(rig, stereo=rig.stereo.scaled(state.baseline_scale))
+        files |= _openvins(*_sensors(rig, settings, state.imu_rate), state.imu_intrinsics)
+        files |= _vins_fusion(rig, settings)
     return files
+
+
+def _sensors(rig: Rig, settings: Settings, imu_rate: float) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The cameras' sections and the IMU's, with the keys that only other tools read."""
+    cameras = camchain(rig, settings)
+    imu = cameras.pop("imu0") | {"update_rate": round(imu_rate, 1)}
+    for k, camera in enumerate(cameras.values()):
+        camera["cam_overlaps"] = [1 - k]
+    return cameras, imu
 
 
 def save_files(folder: Path, files: Mapping[str, str], overwrite: bool) -> None:
@@ -152,7 +152,7 @@ def _opencv_yaml(document: Mapping[str, Any], indent: str = "") -> str:
     return "".join(lines)
 
 
-def _openvins(cameras: dict[str, Any], imu: dict[str, Any]) -> dict[str, str]:
+def _openvins(cameras: dict[str, Any], imu: dict[str, Any], intrinsics: Array) -> dict[str, str]:
     chain = {}
     for name, camera in cameras.items():
         kept = {key: value for key, value in camera.items() if not key.startswith("T_")}
@@ -161,10 +161,7 @@ def _openvins(cameras: dict[str, Any], imu: dict[str, Any]) -> dict[str, str]:
             | kept
             | {"distortion_coeffs": camera["distortion_coeffs"][:4]}
         )
-    intrinsics = {name: np.eye(3).tolist() for name in ("Tw", "R_IMUtoGYRO", "Ta", "R_IMUtoACC")} | {
-        "Tg": np.zeros((3, 3)).tolist()
-    }
-    imu = {"T_i_b": np.eye(4).tolist(), **imu, "time_offset": 0.0, "model": "kalibr", **intrinsics}
+    imu = {"T_i_b": np.eye(4).tolist(), **imu, "time_offset": 0.0, **openvins_keys(intrinsics)}
     return {
         "openvins/kalibr_imucam_chain.yaml": _opencv_yaml(chain),
         "openvins/kalibr_imu_chain.yaml": _opencv_yaml({"imu0": imu}),

@@ -6,6 +6,7 @@ import numpy as np
 
 from maci2_ros.base.numerics import Array
 from maci2_ros.configuration.settings import Settings
+from maci2_ros.geometry.rig import DRIVER_SIGMAS
 from maci2_ros.geometry.rotations import from_xyzw, invert, transform
 from maci2_ros.io.calibration import Calibration, parse_camchain
 from maci2_ros.io.foreign_calibration import camera_info_chain
@@ -62,7 +63,7 @@ class DriverCalibration:
             if self._rectified and R_view_camera.any():
                 T_imu_cam = T_imu_cam @ transform(R_view_camera.T, np.zeros(3))
             chain["cam0"]["T_imu_cam"], source = T_imu_cam, f"{source}, with {TF_STATIC}"
-        return parse_camchain(Section(chain, source))
+        return parse_camchain(Section(chain, source), DRIVER_SIGMAS)
 
     def _reconciled(self, by_info: Array, by_tf: Array) -> Array:
         """CameraInfo is measured, and TF often only as drawn. TF supplies what CameraInfo leaves out."""

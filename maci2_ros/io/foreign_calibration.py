@@ -6,12 +6,15 @@ from typing import Any, cast
 import numpy as np
 
 from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import Array
+from maci2_ros.geometry.rig import GUESS_SIGMAS, TARGET_SIGMAS, with_unknown_offset
 from maci2_ros.geometry.rotations import invert, transform
 from maci2_ros.io.section import Section
 from maci2_ros.io.text import File
 
 CAMERA_INFO_FILES = "left.yaml", "right.yaml"
 """As ROS's camera_calibration saves a stereo pair."""
+_VINS_NO_GUESS = 2
 _NOISES = (
     "gyroscope_noise_density",
     "accelerometer_noise_density",
@@ -20,20 +23,20 @@ _NOISES = (
 )
 
 
-def as_camchain(document: Section, file: File, rectified: bool) -> Section:
-    """A document in none of these forms is returned as it is."""
+def as_camchain(document: Section, file: File, rectified: bool) -> tuple[Section, Array]:
+    """With the sigmas that its source implies. A document in none of these forms is returned as it is."""
     folder, keys = cast(File, file.parent), document.values
     if "cam0_calib" in keys:
-        return Section(_vins_fusion(document, folder), document.where)
+        return Section(_vins_fusion(document, folder), document.where), _vins_sigmas(document)
     if "Camera.type" in keys:
-        return Section(_orb_slam3(document), document.where)
+        return Section(_orb_slam3(document), document.where), TARGET_SIGMAS
     if "camera_matrix" in keys:
         if file.name not in CAMERA_INFO_FILES:
             raise InputError(
                 f"{file} is of one camera: give the folder with a stereo pair's left.yaml and right.yaml"
             )
         left, right = (Section.open(folder / name) for name in CAMERA_INFO_FILES)
-        return Section(camera_info_chain(left, right, rectified), str(folder))
+        return Section(camera_info_chain(left, right, rectified), str(folder)), GUESS_SIGMAS
     if "value0" in keys:
         raise InputError(f"{file} is a Basalt calibration, which is not supported: calibrate with Kalibr")
     if "cam0" not in keys and ("imu0" in keys or _NOISES[0] in keys):
@@ -42,7 +45,7 @@ def as_camchain(document: Section, file: File, rectified: bool) -> Section:
         )
     if "T_BS" in keys:
         raise InputError(f"{file} is of one sensor: give the folder that holds cam0, cam1 and imu0")
-    return document
+    return document, TARGET_SIGMAS
 
 
 def _each(section: Section, names: Iterable[str]) -> list[float]:
@@ -87,11 +90,32 @@ def _vins_fusion(config: Section, folder: File) -> dict[str, Any]:
         else:
             distortion = _each(projection, ("k2", "k3", "k4", "k5"))
             camera = _camera(size, _each(projection, ("mu", "mv", "u0", "v0")), "equidistant", distortion)
-        camera["T_imu_cam"] = config.transform(f"body_T_cam{k}")
         chain[f"cam{k}"] = camera | _renamed(
             config, ("rostopic", "timeshift_cam_imu"), (f"image{k}_topic", "td")
         )
+    if not {"body_T_cam0", "body_T_cam1"} <= config.values.keys():
+        raise InputError(
+            f"{config.where} needs body_T_cam0 and body_T_cam1. With no mounting, give the first as the "
+            "identity, the second as the right camera's pose in the left's frame, and estimate_extrinsic: 2"
+        )
+    T_body_left, T_body_right = (config.transform(f"body_T_cam{k}") for k in range(2))
+    chain["cam1"]["T_cn_cnm1"] = invert(T_body_right) @ T_body_left
+    if _vins_mode(config, "estimate_extrinsic", 2) != _VINS_NO_GUESS:
+        chain["cam0"]["T_imu_cam"] = T_body_left
     return chain
+
+
+def _vins_sigmas(config: Section) -> Array:
+    sigmas = GUESS_SIGMAS if _vins_mode(config, "estimate_extrinsic", 2) else TARGET_SIGMAS
+    return with_unknown_offset(sigmas) if _vins_mode(config, "estimate_td", 1) else sigmas
+
+
+def _vins_mode(config: Section, key: str, highest: int) -> int:
+    """VINS-Fusion reads a missing key as zero."""
+    if (mode := config.number(key, 0)) not in range(highest + 1):
+        choices = " or ".join(map(str, range(highest + 1)))
+        raise InputError(f"{config.where}: {key} must be {choices}, not {mode:g}")
+    return int(mode)
 
 
 def _orb_slam3(config: Section) -> dict[str, Any]:
@@ -121,6 +145,7 @@ def _orb_slam3(config: Section) -> dict[str, Any]:
     chain["cam1"]["T_cn_cnm1"] = invert(T_left_right)
     if "IMU.T_b_c1" in config.values:
         chain["cam0"]["T_imu_cam"] = config.transform("IMU.T_b_c1")
+        chain["cam0"]["timeshift_cam_imu"] = 0.0  # ORB-SLAM3 requires synchronized stamps.
     return chain
 
 

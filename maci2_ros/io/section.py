@@ -24,9 +24,9 @@ class Section:
     def open(file: File) -> "Section":
         return Section(read_yaml(file), str(file))
 
-    def section(self, key: str) -> "Section":
+    def section(self, key: str, why: str = "a stereo calibration is needed") -> "Section":
         if not isinstance(self.values.get(key), dict):
-            raise InputError(f"{self.where} has no `{key}:` section; a stereo calibration is needed")
+            raise InputError(f"{self.where} has no `{key}:` section; {why}")
         return Section(self.values[key], f"{self.where}, {key}")
 
     def key(self, *spellings: str) -> str:
@@ -51,13 +51,22 @@ class Section:
     def number(self, key: str, default: float) -> float:
         return float(self.numbers(key, (1,))[0]) if key in self.values else default
 
+    def matrix(self, key: str, size: int) -> Array:
+        return self.numbers(key, (size * size,)).reshape(size, size)
+
+    def rotation(self, key: str) -> Array:
+        if (R := _nearest_rotation(self.matrix(key, 3))) is None:
+            raise InputError(f"{self.where}: {key} is not a rotation matrix")
+        return R
+
     def transform(self, key: str) -> Array:
-        T = self.numbers(key, (16,)).reshape(4, 4)
-        left, stretches, right = np.linalg.svd(T[:3, :3])
-        if (
-            np.abs(stretches - 1).max() > 0.01
-            or np.linalg.det(T[:3, :3]) < 0
-            or not np.allclose(T[3], (0, 0, 0, 1))
-        ):
+        T = self.matrix(key, 4)
+        if (R := _nearest_rotation(T[:3, :3])) is None or not np.allclose(T[3], (0, 0, 0, 1)):
             raise InputError(f"{self.where}: {key} is not a rigid transform, written row by row")
-        return transform(left @ right, T[:3, 3])
+        return transform(R, T[:3, 3])
+
+
+def _nearest_rotation(matrix: Array) -> Array | None:
+    """None if it is further from one than rounding explains."""
+    left, stretches, right = np.linalg.svd(matrix)
+    return None if np.abs(stretches - 1).max() > 0.01 or np.linalg.det(matrix) < 0 else left @ right
