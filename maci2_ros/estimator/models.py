@@ -60,16 +60,20 @@ class Models:
         return float(self.probabilities @ (self.widths[:, part] >= width))
 
     def mixture_covariance(self) -> Array:
-        """The expected square of the first's error, over the models that are in play."""
-        weights = np.maximum(self.probabilities - IN_PLAY * self.probabilities.max(), 0.0)
+        """The expected square of the first's error, over the models that are in play.
+
+        Evidence is no better than the noise model, and a wrong state costs more than a wide sigma. So a
+        model counts by the root of its probability.
+        """
+        weights = np.sqrt(np.maximum(self.probabilities - IN_PLAY * self.probabilities.max(), 0.0))
         return _mixture(self.covariance, self.offset, self.prior.informations, self.widths, weights)
 
 
 def weigh(prior: RigPrior, model: Model, newest: Array, covariance: Array) -> Models:
     """`newest` and `covariance` are the posterior of the newest keyframe and the rig under `model`."""
-    widths = _neighbours(model, tuple(map(tuple, np.isfinite(prior.log_probabilities))))
+    widths = _neighbours(model, tuple(map(tuple, prior.chances > 0)))
     offset = difference(newest[KEYFRAME:], prior.mean)
-    priors = prior.log_weights[range(len(Part)), widths].sum(axis=1)
+    priors = prior.log_weights(widths)
     log_odds = priors - priors[0] + _likelihoods(covariance, offset, prior.informations, widths)
     return Models(prior, widths, np.nan_to_num(log_odds, nan=-np.inf), offset, covariance)
 

@@ -15,9 +15,7 @@ _LEAVING_ODDS = 3.0  # That what spoilt one pose is gone at the next. They fall 
 def strain(smoother: Smoother) -> Array:
     """For each part of the rig, its chi² against its prior over the most that is believable."""
     offset = smoother.models.offset
-    chi2 = offset * (
-        smoother.prior.of(smoother.model).quadratic[-len(offset) - 1 : -1, -len(offset) - 1 : -1] @ offset
-    )
+    chi2 = offset * (smoother.prior.information(smoother.model) @ offset)
     return np.add.reduceat(chi2, EDGES[:-1]) / (_TAIL + 2.5 * (np.diff(EDGES) - 6))
 
 

@@ -1,7 +1,7 @@
 """What is known of the rig before any data: a mean, and for each part of it a few widths.
 
-The first width is what the source claims. The wider ones are the heavy tail: what the part is like when
-that claim is false, with the probability of that. A model picks one width for each part.
+One width is what the source claims. The wider ones are the heavy tail: what the part is like when that
+claim is false, with the probability of that. A model picks one width for each part.
 """
 
 from dataclasses import dataclass
@@ -14,16 +14,14 @@ from maci2_ros.base.numerics import Array
 from maci2_ros.configuration.settings import Settings
 from maci2_ros.estimator.smoother.layout import (
     ACCEL_GAIN,
+    GAINS,
     GYRO_GAIN,
-    KEYFRAME,
-    NEWEST,
     RIG,
     ROTATION,
     SHARED,
     TIME_SHIFT,
     TURN_ON,
 )
-from maci2_ros.estimator.smoother.solver import Prior
 from maci2_ros.geometry.relative_pose import BASELINE_SIGMA
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import log
@@ -47,66 +45,87 @@ EDGES = np.array([0, ROTATION, TIME_SHIFT, SHARED, SHARED + 1, GYRO_GAIN, ACCEL_
 WIDTHS = 4
 Model = tuple[int, ...]
 """Which width each part has."""
-AS_GIVEN: Model = (0,) * len(Part)
 ANY = WIDTHS - 1
 """The last width of the calibration and of a gain: nothing is known of it."""
 
-_OFTEN, _SOMETIMES, _RARELY = 0.3, 0.01, 0.001
+_SOMETIMES, _RARELY = 0.01, 0.001
 _ANY_IMU = Settings()
 
-# The sigma that each wider width adds, in the part's own unit, and its probability.
-_TAILS = {
-    Part.LEVER_ARM: ((0.03, _SOMETIMES), (0.2, _RARELY), (1.0, _RARELY)),
-    Part.MOUNTING: ((np.radians(1.0), 2 * _SOMETIMES), (np.radians(6.0), _SOMETIMES), (1.0, _RARELY)),
-    Part.TIME_OFFSET: ((0.003, _SOMETIMES), (0.02, _SOMETIMES), (0.08, _SOMETIMES)),
-    Part.BASELINE: ((0.03 / BASELINE_SIGMA, _SOMETIMES), (0.15 / BASELINE_SIGMA, _SOMETIMES)),
-    Part.LENSES: ((4.0, _RARELY),),
-    Part.GYRO_GAIN: ((0.015, _OFTEN), (0.1, 3 * _RARELY), (0.7, _RARELY)),
-    Part.ACCEL_GAIN: ((0.015, _OFTEN), (0.1, 3 * _RARELY), (0.7, _RARELY)),
-    Part.GYRO_BIAS: ((_ANY_IMU.gyro_bias_sigma, _SOMETIMES), (0.15, _RARELY)),
-    Part.ACCEL_BIAS: ((_ANY_IMU.accel_bias_sigma, _SOMETIMES), (1.5, _SOMETIMES)),
+
+def _gains(common: float, own: float, crossed: float, elements: Array) -> Array:
+    """A gain matrix's covariance, from the sigmas of all axes alike, of each, and between them."""
+    diagonal = np.isin(np.unique(elements), elements.diagonal())
+    return common**2 * np.outer(diagonal, diagonal) + np.diag(np.where(diagonal, own, crossed) ** 2)
+
+
+# From the reel; with a wrong range or a bent board; with wrong units or axes.
+_GAIN_TAIL = ((0.005, 0.015, 0.01), _SOMETIMES), ((0.1, 0.05, 0.03), _SOMETIMES), ((0.7, 0.7, 0.5), _RARELY)
+# The variance that each wider width adds, in the part's own unit, and its probability.
+_TAILS: dict[Part, list[tuple[Array | float, float]]] = {
+    Part.LEVER_ARM: [(0.03**2, _SOMETIMES), (0.2**2, _RARELY), (1.0, _RARELY)],
+    Part.MOUNTING: [(np.radians(1.0) ** 2, _SOMETIMES), (np.radians(6.0) ** 2, _SOMETIMES), (1.0, _RARELY)],
+    Part.TIME_OFFSET: [(0.003**2, _SOMETIMES), (0.02**2, _SOMETIMES), (0.08**2, _SOMETIMES)],
+    Part.BASELINE: [((0.03 / BASELINE_SIGMA) ** 2, _SOMETIMES), ((0.15 / BASELINE_SIGMA) ** 2, _SOMETIMES / 2)],
+    Part.LENSES: [(4.0**2, _RARELY)],
+    Part.GYRO_GAIN: [(_gains(*sigmas, GAINS[:3]), chance) for sigmas, chance in _GAIN_TAIL],
+    Part.ACCEL_GAIN: [(_gains(*sigmas, GAINS[3:]), chance) for sigmas, chance in _GAIN_TAIL],
+    Part.GYRO_BIAS: [(_ANY_IMU.gyro_bias_sigma**2, _SOMETIMES), (0.15**2, _RARELY)],
+    Part.ACCEL_BIAS: [(_ANY_IMU.accel_bias_sigma**2, _SOMETIMES), (1.5**2, _SOMETIMES)],
 }
-_GAIN_SIGMA = 0.002  # Of a calibrated IMU. The first of the tail is a consumer one's, from the reel.
+_GAIN_SIGMA = 0.002  # Of a calibrated IMU.
 _TURN_ON_SIGMA = 0.04  # m/s²: how far a stored accelerometer bias is off at the next start.
 # Stated random walks are measured at rest, or inflated at will. A MEMS IMU in use lies in this range.
 _LOWEST_WALK, _HIGHEST_WALK = np.repeat([1e-4, 0.01], 3), np.repeat([5e-4, 0.02], 3)
+
+# An unknown IMU was calibrated at the factory, or is as it came from the reel. Its first widths are a
+# calibrated one's, and its second the settings'. One part that turns out good speaks for the others.
+_GRADES = np.array([0.3, 0.7])
+_CALIBRATED_BIAS_SIGMAS = np.repeat([0.002, 0.05], 3)
+_SECOND_WIDTHS = np.array([[0.02, 0.02, 0.1, 0.25], [0.5, 0.5, 0.9, 0.9]])  # By grade; the gains and the biases.
 
 
 @dataclass(frozen=True, eq=False)
 class RigPrior:
     mean: Array
     """(RIG,)."""
-    covariance: Array
-    """RIGxRIG, of the first widths. Only the parts' own blocks count."""
-    tails: Array
-    """(parts, WIDTHS): the variance that each width adds."""
-    log_probabilities: Array
-    """(parts, WIDTHS)."""
+    covariances: Array
+    """(WIDTHS, RIG, RIG): block-diagonal, with every part at one width."""
+    probabilities: Array
+    """(grades, parts, WIDTHS): of each width, given the IMU's grade."""
     random_walk: Array
     """(6,): the biases' drift per √s."""
+
+    @cached_property
+    def chances(self) -> Array:
+        """(parts, WIDTHS): of each width, whatever the grade."""
+        return np.tensordot(_GRADES, self.probabilities, 1)
+
+    @property
+    def claimed(self) -> Model:
+        """The model that is most probable before any data."""
+        return tuple(self.chances.argmax(axis=1).tolist())
 
     @property
     def mounted(self) -> bool:
         """Whether the mean says anything of the mounting."""
-        return bool(np.isfinite(self.log_probabilities[Part.MOUNTING, 0]))
+        return bool(self.chances[Part.MOUNTING, 0])
 
     @cached_property
     def informations(self) -> Array:
-        """(WIDTHS, RIG, RIG): block-diagonal, with every part at one width."""
-        part = np.repeat(np.arange(len(Part)), np.diff(EDGES))
-        blocks = self.covariance * (part[:, None] == part)
-        return np.linalg.inv([blocks + np.diag(added[part]) for added in self.tails.T])
+        return np.linalg.inv(self.covariances)
 
     @cached_property
-    def log_weights(self) -> Array:
-        """(parts, WIDTHS): each width's probability, times its Gaussian's normalization."""
+    def _normalizations(self) -> Array:
         pivots = np.linalg.cholesky(self.informations).diagonal(axis1=1, axis2=2)
-        return self.log_probabilities + np.add.reduceat(np.log(pivots), EDGES[:-1], axis=1).T
+        return np.add.reduceat(np.log(pivots), EDGES[:-1], axis=1).T
 
-    def of(self, model: Model) -> Prior:
-        quadratic = np.zeros((NEWEST + 1, NEWEST + 1))
-        quadratic[KEYFRAME:-1, KEYFRAME:-1] = self.informations[np.repeat(model, np.diff(EDGES)), range(RIG)]
-        return Prior(np.concatenate([np.zeros(KEYFRAME), self.mean]), quadratic)
+    def log_weights(self, models: Array) -> Array:
+        """For (N, parts) widths: each model's probability, times its Gaussian's normalization."""
+        chosen = np.arange(len(Part)), models
+        return np.log(_GRADES @ self.probabilities[:, *chosen].prod(axis=2)) + self._normalizations[chosen].sum(axis=1)
+
+    def information(self, model: Model) -> Array:
+        return self.informations[np.repeat(model, np.diff(EDGES)), np.arange(RIG)]
 
 
 def rig_prior(rig: Rig, settings: Settings, learned_bias_sigmas: Array | None = None) -> RigPrior:
@@ -118,22 +137,28 @@ def rig_prior(rig: Rig, settings: Settings, learned_bias_sigmas: Array | None = 
     if rig.accel_bias is not None and learned_bias_sigmas is None:
         mean[-3:] = rig.imu_intrinsics[3:, 3:] @ rig.accel_bias[0]
         sigmas[-3:] = np.hypot(rig.accel_bias[1], _TURN_ON_SIGMA)
-    covariance = np.diag(sigmas**2)
-    covariance[:SHARED, :SHARED] = rig.calibration_covariance
+    claimed = np.diag(sigmas**2)
+    claimed[:SHARED, :SHARED] = rig.calibration_covariance
+    # Who knows the accelerometer's bias has calibrated the IMU.
+    unknown = sigmas[-3:].min() > _ANY_IMU.accel_bias_sigma / 2
 
-    table = np.zeros((len(Part), WIDTHS, 2))
+    covariances, probabilities = np.zeros((WIDTHS, RIG, RIG)), np.zeros((len(_GRADES), len(Part), WIDTHS))
     for part, tail in _TAILS.items():
-        table[part, 1 : 1 + len(tail)] = tail
-    added, probabilities = table[..., 0] ** 2, table[..., 1]
-    if sigmas[-3:].max() < _ANY_IMU.accel_bias_sigma / 2:  # Who knows the bias has calibrated the IMU.
-        probabilities[[Part.GYRO_GAIN, Part.ACCEL_GAIN], 1] = _SOMETIMES
-    # A tail that is no wider than the claim adds nothing to it.
-    probabilities[added <= np.minimum.reduceat(covariance.diagonal(), EDGES[:-1])[:, None]] = 0.0
-    probabilities[:, 0] = 1 - probabilities.sum(axis=1)
+        own = slice(EDGES[part], EDGES[part + 1])
+        first = claimed[own, own]
+        added = [(size if np.ndim(size) else size * np.eye(len(first)), chance) for size, chance in tail]
+        # What is no wider than the claim adds nothing to it.
+        widths = [(first + size, chance * (size.max() > first.diagonal().min())) for size, chance in added]
+        if unknown and part >= Part.GYRO_BIAS:
+            good = np.minimum(first, np.diag(_CALIBRATED_BIAS_SIGMAS**2)[own.start - RIG :, own.start - RIG :][:3, :3])
+            first, widths = good, [(first, 0.0), *widths]
+        covariances[:, own, own] = first
+        for width, (covariance, chance) in enumerate(widths, 1):
+            covariances[width, own, own], probabilities[:, part, width] = covariance, chance
+    if unknown:
+        probabilities[:, Part.GYRO_GAIN :, 1] = _SECOND_WIDTHS
+    probabilities[..., 0] = 1 - probabilities.sum(axis=2)
     if settings.calibrate:
-        probabilities[: Part.BASELINE] = np.arange(WIDTHS) == ANY
+        probabilities[:, : Part.BASELINE] = np.arange(WIDTHS) == ANY
     stated = np.repeat([rig.imu_noise.gyroscope_random_walk, rig.imu_noise.accelerometer_random_walk], 3)
-    with np.errstate(divide="ignore"):
-        return RigPrior(
-            mean, covariance, added, np.log(probabilities), np.clip(stated, _LOWEST_WALK, _HIGHEST_WALK)
-        )
+    return RigPrior(mean, covariances, probabilities, np.clip(stated, _LOWEST_WALK, _HIGHEST_WALK))

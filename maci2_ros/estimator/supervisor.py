@@ -134,9 +134,12 @@ class Supervisor:
 
     def _advance(self, run: _Run, agrees: bool, duration: float) -> None:
         match self.phase:
-            case Phase.CHECKING if not agrees:  # Which side is wrong is unknown, so nothing of it is kept.
-                self._fail(run)
-                self._run, self.phase = None, Phase.WAITING
+            case Phase.CHECKING if not agrees:
+                # A few poses cannot tell noise from a fault. After them, which side is wrong is still
+                # unknown, so nothing is kept.
+                if run.poses > 2 * MIN_POSES or not np.isfinite(run.smoother.log_evidence):
+                    self._fail(run)
+                    self._run, self.phase = None, Phase.WAITING
             case Phase.CHECKING if run.poses >= MIN_POSES and run.agreed_s >= max(
                 _MIN_AGREED_S, self._hold_off_s
             ):

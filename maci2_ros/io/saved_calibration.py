@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from maci2_ros.estimator.state import State
 
 FORMAT_VERSION = 2
-_ACCEL_BIAS, _CALIBRATION = slice(12, 15), slice(15, 22)  # In `State.covariance`.
+_CALIBRATION = slice(15, 22)  # In `State.covariance`.
 _SIGMAS = {"translation_sigma": slice(0, 3), "rotation_sigma": slice(3, 6), "timeshift_sigma": slice(6, 7)}
 _BASELINE_SCALES = 0.5, 2.0
 
@@ -32,8 +32,8 @@ def saved_keys(state: "State") -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         **{key: sigmas[part].squeeze().tolist() for key, part in _SIGMAS.items()},
         "calibration_covariance": ((covariance + covariance.T) / 2).tolist(),
-        "accel_bias": state.accel_bias.tolist(),
-        "accel_bias_sigma": np.sqrt(state.covariance.diagonal()[_ACCEL_BIAS]).tolist(),
+        "accel_bias": state.accel_offset[0].tolist(),
+        "accel_bias_sigma": state.accel_offset[1].tolist(),
         "imu_intrinsics": state.imu_intrinsics.tolist(),
         "baseline_scale": float(state.baseline_scale),
     }

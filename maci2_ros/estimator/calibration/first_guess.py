@@ -65,20 +65,22 @@ def angular_rates(pairs: Sequence[Pair], shifts: Array) -> tuple[Array, Array] |
 
 def guess_mounting(pairs: Sequence[Pair]) -> Guess | None:
     """Kabsch's solution at each time shift. None unless the rig has turned, and the gyro has followed."""
-    if not (rates := angular_rates(pairs, _SHIFTS)):
+    span = sum(imu.deltas.duration for _, imu in pairs)
+    shifts = _SHIFTS[np.abs(_SHIFTS) < span / 8]  # Each costs the poses at an end.
+    if not len(shifts) or not (rates := angular_rates(pairs, shifts)):
         return None
     seen, felt = rates
     left, strengths, right = np.linalg.svd(felt.transpose(0, 2, 1) @ seen)
     left[:, :, 2] *= np.linalg.det(left @ right)[:, None]
     residuals = np.square(felt - seen @ (left @ right).transpose(0, 2, 1)).sum(axis=(1, 2))
     k = int(residuals.argmin())
-    if not residuals[k] * _CLEARLY < np.square(seen).sum() or k in (0, len(_SHIFTS) - 1):
+    if not residuals[k] * _CLEARLY < np.square(seen).sum() or k in (0, len(shifts) - 1):
         return None
     R_imu_cam = left[k] @ right[k]
     if strengths[k, 1] < _CLEARLY * residuals[k]:  # It turned about one axis; accelerations show the twist.
         twisted = np.array([exp(twist * left[k, :, 0]) @ R_imu_cam for twist in _TWISTS])
-        R_imu_cam = twisted[_force_misfits(pairs, _SHIFTS[k], twisted.transpose(0, 2, 1)).argmin()]
-    return Guess(R_imu_cam, float(_SHIFTS[k]))
+        R_imu_cam = twisted[_force_misfits(pairs, shifts[k], twisted.transpose(0, 2, 1)).argmin()]
+    return Guess(R_imu_cam, float(shifts[k]))
 
 
 def guess_axes(pairs: Sequence[Pair], given: Guess) -> Array | None:

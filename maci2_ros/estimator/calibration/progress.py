@@ -24,7 +24,7 @@ def difference(T_imu_cam: Array, time_offset: float, rig: Rig) -> Array:
 
 def is_finding(smoother: Smoother) -> bool:
     """Whether the calibration is the data's, since none was given or the given one was rough or wrong."""
-    rough = smoother.prior.covariance.diagonal()[:SHARED] > (2 * _GOOD_SIGMAS) ** 2
+    rough = smoother.prior.covariances[0].diagonal()[:SHARED] > (2 * _GOOD_SIGMAS) ** 2
     return any(smoother.model[: Part.BASELINE]) or bool(rough.any())
 
 
@@ -57,7 +57,7 @@ def contradictions(given: Rig, state: State, smoother: Smoother) -> dict[str, st
 def bias_contradiction(smoother: Smoother) -> str:
     """How a bias refutes its prior, or nothing."""
     for part, sensor, unit in ((Part.GYRO_BIAS, "gyro", "rad/s"), (Part.ACCEL_BIAS, "accelerometer", "m/s²")):
-        if smoother.model[part] and _refuted(smoother, part):
+        if _refuted(smoother, part, smoother.prior.claimed[part] + 1):
             size = np.linalg.norm(smoother.models.offset[EDGES[part] : EDGES[part + 1]])
             return f"the {sensor}'s bias is {size:.3f} {unit} from what was expected"
     return ""

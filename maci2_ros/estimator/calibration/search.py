@@ -33,7 +33,7 @@ class Hypothesis:
     @property
     def log_evidence(self) -> float:
         """Wrong axes are as rare as any other fault of the IMU."""
-        rarity = 0.0 if self.axes is None else self.smoother.prior.log_probabilities[Part.ACCEL_GAIN, ANY]
+        rarity = 0.0 if self.axes is None else np.log(self.smoother.prior.chances[Part.ACCEL_GAIN, ANY])
         return self.smoother.log_evidence + rarity
 
 
@@ -54,7 +54,8 @@ def search(
     def fitted(start: Guess, axes: Array | None = None) -> Hypothesis:
         belief, read = Belief.cold(prior), pairs if axes is None else [reread(p, raw, axes) for p in pairs]
         if not _near(start, given):
-            belief = replace(belief, model=(ANY,) * Part.BASELINE + belief.model[Part.BASELINE :])
+            mounting = belief.model[0] if _near(replace(start, shift=given.shift), given) else ANY
+            belief = replace(belief, model=(mounting, mounting, ANY, *belief.model[Part.BASELINE :]))
         belief.mean[KEYFRAME + ROTATION : KEYFRAME + TIME_SHIFT + 1] = *log(start.R_imu_cam), start.shift
         smoother = Smoother(read[0][0].interval.start_ns, belief.levelled(read[0][1].deltas), gravity)
         smoother.fill(read)
@@ -64,8 +65,9 @@ def search(
     guess, rivals = guess_mounting(pairs), []
     if guess and not (present and _near(guess, present)):
         rivals.append(fitted(guess))
-    if prior.mounted and (axes := guess_axes(pairs, given)) is not None:
-        rivals.append(fitted(given, axes))
+    timed = replace(given, shift=guess.shift) if guess else given
+    if prior.mounted and (axes := guess_axes(pairs, timed)) is not None:
+        rivals.append(fitted(timed, axes))
     if not rivals:
         return None
     if present:

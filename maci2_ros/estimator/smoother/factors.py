@@ -45,8 +45,7 @@ LINK = np.dtype(
         ("match_covariance", float, (6, 6)),
         ("visual_whitener", float, (6, 6)),
         ("shared_jacobian", float, (6, SHARED_ERRORS)),
-        ("shared_information", float, (SHARED_ERRORS, SHARED_ERRORS)),
-        ("shared_gradient", float, SHARED_ERRORS),
+        ("matches", float, (SHARED_ERRORS + 1, SHARED_ERRORS + 1)),  # Their quadratic in the shared errors.
         ("excited_signal", float, 6),  # The IMU's mean rate and force.
         ("excited_motion", float, 6),  # The camera's translation and rotation vector.
         ("excited_axes", float, (6, 6)),  # Projects onto the directions in which that motion varies.
@@ -205,3 +204,25 @@ def visual(start: Array, end: Array, rig: Array, link: np.void, exposures: Array
     _put_residual(rows, POSITION, R_measured_world @ travel * shrink - measured - shared[:3])
     _put_residual(rows, ROTATION, angle - shared[3:])
     return rows
+
+
+@kernel
+def whitened(unknowns: Array, links: Array, exposures: Array, weights: Array, gravity: float) -> tuple[Array, float]:
+    """Each link's inertial and then visual rows, times their `weights`; and the whitening's log determinant."""
+    rig, log_determinant = unknowns[len(unknowns) - RIG :], 0.0
+    rows = np.zeros((len(links), KEYFRAME + 6, COLUMNS + 1))
+    for k in range(len(links)):
+        first, link, whitener = k * KEYFRAME, links[k], np.zeros((KEYFRAME + 6, KEYFRAME + 6))
+        start, end = unknowns[first : first + KEYFRAME], unknowns[first + KEYFRAME : first + 2 * KEYFRAME]
+        plain = np.zeros((KEYFRAME + 6, COLUMNS + 1))
+        put(plain, 0, 0, inertial(start, end, rig, link, gravity), 1.0)
+        put(whitener, 0, 0, link["inertial_whitener"], 1.0)
+        if link["seen"]:
+            put(plain, KEYFRAME, 0, visual(start, end, rig, link, exposures[k : k + 2]), 1.0)
+            put(whitener, KEYFRAME, KEYFRAME, link["visual_whitener"], 1.0)
+        for i in range(KEYFRAME + 6 * link["seen"]):
+            for j in range(i + 1):
+                whitener[i, j] *= weights[i]
+            log_determinant += np.log(whitener[i, i])
+        np.dot(whitener, plain, rows[k])
+    return rows, log_determinant

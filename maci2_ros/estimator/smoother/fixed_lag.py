@@ -9,21 +9,22 @@ from maci2_ros.base.numerics import NS_PER_S, Array, fill_whitener, kernel
 from maci2_ros.estimator.history import Pair
 from maci2_ros.estimator.models import Models, weigh
 from maci2_ros.estimator.priors import Model, Part, RigPrior
-from maci2_ros.estimator.smoother import signals, solver
+from maci2_ros.estimator.smoother import lenses, signals, solver
 from maci2_ros.estimator.smoother.factors import BIAS_MEMORY_S, LINK, predict
 from maci2_ros.estimator.smoother.layout import (
     ACCEL_BIAS,
     BIASES,
     GAINS,
     GYRO_BIAS,
+    GYRO_GAIN,
     KEYFRAME,
     NEWEST,
     RIG,
     ROTATION,
+    SHARED,
     TIME_SHIFT,
     TURN_ON,
     VELOCITY,
-    difference,
     gain,
     rotation,
 )
@@ -36,11 +37,12 @@ SPAN_S = 2.5
 _MAX_LINKS = 30
 # Beyond these, correcting the deltas to first order is no longer enough: rad/s, and a gain's error.
 _STALE_GYRO_BIAS, _STALE_GAIN = 0.02, 0.003
-_MAX_ROUNDS, _SETTLED = 8, 1.2  # A variance that changes by less than a fifth is not solved for again.
+_MAX_ROUNDS, _SETTLED = 12, 1.2  # A variance that changes by less than a fifth is not solved for again.
 
 # Position and yaw are ours to choose, and are pinned. Tilt and velocity may be anything.
 _START_SIGMAS = np.array([1e-4] * 3 + [3.0, 3.0, 1e-4] + [100.0] * 3)
 _SENSORS, _TILT = np.arange(GYRO_BIAS, NEWEST), np.array([ROTATION, ROTATION + 1])
+_SHARED = np.ix_(*[np.append(KEYFRAME + np.arange(SHARED, GYRO_GAIN), NEWEST)] * 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +56,8 @@ class Belief:
     """Of a keyframe and the rig."""
     data: Array
     """The quadratic about that mean, which the data alone has given."""
+    matches: Array
+    """The sum of the matches' quadratics in the shared errors."""
 
     @staticmethod
     def cold(prior: RigPrior) -> "Belief":
@@ -61,7 +65,7 @@ class Belief:
         wander = np.zeros((6, NEWEST + 1))  # The biases start within a moment's walk of the turn-on ones.
         wander[:, BIASES], wander[:, KEYFRAME + TURN_ON : -1] = np.eye(6), -np.eye(6)
         data = wander.T @ (wander / (0.1 * prior.random_walk[:, None] ** 2))
-        return Belief(prior, tuple(prior.log_probabilities.argmax(axis=1).tolist()), Noise(), mean, data)
+        return Belief(prior, prior.claimed, Noise(), mean, data, np.zeros(LINK["matches"].shape))
 
     def after(self, seconds: float) -> "Belief":
         """With the biases having wandered for so long."""
@@ -87,6 +91,7 @@ class Smoother:
         self._past, self._origin_ns = Prior(belief.mean, quadratic), start_ns
         self._links, self._samples = np.zeros(0, LINK), np.zeros((0, 13))
         self._signals: list[Signal] = []
+        self._past_matches = belief.matches
         self.unknowns = belief.mean
         self.stamps_ns = [start_ns]
         """Of the keyframes, on the camera's clock."""
@@ -110,7 +115,7 @@ class Smoother:
     @property
     def log_evidence(self) -> float:
         """Of the window's links, over all the models. It compares smoothers that hold the same links."""
-        priors = self.prior.log_weights[range(len(Part)), self.model].sum() + self.noise.log_prior
+        priors = self.prior.log_weights(np.array([self.model]))[0] + self.noise.log_prior
         return float(np.nan_to_num(self.solution.log_evidence + priors + self.models.log_total, nan=-np.inf))
 
     def extend(self, pair: Pair) -> None:
@@ -137,8 +142,8 @@ class Smoother:
         link, deltas = self._links[-1], imu.deltas
         link["start"], link["seen"] = (pose.interval.start_ns - self._origin_ns) / NS_PER_S, pose.valid
         link["camera_position"], link["camera_rotation"] = pose.T_start_end[:3, 3], pose.T_start_end[:3, :3]
-        for name in ("match_covariance", "shared_jacobian", "shared_information", "shared_gradient"):
-            link[name] = getattr(pose, name)
+        link["match_covariance"], link["shared_jacobian"] = pose.match_covariance, pose.shared_jacobian
+        link["matches"][:-1, :-1], link["matches"][-1, :-1] = pose.shared_information, pose.shared_gradient
         _set_deltas(link, deltas)
         _set_imu_noise(link, deltas.covariance, self.prior.random_walk)
         since = self._links[0]["start"] - signals.MAX_SHIFT_S
@@ -152,7 +157,10 @@ class Smoother:
 
     def solve(self) -> None:
         _set_pose_noise(self._links, self._samples, self.rig[TIME_SHIFT])
-        priors = self._past, self.prior.of(self.model)
+        on_rig = np.zeros((NEWEST + 1, NEWEST + 1))
+        on_rig[KEYFRAME:-1, KEYFRAME:-1] = self.prior.information(self.model)
+        on_rig[_SHARED] += lenses.believed(self._matches(len(self._links)))
+        priors = self._past, Prior(np.concatenate([np.zeros(KEYFRAME), self.prior.mean]), on_rig)
         self.solution = solver.solve(
             self.unknowns, self._links, self._samples, *priors, self.noise.scales, self._gravity
         )
@@ -161,16 +169,18 @@ class Smoother:
 
     def adapt(self) -> None:
         """Take the model with the most evidence, and then the noise that its residuals show."""
+        tried = {self.model}
         for _ in range(_MAX_ROUNDS):
             if not np.isfinite(self.solution.log_evidence):
                 return
-            if (best := self.models.best) != self.model:
+            if (best := self.models.best) not in tried:
                 self.model = best
+                tried.add(best)
             else:
                 fitted = self.noise.fitted(self.solution, self._links, self._samples)
                 if np.abs(np.log(fitted.scales / self.noise.scales)).max() < np.log(_SETTLED):
                     return
-                self.noise = fitted
+                self.noise, tried = fitted, {self.model}
             self._reintegrate()
             self.solve()
 
@@ -189,17 +199,17 @@ class Smoother:
         """What holds over a break in the data: the biases, the rig and the noise."""
         known = np.concatenate([_TILT, _SENSORS]) if with_tilt else _SENSORS
         unknown, known = np.setdiff1d(np.arange(GYRO_BIAS), known), np.append(known, NEWEST)
-        origin, quadratic = self.solution.marginal(len(self._links) - 1)
-        mean, data = self.unknowns[-NEWEST:].copy(), np.zeros_like(quadratic)
+        newest = self.unknowns[-NEWEST:].copy()
+        quadratic = self.solution.marginal(len(self._links) - 1).about(newest)
+        data = np.zeros_like(quadratic)
         coupling = quadratic[np.ix_(unknown, known)]
         data[np.ix_(known, known)] = quadratic[np.ix_(known, known)] - coupling.T @ np.linalg.solve(
             quadratic[np.ix_(unknown, unknown)], coupling
         )
-        data[-1] = data[:, -1] = data @ np.append(difference(mean, origin), 1.0)
-        mean[:ROTATION] = data[-1, -1] = 0.0
-        return Belief(
-            self.prior, self.model, self.noise.retiring(self.solution, len(self._links), 0.0), mean, data
-        )
+        newest[:ROTATION] = data[-1, -1] = 0.0
+        count = len(self._links)
+        noise = self.noise.retiring(self.solution, count, 0.0)
+        return Belief(self.prior, self.model, noise, newest, data, self._matches(count))
 
     def anchor(self) -> None:
         """Move the world to the oldest keyframe, and turn it so that this keyframe has no twist."""
@@ -219,10 +229,15 @@ class Smoother:
         count = min(max(int(too_old), len(self._links) + 1 - _MAX_LINKS), len(self._links) - 1)
         if count > 0:
             self.noise = self.noise.retiring(self.solution, count, self._links["duration"][:count].sum())
-            self._past = self.solution.marginal(count - 1)
+            self._past, self._past_matches = self.solution.marginal(count - 1), self._matches(count)
             self._past.quadratic[-1, -1] = 0.0
             self.unknowns, self._links = self.unknowns[count * KEYFRAME :], self._links[count:]
             del self._signals[:count], self.stamps_ns[:count]
+
+    def _matches(self, count: int) -> Array:
+        """Of all poses up to the window's `count` oldest."""
+        links = self._links[:count]
+        return self._past_matches + links["matches"][links["seen"]].sum(axis=0)
 
     def _reintegrate(self) -> None:
         links, rig = self._links, self.rig
