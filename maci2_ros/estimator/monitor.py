@@ -47,6 +47,8 @@ class Monitor:
         through the view. So after a rejection, the scene must also beat that object going on as it did.
         """
         innovation, covariance = smoother.innovation()
+        if self._rejected:  # A rejected pose teaches nothing, so a rise in the IMU's noise would never be learned.
+            covariance += smoother.imu_headroom()
         self.nis = float(innovation @ np.linalg.solve(covariance, innovation))
         # The noise is itself estimated, so the tail is Student's.
         freedom, surprise = max(smoother.solution.redundancy.sum(), 1.0), max(self.nis - 2 * explained, 0.0)

@@ -156,7 +156,7 @@ class Supervisor:
         if run and self.phase is not Phase.CONFLICT and not self._failures:
             models = run.smoother.models
             far = models.doubt(Part.MOUNTING, ANY) if run.smoother.model[Part.MOUNTING] < ANY else 0.0
-            if max(models.fault, far) < IN_PLAY and run.smoother.mounting_sigma < _LINEAR_ANGLE:
+            if run.smoother.noise.scales.max() < 3 and max(models.fault, far) < IN_PLAY and run.smoother.mounting_sigma < _LINEAR_ANGLE:
                 return
         if self._unsearched_s < _SEARCH_PERIOD_S:
             return

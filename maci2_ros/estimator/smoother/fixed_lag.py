@@ -28,7 +28,7 @@ from maci2_ros.estimator.smoother.layout import (
     gain,
     rotation,
 )
-from maci2_ros.estimator.smoother.noise import Noise
+from maci2_ros.estimator.smoother.noise import Noise, ceiling
 from maci2_ros.estimator.smoother.solver import Prior, Solution
 from maci2_ros.geometry.rotations import level, log
 from maci2_ros.inertial.preintegration import Deltas, Signal, integrate
@@ -169,18 +169,20 @@ class Smoother:
 
     def adapt(self) -> None:
         """Take the model with the most evidence, and then the noise that its residuals show."""
-        tried = {self.model}
+        tried: dict[Model, float] = {}
         for _ in range(_MAX_ROUNDS):
-            if not np.isfinite(self.solution.log_evidence):
+            if not np.isfinite(self.log_evidence):
                 return
-            if (best := self.models.best) not in tried:
+            # A far model is weighed only to first order, so among those solved for, their solves decide.
+            tried[self.model] = self.log_evidence - self.models.log_total
+            best = self.models.best if self.models.best not in tried else max(tried, key=tried.__getitem__)
+            if best != self.model:
                 self.model = best
-                tried.add(best)
             else:
                 fitted = self.noise.fitted(self.solution, self._links, self._samples)
                 if np.abs(np.log(fitted.scales / self.noise.scales)).max() < np.log(_SETTLED):
                     return
-                self.noise, tried = fitted, {self.model}
+                self.noise, tried = fitted, {}
             self._reintegrate()
             self.solve()
 
@@ -189,6 +191,12 @@ class Smoother:
         colour = np.linalg.inv(self._links[-1]["visual_whitener"]) * np.sqrt(self.noise.scales[solver.VISION])
         spread = colour @ np.linalg.inv(np.eye(6) * (1 + 1e-9) - self.solution.leverage)
         return spread @ self.solution.residual, spread @ colour.T
+
+    def imu_headroom(self) -> Array:
+        """6x6: what that covariance would gain if the IMU were as noisy as it can be."""
+        link, spare = self._links[-1], (ceiling(self._links, self._samples) - self.noise.scales)[: solver.VISION]
+        turn, speed = np.maximum(spare, 0.0) * link["imu_variance"] / 3 * link["duration"] ** 2
+        return np.diag(np.repeat([speed * link["duration"] ** 2, turn], 3))
 
     def reject_newest(self) -> None:
         """Leave the newest interval to the IMU."""
