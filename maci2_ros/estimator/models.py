@@ -10,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, cholesky, cholesky_solve, kernel
+from maci2_ros.base.numerics import Array, cholesky, cholesky_solve, kernel, put
 from maci2_ros.estimator.priors import ANY, EDGES, Model, Part, RigPrior
 from maci2_ros.estimator.smoother.layout import KEYFRAME, NEWEST, RIG, difference
 
@@ -66,7 +66,7 @@ class Models:
         model counts by the root of its probability.
         """
         weights = np.sqrt(np.maximum(self.probabilities - IN_PLAY * self.probabilities.max(), 0.0))
-        return _mixture(self.covariance, self.offset, self.prior.informations, self.widths, weights)
+        return _mixture(self.covariance, self.offset, self.prior.informations, self.widths, weights / weights.sum())
 
 
 def weigh(prior: RigPrior, model: Model, newest: Array, covariance: Array) -> Models:
@@ -81,7 +81,13 @@ def weigh(prior: RigPrior, model: Model, newest: Array, covariance: Array) -> Mo
 @lru_cache(maxsize=256)
 def _neighbours(model: Model, possible: tuple[tuple[bool, ...], ...]) -> Array:
     changes = [(part, width) for part, width in np.argwhere(possible).tolist() if width != model[part]]
-    pairs = [(a, b) for a, b in combinations(changes, 2) if a[0] != b[0]]
+    # One fault may be taken for another, so it must be possible to exchange them in one move. The IMU's
+    # parts depend on each other. Any other two faults are found one after the other.
+    pairs = [
+        (a, b)
+        for a, b in combinations(changes, 2)
+        if a[0] != b[0] and any(width < model[part] or (part >= Part.GYRO_GAIN and width == 1) for part, width in (a, b))
+    ]
     picks = [{}, *(dict([change]) for change in changes), *map(dict, pairs)]
     return np.array([[pick.get(part, width) for part, width in enumerate(model)] for pick in picks])
 
@@ -137,6 +143,10 @@ def _mixture(covariance: Array, offset: Array, informations: Array, widths: Arra
             for i in range(NEWEST):
                 cholesky_solve(own, before[i])
                 cholesky_solve(changed, after[i])
-            shift = after @ pull
-            total += weights[m] / weights.sum() * ((after - before) @ crossed.T + np.outer(shift, shift))
+            shift, share = after @ pull, weights[m]
+            put(total, 0, 0, after @ crossed.T, share)
+            put(total, 0, 0, before @ crossed.T, -share)
+            for i in range(NEWEST):
+                for j in range(NEWEST):
+                    total[i, j] += share * shift[i] * shift[j]
     return total

@@ -17,7 +17,7 @@ from maci2_ros.estimator.history import INTERVALS, Pair, reread
 from maci2_ros.estimator.models import IN_PLAY
 from maci2_ros.estimator.monitor import Monitor, fits
 from maci2_ros.estimator.priors import ANY, Part, rig_prior
-from maci2_ros.estimator.smoother.fixed_lag import Belief, Smoother
+from maci2_ros.estimator.smoother.fixed_lag import MIN_POSES, Belief, Smoother
 from maci2_ros.estimator.smoother.layout import KEYFRAME
 from maci2_ros.estimator.state import State, state_of
 from maci2_ros.estimator.status import Cause, Update
@@ -27,7 +27,7 @@ from maci2_ros.inertial.imu_model import RawImu
 from maci2_ros.inertial.learned_imu import LearnedImu
 from maci2_ros.inertial.preintegration import Preintegration
 
-MIN_POSES, _MIN_AGREED_S = 3, 0.39  # Two poses fix velocity and gravity. The third is the first check.
+_MIN_AGREED_S = 0.39
 _MAX_HOLD_OFF_S, _MAX_CONFLICT_S = 6.0, 10.0  # After the last, whatever fills the view counts as the scene.
 _MAX_BRIDGE_S, _MAX_BLIND_S = 1.0, 3.0  # The IMU alone keeps a state up, and then a world, for so long.
 _SEARCH_PERIOD_S = 0.5

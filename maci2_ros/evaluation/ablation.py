@@ -12,10 +12,10 @@ import numpy as np
 from maci2_ros.configuration.settings import Settings
 from maci2_ros.estimator import status
 from maci2_ros.estimator.priors import rig_prior
-from maci2_ros.estimator.smoother.fixed_lag import Belief, Smoother
+from maci2_ros.estimator.smoother.fixed_lag import MIN_POSES, Belief, Smoother
 from maci2_ros.estimator.state import state_of
 from maci2_ros.estimator.status import Update
-from maci2_ros.estimator.supervisor import MIN_POSES, Supervisor
+from maci2_ros.estimator.supervisor import Supervisor
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.inertial.learned_imu import load_imu_model

@@ -18,6 +18,7 @@ MIN_POSES = 6
 _SHIFTS = np.arange(-MAX_SHIFT_S, MAX_SHIFT_S + 1e-6, 0.005)
 _TWISTS = np.radians(np.arange(0, 360, 10))
 _CLEARLY = 16.0  # In power: what is four times the size of the residual is no accident.
+_WORTH_A_FIT = np.log(1000.0)  # No fault is likelier than one in a thousand.
 _RIDGE = 0.1  # A residual in m/s² over a bias in m/s², or over a lever arm in metres.
 _AXES = np.array(
     [
@@ -83,20 +84,30 @@ def guess_mounting(pairs: Sequence[Pair]) -> Guess | None:
     return Guess(R_imu_cam, float(shifts[k]))
 
 
+def _costs(pairs: Sequence[Pair], guess: Guess, axes: Array) -> Array:
+    """(2, N): the gyro's and the accelerometer's negative log likelihoods under each of (N, 3, 3) `axes`."""
+    if not (rates := angular_rates(pairs, np.array([guess.shift]))):
+        return np.zeros((2, len(axes)))
+    seen, felt, to_camera = rates[0], rates[1][0], guess.R_imu_cam.T @ axes
+    misfits = np.square(seen - felt @ to_camera.transpose(0, 2, 1)).mean(axis=(1, 2))
+    return len(pairs) * np.log(np.array([misfits, _force_misfits(pairs, guess.shift, to_camera)]) + 1e-14)
+
+
+def beats(pairs: Sequence[Pair], guess: Guess, other: Guess) -> bool:
+    """Whether it fits so much better that it is worth a smoother."""
+    return bool(_costs(pairs, guess, _AXES[:1]).sum() + _WORTH_A_FIT < _costs(pairs, other, _AXES[:1]).sum())
+
+
 def guess_axes(pairs: Sequence[Pair], given: Guess) -> Array | None:
-    """The 6x6 change of the sensors' axes that fits this mounting best, unless that is just a rotation."""
-    if not (rates := angular_rates(pairs, np.array([given.shift]))):
-        return None
-    seen, felt, to_camera = rates[0], rates[1][0], given.R_imu_cam.T @ _AXES
-    misfits = np.square(seen - felt @ to_camera.transpose(0, 2, 1)).sum(axis=(1, 2))
-    by_gyro, by_accel = np.log([misfits + 1e-12, _force_misfits(pairs, given.shift, to_camera) + 1e-12])
+    """The 6x6 change of the sensors' axes that clearly fits this mounting best, unless it is a rotation."""
+    by_gyro, by_accel = _costs(pairs, given, _AXES)
     # Where the motion cannot tell, take the least change: few axes, and the same for both sensors.
     changed = np.count_nonzero(_AXES.diagonal(axis1=1, axis2=2) != 1, axis=1)
     changed[(-np.eye(3) == _AXES).all(axis=(1, 2))] = 1
     changes = np.where(np.eye(len(_AXES), dtype=bool), changed, changed[:, None] + changed + 0.5)
-    costs = len(seen) * (by_gyro[:, None] + by_accel) + changes
+    costs = by_gyro[:, None] + by_accel + changes
     gyro, accel = np.unravel_index(costs.argmin(), costs.shape)
-    if gyro == accel and np.linalg.det(_AXES[gyro]) > 0:
+    if costs.min() + _WORTH_A_FIT > costs[0, 0] or (gyro == accel and np.linalg.det(_AXES[gyro]) > 0):
         return None
     return np.block([[_AXES[gyro], np.zeros((3, 3))], [np.zeros((3, 3)), _AXES[accel]]])
 
@@ -127,4 +138,4 @@ def _force_misfits(pairs: Sequence[Pair], shift: float, to_camera: Array) -> Arr
     columns, free = columns[:, :10], columns[:, 10:]
     information = free.T @ free + np.diag([1e-9] * 3 + [_RIDGE**2] * 6)
     columns = columns - free @ np.linalg.solve(information, free.T @ columns)
-    return np.square(columns[:, :1] - columns[:, 1:] @ to_camera.reshape(-1, 9).T).sum(axis=0)
+    return np.square(columns[:, :1] - columns[:, 1:] @ to_camera.reshape(-1, 9).T).mean(axis=0)

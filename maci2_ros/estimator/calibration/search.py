@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maci2_ros.base.numerics import Array
-from maci2_ros.estimator.calibration.first_guess import Guess, guess_axes, guess_mounting
+from maci2_ros.estimator.calibration.first_guess import Guess, beats, guess_axes, guess_mounting
 from maci2_ros.estimator.history import Pair, reread
 from maci2_ros.estimator.models import IN_PLAY
 from maci2_ros.estimator.monitor import fits
@@ -63,9 +63,9 @@ def search(
 
     given, present = _guess_of(prior.mean), None if held is None else _guess_of(held)
     guess, rivals = guess_mounting(pairs), []
-    if guess and not (present and _near(guess, present)):
+    if guess and not (present and (_near(guess, present) or not beats(pairs, guess, present))):
         rivals.append(fitted(guess))
-    timed = replace(given, shift=guess.shift) if guess else given
+    timed = replace(given, shift=(guess or present or given).shift)
     if prior.mounted and (axes := guess_axes(pairs, timed)) is not None:
         rivals.append(fitted(timed, axes))
     if not rivals:

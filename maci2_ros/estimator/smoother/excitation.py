@@ -7,7 +7,7 @@ which is independent of the residuals, and only along the directions in which th
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, put, put_vector
+from maci2_ros.base.numerics import Array, kernel, put_vector
 from maci2_ros.estimator.smoother.factors import baseline_scale, camera
 from maci2_ros.estimator.smoother.layout import GYRO_BIAS, KEYFRAME, RIG, VELOCITY, rotation
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
@@ -15,26 +15,31 @@ from maci2_ros.geometry.rotations import exp, log
 
 
 @kernel
-def denoise(values: Array, noise: float) -> Array:
-    """Keep of (N, 3) `values` what noise of this total variance cannot give. Returns the projector.
+def denoise(values: Array, noise: float) -> bool:
+    """Keep of (N, 3) `values` what noise of this total variance cannot give. Returns whether they vary.
 
     Pure noise has no eigenvalue beyond the edge of the Marchenko-Pastur law, whatever its shape.
     """
-    count, mean, projector = len(values), np.zeros(3), np.zeros((3, 3))
+    count, mean, projector, varies = len(values), np.zeros(3), np.zeros((3, 3)), False
     for k in range(count):
-        mean += values[k] / count
-    deviations = values - mean
-    scatter = deviations.T @ deviations
-    if np.isfinite(scatter.sum()):
+        for i in range(3):
+            mean[i] += values[k, i] / count
+    for k in range(count):
+        put_vector(values[k], 0, values[k] - mean)
+    scatter = values.T @ values
+    if np.isfinite(scatter[0, 0] + scatter[1, 1] + scatter[2, 2]):
         amounts, axes = np.linalg.eigh(scatter)
         for k in range(3):
             if amounts[k] > noise * (np.sqrt(count) + np.sqrt(3.0)) ** 2:
-                put(projector, 0, 0, np.outer(axes[:, k], axes[:, k]), 1.0)
+                varies = True
+                for i in range(3):
+                    for j in range(3):
+                        projector[i, j] += axes[i, k] * axes[j, k]
     if count * (mean @ mean) <= noise * (1 + np.sqrt(3.0)) ** 2:
         mean = projector @ mean
     for k in range(count):
-        put_vector(values[k], 0, mean + projector @ deviations[k])
-    return projector
+        put_vector(values[k], 0, mean + projector @ values[k])
+    return varies
 
 
 @kernel
@@ -66,19 +71,16 @@ def excite(unknowns: Array, links: Array, exposures: Array, scales: Array, gravi
     lever = noise[0] / noise[1] if seen else 0.0
     noise[1] = noise[2] = min(noise[1], noise[2])  # The estimate is at least as good as either sensor.
 
-    axes = np.zeros((6, 6))
+    changes = False
     for i in range(4):
-        projector = denoise(rates[i], noise[i])
-        if i < 2:
-            put(axes, 3 * i, 3 * i, projector, 1.0)
+        changes |= denoise(rates[i], noise[i]) and i < 2
     moves = rates[:2].any()
     for k in range(count):
         link = links[k]
         for i in range(2):
             put_vector(link["excited_motion"], 3 * i, rates[i, k] * link["duration"])
             put_vector(link["excited_signal"], 3 * i, rates[2 + i, k])
-        for i in range(6):
-            put_vector(link["excited_axes"][i], 0, axes[i])
+        link["excited_change"] = changes
         _carry_shared(link, baseline_scale(rig), lever, moves and link["seen"])
 
 

@@ -48,7 +48,7 @@ LINK = np.dtype(
         ("matches", float, (SHARED_ERRORS + 1, SHARED_ERRORS + 1)),  # Their quadratic in the shared errors.
         ("excited_signal", float, 6),  # The IMU's mean rate and force.
         ("excited_motion", float, 6),  # The camera's translation and rotation vector.
-        ("excited_axes", float, (6, 6)),  # Projects onto the directions in which that motion varies.
+        ("excited_change", np.bool_),  # Whether that motion changes, which alone shows the time shift.
         ("excited_shared", float, (6, SHARED_ERRORS)),
     ],
     align=True,
@@ -193,11 +193,11 @@ def visual(start: Array, end: Array, rig: Array, link: np.void, exposures: Array
     put(rows, POSITION, first + POSITION, R_measured_start @ (turn - identity) @ R_cam_imu, shrink)
     put(rows, POSITION, first + ROTATION, R_measured_start @ hat(motion[:3]) @ R_cam_imu, shrink)
     put(rows, ROTATION, first + ROTATION, inverse @ (identity - turn).T @ R_cam_imu, 1.0)
-    by_shift = link["excited_axes"] @ rows[:, first + TIME_SHIFT].copy()
     by_scale = R_measured_start @ motion[:3] * (BASELINE_SIGMA * shrink)
     put(rows, 0, first + SHARED, link["excited_shared"], -1.0)
     for i in range(6):
-        rows[i, first + TIME_SHIFT], rows[i, first + SHARED] = by_shift[i], -by_scale[i] if i < 3 else 0.0
+        rows[i, first + TIME_SHIFT] *= link["excited_change"]
+        rows[i, first + SHARED] = -by_scale[i] if i < 3 else 0.0
 
     shared = link["excited_shared"] @ rig[SHARED : SHARED + SHARED_ERRORS]
     measured = R_measured_start @ link["camera_position"]

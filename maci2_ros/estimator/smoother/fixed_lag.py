@@ -34,6 +34,8 @@ from maci2_ros.geometry.rotations import level, log
 from maci2_ros.inertial.preintegration import Deltas, Signal, integrate
 
 SPAN_S = 2.5
+MIN_POSES = 3
+"""Two poses fix velocity and gravity. The third is the first that can be checked."""
 _MAX_LINKS = 30
 # Beyond these, correcting the deltas to first order is no longer enough: rad/s, and a gain's error.
 _STALE_GYRO_BIAS, _STALE_GAIN = 0.02, 0.003
@@ -170,7 +172,8 @@ class Smoother:
     def adapt(self) -> None:
         """Take the model with the most evidence, and then the noise that its residuals show."""
         tried: dict[Model, float] = {}
-        for _ in range(_MAX_ROUNDS):
+        stride = np.zeros(solver.SOURCES)
+        for _ in range(_MAX_ROUNDS if len(self._links) >= MIN_POSES else 0):
             if not np.isfinite(self.log_evidence):
                 return
             # A far model is weighed only to first order, so among those solved for, their solves decide.
@@ -179,8 +182,9 @@ class Smoother:
             if best != self.model:
                 self.model = best
             else:
-                fitted = self.noise.fitted(self.solution, self._links, self._samples)
-                if np.abs(np.log(fitted.scales / self.noise.scales)).max() < np.log(_SETTLED):
+                fitted = self.noise.fitted(self.solution, self._links, self._samples, stride)
+                stride = np.log(fitted.scales / self.noise.scales)
+                if np.abs(stride).max() < np.log(_SETTLED):
                     return
                 self.noise, tried = fitted, {}
             self._reintegrate()

@@ -1,27 +1,26 @@
 """What the matches' residuals say of the lenses' shared errors, and how far that can be trusted.
 
-The residuals also hold what the modelled errors do not cover, and that is the same in every keyframe. So
-the matches measure the shared errors plus a lasting error of their own, and no number of them removes it.
+Residuals also hold what the modelled errors do not cover, and that is the same in every keyframe. Where
+there is much of it, the matches measure the shared errors plus a lasting error of their own, which no
+number of them removes. It shows in their asking for a lens that nobody has.
 """
 
 import numpy as np
 
 from maci2_ros.base.numerics import Array
+from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 
-_LEAST_VARIANCE = 0.1  # Of that error, in units of the shared errors' own.
+_UNLIKELY_CHI2 = 18.0  # One of the shared errors is this far out in one rig of three thousand.
+_IDENTITY = np.eye(SHARED_ERRORS)
 
 
 def believed(quadratic: Array) -> Array:
-    """The matches' quadratic in the shared errors, with the lasting error marginalized.
-
-    That error's variance is fitted: it is as far as the matches ask for more than the prior allows.
-    """
-    informations, axes = np.linalg.eigh(quadratic[:-1, :-1])
-    informations, gradient = np.maximum(informations, 0.0), quadratic[-1, :-1] @ axes
-    seen = informations / (1 + informations)
-    excess = np.sum((gradient / (1 + informations)) ** 2 - seen) / max(seen @ seen, 1.0)
-    kept = 1 / (1 + max(excess, _LEAST_VARIANCE) * informations)
+    """The matches' quadratic in the shared errors, with the lasting error fitted and marginalized."""
+    information, bordered = quadratic[:-1, :-1], quadratic.T[:-1]
+    alone = np.linalg.solve(_IDENTITY + information, bordered)
+    worst = np.max(alone[:, -1] ** 2 / (alone.diagonal() + 1e-9))
+    variance = max(worst - _UNLIKELY_CHI2, 0.0) / np.sqrt(SHARED_ERRORS)
     blurred = np.zeros_like(quadratic)
-    blurred[:-1, :-1] = (axes * informations * kept) @ axes.T
-    blurred[-1, :-1] = blurred[:-1, -1] = axes @ (gradient * kept)
+    blurred[:-1] = np.linalg.solve(_IDENTITY + variance * information, bordered)
+    blurred[-1] = blurred[:, -1]
     return blurred

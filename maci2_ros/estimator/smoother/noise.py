@@ -38,9 +38,12 @@ class Noise:
     """This and `freedom` sum up the links that have left the window."""
     freedom: Array = field(default_factory=lambda: np.zeros(SOURCES))
 
-    def fitted(self, solution: Solution, links: Array, samples: Array) -> "Noise":
+    def fitted(self, solution: Solution, links: Array, samples: Array, stride: Array) -> "Noise":
+        """One step of the fit. `stride` is the last one, in logs: a scale that keeps its way speeds up."""
         squares = _PRIOR_FREEDOM + self.squares + self.scales * solution.squares.sum(axis=0)
         scales = squares / (_PRIOR_FREEDOM + self.freedom + solution.redundancy.sum(axis=0))
+        step = np.log(scales / self.scales)
+        scales *= np.exp(np.where(step * stride > 0, np.copysign(np.minimum(abs(stride), 3 * abs(step)), step), 0.0))
         limits = ceiling(links, samples) if (scales > _CEILING)[:VISION].any() else _CEILING
         return Noise(np.clip(scales, _FLOOR, limits), self.squares, self.freedom)
 
