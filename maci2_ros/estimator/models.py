@@ -66,7 +66,9 @@ class Models:
         model counts by the root of its probability.
         """
         weights = np.sqrt(np.maximum(self.probabilities - IN_PLAY * self.probabilities.max(), 0.0))
-        return _mixture(self.covariance, self.offset, self.prior.informations, self.widths, weights / weights.sum())
+        return _mixture(
+            self.covariance, self.offset, self.prior.informations, self.widths, weights / weights.sum()
+        )
 
 
 def weigh(prior: RigPrior, model: Model, newest: Array, covariance: Array) -> Models:
@@ -86,7 +88,8 @@ def _neighbours(model: Model, possible: tuple[tuple[bool, ...], ...]) -> Array:
     pairs = [
         (a, b)
         for a, b in combinations(changes, 2)
-        if a[0] != b[0] and any(width < model[part] or (part >= Part.GYRO_GAIN and width == 1) for part, width in (a, b))
+        if a[0] != b[0]
+        and any(width < model[part] or (part >= Part.GYRO_GAIN and width == 1) for part, width in (a, b))
     ]
     picks = [{}, *(dict([change]) for change in changes), *map(dict, pairs)]
     return np.array([[pick.get(part, width) for part, width in enumerate(model)] for pick in picks])

@@ -9,6 +9,8 @@ from maci2_ros.estimator.smoother.fixed_lag import Smoother
 _TAIL = 40.0  # The chi² that six residuals pass once in two million times.
 _SIGMA_TOLERANCE = 1.5  # The noise scales lag a change, so the errors may be this much larger than they say.
 _OBJECT_ACCELERATION = 1.0  # m/s²: of the people and vehicles that come to fill a view.
+_OBJECT_JERK, _OBJECT_ODDS = 0.3, 1e-3  # How that wanders per √s, and the odds of such a view.
+_SUSPECT_NIS = 12.6  # One sound pose in twenty.
 _LEAVING_ODDS = 3.0  # That what spoilt one pose is gone at the next. They fall the longer it stays.
 
 
@@ -25,6 +27,14 @@ def fits(smoother: Smoother) -> bool:
     freedom = max(solution.redundancy.sum(), 6.0)
     limit = _SIGMA_TOLERANCE**2 * (freedom + np.sqrt(2 * freedom))
     return bool(solution.converged and solution.squares.sum() <= limit and strain(smoother).max() <= 1)
+
+
+def scene_moves(smoother: Smoother) -> bool:
+    """Whether an object that fills the view, and speeds up and slows down, beats every model of the rig.
+
+    To the smoother, that is the same as an accelerometer's bias that wanders.
+    """
+    return smoother.log_evidence_if(_OBJECT_JERK) + np.log(_OBJECT_ODDS) > smoother.log_evidence
 
 
 def _log_density(offset: Array, covariance: Array) -> float:
@@ -47,7 +57,9 @@ class Monitor:
         through the view. So after a rejection, the scene must also beat that object going on as it did.
         """
         innovation, covariance = smoother.innovation()
-        if self._rejected:  # A rejected pose teaches nothing, so a rise in the IMU's noise would never be learned.
+        if (
+            self._rejected
+        ):  # A rejected pose teaches nothing, so a rise in the IMU's noise would never be learned.
             covariance += smoother.imu_headroom()
         self.nis = float(innovation @ np.linalg.solve(covariance, innovation))
         # The noise is itself estimated, so the tail is Student's.
@@ -59,5 +71,7 @@ class Monitor:
         elif admitted:
             scene = _log_density(velocity, spread) + np.log(_LEAVING_ODDS / self._rejected)
             admitted = scene + max(explained, 0.0) > _log_density(velocity - self._velocity, self._spread)
+        if admitted and freedom > 6 and self.nis > _SUSPECT_NIS:
+            admitted = not scene_moves(smoother)
         self._rejected, self._velocity = 0 if admitted else self._rejected + 1, velocity
         return bool(admitted)

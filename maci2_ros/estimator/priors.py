@@ -65,7 +65,10 @@ _TAILS: dict[Part, list[tuple[Array | float, float]]] = {
     Part.LEVER_ARM: [(0.03**2, _SOMETIMES), (0.2**2, _RARELY), (1.0, _RARELY)],
     Part.MOUNTING: [(np.radians(1.0) ** 2, _SOMETIMES), (np.radians(6.0) ** 2, _SOMETIMES), (1.0, _RARELY)],
     Part.TIME_OFFSET: [(0.003**2, _SOMETIMES), (0.02**2, _SOMETIMES), (0.08**2, _SOMETIMES)],
-    Part.BASELINE: [((0.03 / BASELINE_SIGMA) ** 2, _SOMETIMES), ((0.15 / BASELINE_SIGMA) ** 2, _SOMETIMES / 2)],
+    Part.BASELINE: [
+        ((0.03 / BASELINE_SIGMA) ** 2, _SOMETIMES),
+        ((0.1 / BASELINE_SIGMA) ** 2, _SOMETIMES),
+    ],
     Part.LENSES: [(4.0**2, _RARELY)],
     Part.GYRO_GAIN: [(_gains(*sigmas, GAINS[:3]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.ACCEL_GAIN: [(_gains(*sigmas, GAINS[3:]), chance) for sigmas, chance in _GAIN_TAIL],
@@ -81,7 +84,9 @@ _LOWEST_WALK, _HIGHEST_WALK = np.repeat([1e-4, 0.01], 3), np.repeat([5e-4, 0.02]
 # calibrated one's, and its second the settings'. One part that turns out good speaks for the others.
 _GRADES = np.array([0.3, 0.7])
 _CALIBRATED_BIAS_SIGMAS = np.repeat([0.002, 0.05], 3)
-_SECOND_WIDTHS = np.array([[0.02, 0.02, 0.1, 0.25], [0.5, 0.5, 0.9, 0.9]])  # By grade; the gains and the biases.
+_SECOND_WIDTHS = np.array(
+    [[0.02, 0.02, 0.1, 0.25], [0.5, 0.5, 0.9, 0.9]]
+)  # By grade; the gains and the biases.
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +127,9 @@ class RigPrior:
     def log_weights(self, models: Array) -> Array:
         """For (N, parts) widths: each model's probability, times its Gaussian's normalization."""
         chosen = np.arange(len(Part)), models
-        return np.log(_GRADES @ self.probabilities[:, *chosen].prod(axis=2)) + self._normalizations[chosen].sum(axis=1)
+        return np.log(_GRADES @ self.probabilities[:, *chosen].prod(axis=2)) + self._normalizations[
+            chosen
+        ].sum(axis=1)
 
     def information(self, model: Model) -> Array:
         return self.informations[np.repeat(model, np.diff(EDGES)), np.arange(RIG)]
@@ -150,7 +157,9 @@ def rig_prior(rig: Rig, settings: Settings, learned_bias_sigmas: Array | None = 
         # What is no wider than the claim adds nothing to it.
         widths = [(first + size, chance * (size.max() > first.diagonal().min())) for size, chance in added]
         if unknown and part >= Part.GYRO_BIAS:
-            good = np.minimum(first, np.diag(_CALIBRATED_BIAS_SIGMAS**2)[own.start - RIG :, own.start - RIG :][:3, :3])
+            good = np.minimum(
+                first, np.diag(_CALIBRATED_BIAS_SIGMAS**2)[own.start - RIG :, own.start - RIG :][:3, :3]
+            )
             first, widths = good, [(first, 0.0), *widths]
         covariances[:, own, own] = first
         for width, (covariance, chance) in enumerate(widths, 1):

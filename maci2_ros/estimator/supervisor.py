@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial
 
 import numpy as np
 
@@ -52,6 +53,8 @@ class _Run:
     monitor: Monitor
     poses: int = 0
     agreed_s: float = 0.0
+    held_s: float = 0.0
+    """What that was when vision and the IMU last agreed."""
     blind_s: float = 0.0
     conflict_s: float = 0.0
     in_a_row: int = 0
@@ -130,6 +133,7 @@ class Supervisor:
             0.0 if admitted else run.blind_s + duration,
             agrees * (run.in_a_row + admitted),
         )
+        run.held_s = run.agreed_s if agrees else run.held_s
         self._advance(run, agrees, duration)
 
     def _advance(self, run: _Run, agrees: bool, duration: float) -> None:
@@ -137,7 +141,7 @@ class Supervisor:
             case Phase.CHECKING if not agrees:
                 # A few poses cannot tell noise from a fault. After them, which side is wrong is still
                 # unknown, so nothing is kept.
-                if run.poses > 2 * MIN_POSES or not np.isfinite(run.smoother.log_evidence):
+                if run.poses > MIN_POSES + 1 or not np.isfinite(run.smoother.log_evidence):
                     self._fail(run)
                     self._run, self.phase = None, Phase.WAITING
             case Phase.CHECKING if run.poses >= MIN_POSES and run.agreed_s >= max(
@@ -156,22 +160,28 @@ class Supervisor:
         if run and self.phase is not Phase.CONFLICT and not self._failures:
             models = run.smoother.models
             far = models.doubt(Part.MOUNTING, ANY) if run.smoother.model[Part.MOUNTING] < ANY else 0.0
-            if run.smoother.noise.scales.max() < 3 and max(models.fault, far) < IN_PLAY and run.smoother.mounting_sigma < _LINEAR_ANGLE:
+            if (
+                run.smoother.noise.scales.max() < 3
+                and max(models.fault, far) < IN_PLAY
+                and run.smoother.mounting_sigma < _LINEAR_ANGLE
+            ):
                 return
         if self._unsearched_s < _SEARCH_PERIOD_S:
             return
         self._unsearched_s, pairs = 0.0, list(self._history)
         belief = self._recall(pairs[-1][0].interval.end_ns)
         held = run.smoother.rig if run else belief.mean[KEYFRAME:] if belief else None
-        # Whatever spoilt the older half may be over.
-        found = search(pairs, self._prior, held, self._raw, self._gravity) or (
-            search(pairs := pairs[len(pairs) // 2 :], self._prior, held, self._raw, self._gravity)
-            if len(pairs) > INTERVALS // 2
-            else None
-        )
+        attempt = partial(search, prior=self._prior, held=held, raw=self._raw, gravity=self._gravity)
+        recent = pairs[-INTERVALS // 2 :]  # Whatever spoilt the older ones may be over.
+        # A run may have gone astray. But only a fit that also holds what came before the conflict shows that.
+        astray = run is not None and self.phase is Phase.CONFLICT and run.blind_s > 0
+        renew = astray and _MIN_AGREED_S < run.conflict_s < sum(imu.deltas.duration for _, imu in recent) / 2
+        found = attempt(pairs, renew=False) if len(pairs) > len(recent) else None
+        found = found or attempt(pairs := recent, renew=renew)
         if found and (found.axes is None or not np.array_equal(found.axes, self._axes)):  # type: ignore[arg-type]
             run = self._open(found.smoother)
-            run.poses, run.agreed_s = len(pairs), sum(imu.deltas.duration for _, imu in pairs)
+            run.poses = len(pairs)
+            run.agreed_s = run.held_s = sum(imu.deltas.duration for _, imu in pairs)
             self.phase, self._axes, self._failures, self._hold_off_s = Phase.TRACKING, found.axes, 0, 0.0
             self._memory = pairs[-1][0].interval.end_ns, found.smoother.belief()
 
@@ -227,7 +237,7 @@ class Supervisor:
             return
         if self.phase is Phase.CONFLICT:
             # The longer a world has held, the longer it is believed over what contradicts it.
-            if run.conflict_s <= min(4 * run.agreed_s, _MAX_CONFLICT_S) and np.isfinite(
+            if run.conflict_s <= min(4 * run.held_s, _MAX_CONFLICT_S) and np.isfinite(
                 run.smoother.log_evidence
             ):
                 return
@@ -278,7 +288,7 @@ class Supervisor:
     def _fail(self, run: _Run) -> None:
         """What made vision and the IMU disagree may also make them agree, for about as long again."""
         self._failures += 1
-        self._hold_off_s = min(self._hold_off_s + 2 * run.agreed_s, _MAX_HOLD_OFF_S)
+        self._hold_off_s = min(self._hold_off_s + 2 * run.held_s, _MAX_HOLD_OFF_S)
 
     def _state(self, run: _Run, imu: Preintegration) -> State:
         return state_of(run.smoother, imu.signal, self._rig, self.epoch, self._gravity)

@@ -12,7 +12,7 @@ from maci2_ros.base.numerics import Array
 from maci2_ros.estimator.calibration.first_guess import Guess, beats, guess_axes, guess_mounting
 from maci2_ros.estimator.history import Pair, reread
 from maci2_ros.estimator.models import IN_PLAY
-from maci2_ros.estimator.monitor import fits
+from maci2_ros.estimator.monitor import fits, scene_moves
 from maci2_ros.estimator.priors import ANY, Part, RigPrior
 from maci2_ros.estimator.smoother.fixed_lag import Belief, Smoother
 from maci2_ros.estimator.smoother.layout import KEYFRAME, ROTATION, TIME_SHIFT, rotation
@@ -47,9 +47,12 @@ def _near(a: Guess, b: Guess) -> bool:
 
 
 def search(
-    pairs: Sequence[Pair], prior: RigPrior, held: Array | None, raw: ImuModel, gravity: float
+    pairs: Sequence[Pair], prior: RigPrior, held: Array | None, raw: ImuModel, gravity: float, renew: bool
 ) -> Hypothesis | None:
-    """The hypothesis that fits the intervals clearly best, if it is not the rig that is `held` so far."""
+    """The hypothesis that fits the intervals clearly best, if it is not the rig that is `held` so far.
+
+    With `renew` that rig will do too, fitted afresh.
+    """
 
     def fitted(start: Guess, axes: Array | None = None) -> Hypothesis:
         belief, read = Belief.cold(prior), pairs if axes is None else [reread(p, raw, axes) for p in pairs]
@@ -68,7 +71,7 @@ def search(
     timed = replace(given, shift=(guess or present or given).shift)
     if prior.mounted and (axes := guess_axes(pairs, timed)) is not None:
         rivals.append(fitted(timed, axes))
-    if not rivals:
+    if not (rivals or renew):
         return None
     if present:
         rivals.append(fitted(present))
@@ -84,7 +87,6 @@ def search(
         for other in others
     )
     determined = best.axes is not None or best.smoother.mounting_sigma < _FOUND_SIGMA
+    new = renew or not (present and is_best(None, present))
     sound = fits(best.smoother) and best.smoother.models.fault < IN_PLAY
-    return (
-        best if sound and determined and not contested and not (present and is_best(None, present)) else None
-    )
+    return best if new and determined and not contested and sound and not scene_moves(best.smoother) else None

@@ -34,7 +34,9 @@ def _eliminate(block: Array, regression: Array, conditional: Array, left: Array)
 
 
 @kernel
-def eliminate(rows: Array, past: Array, on_rig: Array) -> tuple[Array, float, float, Array, Array, Array, Array]:
+def eliminate(
+    rows: Array, past: Array, on_rig: Array
+) -> tuple[Array, float, float, Array, Array, Array, Array]:
     """Solve the links' whitened `rows`, with quadratics on the oldest keyframe and on the newest.
 
     Returns the step, the cost after it, half the information's log determinant, the covariance of the newest
@@ -91,5 +93,7 @@ def residuals(
         itself = crossed @ regression.T
         for i in range(KEYFRAME):
             for j in range(NEWEST):
-                later[i, j] = later[j, i] = itself[i, j] + conditionals[k, i, j] if j < KEYFRAME else crossed[i, j]
+                later[i, j] = later[j, i] = (
+                    itself[i, j] + conditionals[k, i, j] if j < KEYFRAME else crossed[i, j]
+                )
     return after, hats

@@ -207,7 +207,9 @@ def visual(start: Array, end: Array, rig: Array, link: np.void, exposures: Array
 
 
 @kernel
-def whitened(unknowns: Array, links: Array, exposures: Array, weights: Array, gravity: float) -> tuple[Array, float]:
+def whitened(
+    unknowns: Array, links: Array, exposures: Array, weights: Array, gravity: float
+) -> tuple[Array, float]:
     """Each link's inertial and then visual rows, times their `weights`; and the whitening's log determinant."""
     rig, log_determinant = unknowns[len(unknowns) - RIG :], 0.0
     rows = np.zeros((len(links), KEYFRAME + 6, COLUMNS + 1))

@@ -1,6 +1,7 @@
 """The fixed-lag smoother. Keyframes that leave its window live on in a prior."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -190,6 +191,15 @@ class Smoother:
             self._reintegrate()
             self.solve()
 
+    def log_evidence_if(self, accel_walk: float) -> float:
+        """Of the same window, if the accelerometer's bias walked so."""
+        other, scales = copy(self), self.noise.scales.copy()
+        scales[solver.ACCEL], scales[solver.ACCEL_WALK] = 1.0, (accel_walk / self.prior.random_walk[-1]) ** 2
+        other._links, other.noise = self._links.copy(), replace(self.noise, scales=scales)
+        other.solve()
+        scales[solver.ACCEL_WALK] = 1.0  # That scale is the hypothesis, and has no prior.
+        return other.log_evidence
+
     def innovation(self) -> tuple[Array, Array]:
         """How far the newest pose is from what all else predicts, and the 6x6 covariance of that."""
         colour = np.linalg.inv(self._links[-1]["visual_whitener"]) * np.sqrt(self.noise.scales[solver.VISION])
@@ -198,7 +208,10 @@ class Smoother:
 
     def imu_headroom(self) -> Array:
         """6x6: what that covariance would gain if the IMU were as noisy as it can be."""
-        link, spare = self._links[-1], (ceiling(self._links, self._samples) - self.noise.scales)[: solver.VISION]
+        link, spare = (
+            self._links[-1],
+            (ceiling(self._links, self._samples) - self.noise.scales)[: solver.VISION],
+        )
         turn, speed = np.maximum(spare, 0.0) * link["imu_variance"] / 3 * link["duration"] ** 2
         return np.diag(np.repeat([speed * link["duration"] ** 2, turn], 3))
 

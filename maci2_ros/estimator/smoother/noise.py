@@ -11,22 +11,24 @@ from maci2_ros.estimator.smoother.solver import SOURCES, VISION, Solution
 # The prior is inverse-gamma with a mean of one, and counts as this many residuals of each source.
 # A pose's covariance comes from its own matches, while an IMU's may be off by any factor.
 # The biases' walk is as good as fixed: free to grow, it would absorb any smooth fault.
-_PRIOR_FREEDOM = np.array([2.0, 1.0, 8.0, 1e6])
+_PRIOR_FREEDOM = np.array([2.0, 1.0, 8.0, 1e6, 1e6])
 # Residuals show an IMU's quick errors. Its slow ones, which cost gravity, may still be as large as stated.
-_FLOOR = np.array([0.25, 1.0, 0.25, 1.0])
+_FLOOR = np.array([0.25, 1.0, 0.25, 1.0, 1.0])
 _MEMORY_S = 10.0  # Noise changes with the motion and the scene.
 
 # Beyond this, a misfit is not noise: twice the IMU's stated sigma, or five times a pose's.
-_CEILING = np.array([4.0, 4.0, 25.0, 1.0])
+_CEILING = np.array([4.0, 4.0, 25.0, 1.0, 1.0])
 # An IMU may be as noisy as its own signal is rough, at any of these steps. No sensor errs by more.
 _STEPS_S, _THIRD_DIFFERENCE, _MARGIN = (0.025, 0.05, 0.1), np.array([1.0, -3.0, 3.0, -1.0]), 4.0
 
 
 def ceiling(links: Array, samples: Array) -> Array:
     """The largest scales that can be taken for noise."""
-    shown = np.max([roughness(samples, step, _THIRD_DIFFERENCE, 100) / (6 * step) for step in _STEPS_S], axis=0)
+    shown = np.max(
+        [roughness(samples, step, _THIRD_DIFFERENCE, 100) / (6 * step) for step in _STEPS_S], axis=0
+    )
     stated = (links["imu_variance"].T * links["duration"]).mean(axis=1) / 3
-    return np.maximum(_CEILING, [*(_MARGIN * shown / stated), 0.0, 0.0])
+    return np.maximum(_CEILING, [*(_MARGIN * shown / stated), 0.0, 0.0, 0.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,9 @@ class Noise:
         squares = _PRIOR_FREEDOM + self.squares + self.scales * solution.squares.sum(axis=0)
         scales = squares / (_PRIOR_FREEDOM + self.freedom + solution.redundancy.sum(axis=0))
         step = np.log(scales / self.scales)
-        scales *= np.exp(np.where(step * stride > 0, np.copysign(np.minimum(abs(stride), 3 * abs(step)), step), 0.0))
+        scales *= np.exp(
+            np.where(step * stride > 0, np.copysign(np.minimum(abs(stride), 3 * abs(step)), step), 0.0)
+        )
         limits = ceiling(links, samples) if (scales > _CEILING)[:VISION].any() else _CEILING
         return Noise(np.clip(scales, _FLOOR, limits), self.squares, self.freedom)
 

@@ -12,8 +12,8 @@ from maci2_ros.estimator.smoother import elimination, factors, signals
 from maci2_ros.estimator.smoother.excitation import excite
 from maci2_ros.estimator.smoother.layout import KEYFRAME, NEWEST, RIG, difference, retract
 
-GYRO, ACCEL, VISION, WALK, SOURCES = range(5)
-_SOURCE_OF_ROW = np.repeat([ACCEL, GYRO, ACCEL, WALK, WALK, VISION, VISION], 3)
+GYRO, ACCEL, VISION, GYRO_WALK, ACCEL_WALK, SOURCES = range(6)
+_SOURCE_OF_ROW = np.repeat([ACCEL, GYRO, ACCEL, GYRO_WALK, ACCEL_WALK, VISION, VISION], 3)
 _BY_SOURCE = np.eye(SOURCES)[_SOURCE_OF_ROW]
 
 _HUBER_CHI2 = 20.0  # A sound pose's six residuals pass it three times in a thousand.
@@ -83,7 +83,9 @@ def solve(
             step /= 4
             unknowns = retract(before, step)
             continue
-        step, least, volume, covariance, *conditionals, marginals = elimination.eliminate(rows, on_oldest, on_rig)
+        step, least, volume, covariance, *conditionals, marginals = elimination.eliminate(
+            rows, on_oldest, on_rig
+        )
         before, cost_before, unknowns = unknowns, cost, retract(unknowns, step)
         if not (gain := cost - excess - least) > _NEGLIGIBLE_GAIN:
             break
