@@ -14,7 +14,7 @@ else
     python=$(command -v "python$(cat .python-version)" || true)
     options=()
     if [ -z "$python" ] || [ "$(uname -sm)" != "Linux x86_64" ]; then
-        echo "Source a ROS 2 installation first: its wheels need Python 3.11 on x86-64 Linux." >&2
+        echo "Source a ROS 2 installation first: its wheels need python$(cat .python-version) on x86-64 Linux." >&2
         exit 2
     fi
 fi

@@ -23,7 +23,7 @@ from maci2_ros.io.messages import ImuSample
 from maci2_ros.io.recording import excerpt, open_recording
 from maci2_ros.io.text import write_yaml
 
-STORE, ROS1 = get_typestore(Stores.ROS2_HUMBLE), get_typestore(Stores.ROS1_NOETIC)
+STORE, ROS1 = get_typestore(Stores.ROS2_JAZZY), get_typestore(Stores.ROS1_NOETIC)
 ROS1.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage"))
 TYPES = SimpleNamespace(**{name.rpartition("/")[2]: kind for name, kind in STORE.types.items()})
 

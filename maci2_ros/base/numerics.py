@@ -1,7 +1,7 @@
 """Array types, the compiler's settings and the linear algebra that compiled code shares."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -15,15 +15,13 @@ NS_PER_S = 1_000_000_000
 single = cast(Callable[[Any], float], np.float32)
 """Keeps compiled arithmetic in single precision, where twice as many numbers fit in a register."""
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
-
-def kernel(function: _Function) -> _Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use and cache on disk. Sums may be reordered; NaN keeps its meaning."""
     reorder = {"reassoc", "contract", "arcp", "nsz"}
     # Inlining lets numba drop the reference counting of array views, which halves some loops.
     compiler = numba.njit(cache=True, nogil=True, fastmath=reorder, error_model="numpy", forceinline=True)
-    return cast(_Function, compiler(function))
+    return cast(Function, compiler(function))
 
 
 def middle(values: Array) -> float:

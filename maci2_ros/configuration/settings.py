@@ -4,15 +4,13 @@ import difflib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields, replace
-from typing import Any, TypeVar
+from typing import Any, Self
 
 from maci2_ros.base.errors import InputError
 
 MAX_IMAGE_SIDE = 8192
 DRIVER = "driver"
 """As the calibration: the one that the driver publishes, and no other."""
-
-_Record = TypeVar("_Record", bound="Described")
 
 
 def setting(
@@ -45,7 +43,7 @@ class Described:
         """Those of the `values` that are this record's."""
         return {entry.name: values[entry.name] for entry in fields(cls) if entry.name in values}
 
-    def updated(self: _Record, changes: Mapping[str, Any], source: str) -> _Record:
+    def updated(self, changes: Mapping[str, Any], source: str) -> Self:
         """With `changes` checked and applied. `source` names them in an error."""
         known = {entry.name: entry for entry in fields(self)}
         checked: dict[str, Any] = {}

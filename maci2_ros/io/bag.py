@@ -102,7 +102,7 @@ class BagRecording:
                 raise InputError(f"{path} is cut short or unindexed: its recorder did not finish; {_REPAIR}")
             raise InputError(f"{path} is not a ROS 1 bag, a ROS 2 bag, or an ASL folder or zip")
         with self._reading():
-            default = None if parts or path.suffix == ".bag" else get_typestore(Stores.ROS2_HUMBLE)
+            default = None if parts or path.suffix == ".bag" else get_typestore(Stores.ROS2_JAZZY)
             reader = AnyReader(parts or [path], default_typestore=default)
             reader.open()
         return reader

@@ -18,7 +18,7 @@ _IMAGE, _IMU = "sensor_msgs/msg/Image", "sensor_msgs/msg/Imu"
 def write_bag(path: Path, storage: str, messages: Iterable[Image | ImuSample], settings: Settings) -> None:
     """`storage` is ros1, which makes a file, or mcap or sqlite3, which make a folder."""
     ros1 = storage == "ros1"
-    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
     serialize = store.serialize_ros1 if ros1 else store.serialize_cdr
     types: dict[str, Any] = {
         name.rsplit("/", 1)[1]: kind for name, kind in store.types.items() if name != "std_msgs/msg/Time"

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -42,19 +42,16 @@ class StereoFrame(NamedTuple):
     """An array too; or, from a lazy reader, a function that gives it."""
 
 
-_Item = TypeVar("_Item")
-
-
-class StereoPairer(Generic[_Item]):
+class StereoPairer[Item]:
     """Pairs items whose stamps are within `MAX_STEREO_SKEW_NS`. Each side comes in order."""
 
     def __init__(self) -> None:
-        self._waiting: dict[Side, deque[tuple[int, _Item]]] = {
+        self._waiting: dict[Side, deque[tuple[int, Item]]] = {
             "left": deque(maxlen=PAIRING_DEPTH),
             "right": deque(maxlen=PAIRING_DEPTH),
         }
 
-    def add(self, side: Side, stamp_ns: int, item: _Item) -> tuple[_Item, _Item] | None:
+    def add(self, side: Side, stamp_ns: int, item: Item) -> tuple[Item, Item] | None:
         """The (left, right) pair that this item completes, if any."""
         others = self._waiting["right" if side == "left" else "left"]
         for place, (other_ns, other) in enumerate(others):

@@ -6,15 +6,12 @@ from pathlib import Path
 
 _PROFILES = Path(__file__).parents[1] / "config/dds"
 _VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
-_JAZZY, _KILTED = 7, 9  # rclpy's major versions.
-
-
-def _rclpy() -> int:
-    return int(version("rclpy").split(".")[0])
+_KILTED = 9  # rclpy's major version. From then on, the older variable draws a warning.
 
 
 def _profile(name: str) -> dict[str, str]:
-    return {_VARIABLES[_rclpy() >= _KILTED]: str(_PROFILES / f"{name}.xml")}
+    renamed = int(version("rclpy").split(".")[0]) >= _KILTED
+    return {_VARIABLES[renamed]: str(_PROFILES / f"{name}.xml")}
 
 
 def announce_often() -> None:
@@ -25,7 +22,5 @@ def announce_often() -> None:
 
 def confined_environment() -> dict[str, str]:
     """Variables that keep ROS on loopback, in a domain of this process's own."""
-    local = (
-        {"ROS_LOCALHOST_ONLY": "1"} if _rclpy() < _JAZZY else {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
-    )
-    return {"ROS_DOMAIN_ID": str(20 + os.getpid() % 80)} | local | _profile("loopback")
+    domain = str(20 + os.getpid() % 80)
+    return {"ROS_DOMAIN_ID": domain, "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"} | _profile("loopback")
