@@ -19,11 +19,10 @@ from ros_graph import THREE, Driver, msg
 # isort: split
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import qos_profile_sensor_data
-from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CameraInfo, CompressedImage, Imu
 
 from maci2_ros.configuration.settings import NodeSettings, Settings
-from maci2_ros.io.messages import ImuSample, stamp_ns, xyzw
+from maci2_ros.io.messages import stamp_ns, xyzw
 from maci2_ros.nodes import conversions
 from maci2_ros.nodes.base import LATCHED
 
@@ -46,14 +45,6 @@ def publish_infos(graph, infos, qos):
 
     publish()
     return publishers, publish
-
-
-@pytest.mark.parametrize("length", range(9))
-def test_an_imu_message_is_read_from_its_bytes(length):
-    sample = ImuSample(1403636588763555585, (0.1, -0.2, 0.3), (4.0, -5.0, 6.5))
-    data = serialize_message(conversions.imu_message(sample, "f" * length))
-    assert conversions.serialized_imu(data) == (sample.stamp_ns, (*sample.gyro, *sample.accel))
-    assert conversions.serialized_frame(data) == "f" * length
 
 
 def test_another_frontend_may_give_a_covariance_alone():

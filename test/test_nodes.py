@@ -11,6 +11,7 @@ from ros_graph import THREE, msg
 # isort: split
 from nav_msgs.msg import Path
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image, Imu, PointCloud2
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
@@ -24,6 +25,7 @@ from maci2_ros.nodes import conversions
 from maci2_ros.nodes.base import LATCHED
 from maci2_ros.nodes.dds import confined_environment
 from maci2_ros.nodes.local_graph import installed_prefix
+from maci2_ros.nodes.topic_input import TopicInput
 
 ALL = (*THREE, "player")
 
@@ -138,6 +140,26 @@ def test_a_wrong_topic_and_a_wrong_size_are_explained(graph):
     assert graph.stop(signal.SIGTERM) == dict.fromkeys(THREE, 0)
     assert graph.log.count("640x480") == 1
     assert not graph.received["init_state"]
+
+
+def test_samples_wait_in_cdr_without_waking_the_executor(graph):
+    """This leans on rclpy's undocumented `take_message`, so run it on each new distribution."""
+    samples = TopicInput(graph.node, "/samples", [Imu], 20, None)
+    samples.follow()
+    publisher = graph.node.create_publisher(Imu, "/samples", 20)
+    graph.wait(publisher.get_subscription_count, 10)
+    sent = [conversions.imu_message(ImuSample(k, (k, 2, 3), (4, 5, 6)), "f" * k) for k in range(9)]
+    for message in sent:
+        publisher.publish(message)
+    graph.pause(0.3)
+    assert [deserialize_message(data, Imu) for data in samples.take()] == sent
+    assert not list(samples.take())
+
+
+def test_another_nodes_parameters_are_ignored(graph):
+    graph.start(["initializer"], plugins=[], left_topic="/mine")
+    graph.wait(lambda: graph.said("waiting for stereo images on /mine"), 60)
+    assert graph.stop() == {"initializer": 0}
 
 
 def test_a_missing_bag_is_reported_once(graph, tmp_path):

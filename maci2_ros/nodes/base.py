@@ -49,6 +49,7 @@ class Maci2Node(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name, namespace="maci2")
         self.finished = False
+        # The public way, declaring all that is given, fails on an empty list meant for another node.
         given = {name: parameter.value for name, parameter in self._parameter_overrides.items()}
         try:
             self._configure(given)

@@ -3,7 +3,6 @@
 Every number passes through here, because rclpy sends anything but a Python float as garbage.
 """
 
-import struct
 from array import array
 from typing import Any
 
@@ -49,7 +48,7 @@ def _fixed(values: Array) -> Array:
     return np.ascontiguousarray(values, float).ravel()
 
 
-def _sequence(values: Array) -> "array[float]":
+def _sequence(values: Array) -> array[float]:
     return array("d", _fixed(values).tobytes())
 
 
@@ -197,19 +196,6 @@ def image_message(at_ns: int, frame: str, pixels: Array) -> Any:
         step=pixels[0].size,
         data=array("B", pixels.tobytes()),
     )
-
-
-def serialized_imu(data: bytes) -> tuple[int, tuple[float, ...]]:
-    """The stamp and six values of a sensor_msgs/Imu in CDR. Building the message costs twenty times more."""
-    order = "<" if data[1] & 1 else ">"
-    seconds, nanoseconds, frame_length = struct.unpack_from(f"{order}iII", data, 4)
-    orientation = 4 + (12 + frame_length + 7) // 8 * 8
-    return seconds * NS_PER_S + nanoseconds, struct.unpack_from(f"{order}104x3d72x3d", data, orientation)
-
-
-def serialized_frame(data: bytes) -> str:
-    """The frame id of a message in CDR that starts with a header."""
-    return data[16 : data.index(0, 16)].decode(errors="replace")
 
 
 def imu_message(sample: ImuSample, frame: str) -> Any:

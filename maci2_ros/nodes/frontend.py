@@ -4,7 +4,6 @@ import secrets
 import time
 from collections import deque
 from functools import partial
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -42,6 +41,7 @@ class FrontendNode(StageNode):
         self._grey = ros_extras.grey_decoder()
         self._newest_ns = dict.fromkeys(SIDES, 0)
         self._unpaired = self._dropped = 0
+        self._called = False
         self._overloaded_until, self._frame = 0.0, ""
         self._inputs = [
             SensorInput(
@@ -59,6 +59,7 @@ class FrontendNode(StageNode):
         )
 
     def check(self) -> None:
+        self._called = True
         if complaint := complaints(self._inputs):
             self.report(WARN, complaint)
         elif self._unpaired > PAIRING_DEPTH:
@@ -70,18 +71,19 @@ class FrontendNode(StageNode):
         )
 
     def work(self, executor: Any) -> None:
-        if self._pairs:
-            executor.spin_once(timeout_sec=0.0)
-        else:
+        if not self._pairs:
             super().work(executor)
-        for messages in zip_longest(*(camera.take() for camera in self._inputs)):
-            for side, message in zip(SIDES, messages, strict=True):
-                if message is not None:
-                    self._on_image(side, message)
-        if self._pairs:
-            self._track(*self._next_pair())
+            return
+        # A backlog left in the middleware's queues would hide an overload.
+        for _ in range(len(SIDES) * IMAGE_DEPTH):
+            self._called = False
+            executor.spin_once(timeout_sec=0.0)
+            if not self._called:
+                break
+        self._track(*self._next_pair())
 
     def _on_image(self, side: Side, message: Any) -> None:
+        self._called = True
         before_ns, self._newest_ns[side] = self._newest_ns[side], stamp_ns(message)
         # message_filters evicts the earliest stamps, so after a loop it would keep only stale images.
         if self._newest_ns[side] < before_ns - NS_PER_S // 2:

@@ -18,7 +18,7 @@ def installed_prefix() -> Path:
 
 def start_node(
     name: str, parameters: Mapping[str, Any], output: IO[str] | None = None, namespace: str = "/maci2"
-) -> "subprocess.Popen[bytes]":
+) -> subprocess.Popen[bytes]:
     """The installed executable, with the launch file's parameter file."""
     prefix = installed_prefix()
     command = [

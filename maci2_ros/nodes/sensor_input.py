@@ -21,8 +21,6 @@ class SensorInput:
         kinds: Sequence[Any],
         depth: int,
         receive: Callable[[Any], None] | None = None,
-        *,
-        raw: bool = False,
     ) -> None:
         self._node, self._setting = node, setting
 
@@ -33,14 +31,14 @@ class SensorInput:
 
         topic = getattr(node.settings, setting)
         kinds = kinds[::-1] if topic.endswith("/compressed") else kinds
-        self._input = TopicInput(node, topic, kinds, depth, on_message if receive else None, raw=raw)
+        self._input = TopicInput(node, topic, kinds, depth, on_message if receive else None)
         self.topic = self._input.topic
         self._idle, self._heard = False, time.monotonic()
         if node.options.once:
             node.create_subscription(InitState, "init_state", self._on_state, LATCHED)
         self._input.follow()
 
-    def take(self) -> Iterator[Any]:
+    def take(self) -> Iterator[bytes]:
         for message in self._input.take():
             self._heard = time.monotonic()
             yield message

@@ -22,8 +22,8 @@ class _Unwatched(CallbackGroup):
 class TopicInput:
     """Reliable while the publishers are, so that nothing is lost, and best-effort where one is not.
 
-    `kinds` are the message types that will do. With `receive`, the executor calls it with a message
-    when there is one; `take` gives those that wait. `latched` also asks for a message from before.
+    `kinds` are the message types that will do. The executor calls `receive` with each message; without
+    it, they wait for `take`. `latched` also asks for a message from before.
     """
 
     def __init__(
@@ -34,11 +34,10 @@ class TopicInput:
         depth: int,
         receive: Callable[[Any], None] | None,
         *,
-        raw: bool = False,
         latched: bool = False,
     ) -> None:
         self._node, self.kinds, self._depth, self._receive = node, kinds, depth, receive
-        self._raw, self._latched = raw, latched
+        self._latched = latched
         try:
             self.topic: str = node.resolve_topic_name(topic)
         except (InvalidTopicNameException, RuntimeError):
@@ -78,7 +77,7 @@ class TopicInput:
             qos,
             callback_group=None if self._receive else _Unwatched(),
             event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
-            raw=self._raw,
+            raw=self._receive is None,
         )
 
     def stop(self) -> None:
@@ -86,13 +85,17 @@ class TopicInput:
             self._node.destroy_subscription(self._subscription)
         self._subscription = self._terms = None
 
-    def take(self) -> Iterator[Any]:
-        """The messages that wait. A turn of rclpy's executor costs thirty times as much for each."""
+    def take(self) -> Iterator[bytes]:
+        """The messages that wait, in CDR.
+
+        This is the executor's own call, which rclpy does not document. A turn of the executor
+        costs twenty times as much: 9 % of a core for an IMU at 1000 Hz.
+        """
         if (subscription := self._subscription) is None:
             return
         for _ in range(self._depth):
             with subscription.handle:
-                taken = subscription.handle.take_message(subscription.msg_type, self._raw)
+                taken = subscription.handle.take_message(subscription.msg_type, subscription.raw)
             if taken is None:
                 return
             yield taken[0]
