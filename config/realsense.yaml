@@ -1,4 +1,4 @@
-# Intel RealSense D435i and D455, with realsense2_camera. Not tried on hardware: the names are from the driver's source.
+# RealSense D435i and D455. Checked against the source of realsense2_camera 4.58.2, and not tried on hardware.
 #   ros2 launch realsense2_camera rs_launch.py enable_infra1:=true enable_infra2:=true \
 #       enable_gyro:=true enable_accel:=true unite_imu_method:=2
 #   ros2 param set /camera/camera depth_module.emitter_enabled 0
