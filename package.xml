@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>maci2_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Visual-inertial initialization from stereo images and an IMU, with covariances that can be believed.</description>
   <maintainer email="maintainers@users.noreply.maci2ros.example">The maci2_ros maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -29,15 +29,10 @@
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
-  <exec_depend>python3-jinja2</exec_depend>
-  <exec_depend>python3-matplotlib</exec_depend>
-  <exec_depend>python3-numba</exec_depend>
+
+  <!-- The other libraries in pyproject.toml come from pip: Ubuntu's are too old, or have no rosdep key. -->
   <exec_depend>python3-numpy</exec_depend>
-  <exec_depend>python3-opencv</exec_depend>
-  <exec_depend>python3-rosbags-pip</exec_depend>
-  <exec_depend>python3-ruamel.yaml</exec_depend>
-  <exec_depend>python3-scipy</exec_depend>
-  <exec_depend>python3-tqdm</exec_depend>
+  <exec_depend>python3-venv</exec_depend>
 
   <test_depend>python3-pytest</test_depend>
 

@@ -8,7 +8,7 @@ from glob import glob
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from setuptools import Distribution, find_packages, setup
+from setuptools import Distribution, setup
 from setuptools.command.develop import develop
 
 SOURCE = Path(__file__).resolve().parent  # Under --symlink-install, this file is a link.
@@ -33,7 +33,6 @@ def install_messages(prefix: str) -> None:
             "CMAKE_BUILD_TYPE": "Release",
             "CMAKE_INSTALL_PREFIX": os.path.abspath(prefix),
             "CMAKE_PREFIX_PATH": ";".join(ROS_PREFIXES),
-            "PYTHON_EXECUTABLE": sys.executable,
             "PYTHON_INSTALL_DIR": os.path.relpath(
                 sysconfig.get_path("purelib", "posix_prefix", {"base": "/"}), "/"
             ),
@@ -67,43 +66,10 @@ class DevelopWithMessages(develop):
 
 
 setup(
-    name="maci2_ros",
-    version="0.2.0",
-    description="Visual-inertial initialization with covariances that can be believed",
-    license="Apache-2.0",
-    python_requires=">=3.10",
-    packages=find_packages(include=["maci2_ros*"]),
-    package_data={"maci2_ros": ["py.typed", "config/*.yaml", "config/*/*", "models/*", "evaluation/*.html"]},
-    data_files=[
-        ("share/ament_index/resource_index/packages", ["resource/maci2_ros"]),
-        ("share/maci2_ros", ["package.xml"]),
-        ("share/maci2_ros/launch", glob("launch/*.*")),
-        ("share/maci2_ros/config", glob("config/*.yaml")),
-        ("share/maci2_ros/config/calibration", glob("config/calibration/*")),
-        ("share/maci2_ros/config/dds", glob("config/dds/*")),
-        ("lib/maci2_ros", glob("libexec/*")),
-    ],
-    install_requires=[
-        "jinja2>=3.0",
-        "matplotlib>=3.5",
-        "numba>=0.57,!=0.58.0",  # That release claims NumPy 1.21, Humble's, and refuses it.
-        "numpy>=1.21",
-        "rosbags>=0.11",
-        "ruamel.yaml>=0.17",
-        "safetensors>=0.4",
-        "scipy>=1.8",
-        "tqdm>=4.57",
-        # A sourced ROS brings the OpenCV that its cv_bridge was built with.
-        *([] if "ROS_DISTRO" in os.environ else ["opencv-python-headless>=4.5"]),
-    ],
-    extras_require={
-        "test": ["pytest"],
-        "train": ["torch>=2.0", "pypose>=0.7"],
-        "macvo": ["torch>=2.0", "yacs"],
-    },
-    entry_points={
-        "console_scripts": ["maci2 = maci2_ros.cli.main:main", "maci2-node = maci2_ros.nodes.main:main"]
-    },
+    # A node must run on its distribution's Python, and Jazzy's is 3.12.
+    # colcon cannot parse this line's equivalent in pyproject.toml.
+    python_requires=">=3.12",
+    license="Apache-2.0",  # In pyproject.toml, Jazzy's setuptools and today's share no form for it.
     options={"bdist_wheel": MESSAGE_TAGS if HAS_ROS else {}},
     cmdclass={"install_data": InstallDataAndMessages, "develop": DevelopWithMessages},
 )

@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.16)
+cmake_minimum_required(VERSION 3.20)
 project(maci2_interfaces)
 
 find_package(ament_cmake REQUIRED)
@@ -8,7 +8,8 @@ find_package(geometry_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
-  msg/InitState.msg msg/Interval.msg
+  msg/InitState.msg
+  msg/Interval.msg
   msg/Preintegration.msg
   msg/RelativePose.msg
   DEPENDENCIES builtin_interfaces geometry_msgs std_msgs

@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>maci2_interfaces</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>The messages of maci2_ros, whose setup.py builds them.</description>
   <maintainer email="maintainers@users.noreply.maci2ros.example">The maci2_ros maintainers</maintainer>
   <license>Apache-2.0</license>

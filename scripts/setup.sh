@@ -18,8 +18,9 @@ else
         exit 2
     fi
 fi
-if [ -f "$venv/made-for" ] && [ "$(cat "$venv/made-for")" != "$ros" ]; then
-    echo ".venv was made for ROS '$(cat "$venv/made-for")', and this shell has '$ros'. Remove .venv to change." >&2
+version=$($python -c 'import sysconfig; print(sysconfig.get_python_version())')
+if [ -f "$venv/made-for" ] && { [ "$(cat "$venv/made-for")" != "$ros" ] || [ ! -d "$venv/lib/python$version" ]; }; then
+    echo ".venv was not made for this shell's ROS ($ros, on Python $version). Remove .venv to change." >&2
     exit 2
 fi
 $python -m venv "${options[@]}" "$venv"
