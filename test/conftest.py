@@ -3,8 +3,15 @@ from pathlib import Path
 
 from maci2_ros.cli.threads import use_one_thread
 
+ROOT = Path(__file__).parents[1]
+
 use_one_thread()
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+# For the commands and nodes that tests start. This variable takes whole module names only.
+os.environ["PYTHONWARNINGS"] = ",".join(
+    f"error::DeprecationWarning:{'.'.join(file.relative_to(ROOT).with_suffix('').parts)}"
+    for file in ROOT.glob("maci2_ros/*/**/*.py")
+)
 
 import pytest  # noqa: E402
 from real_clip import Clip  # noqa: E402
@@ -23,7 +30,7 @@ def pytest_itemcollected(item):
 
 @pytest.fixture(scope="session")
 def data():
-    folder = Path(os.environ.get("MACI2_DATA", Path(__file__).parents[2] / "shared/data"))
+    folder = Path(os.environ.get("MACI2_DATA", ROOT.parent / "shared/data"))
     if not folder.is_dir():
         pytest.skip(f"the real recordings are not in {folder}; set MACI2_DATA")
     return folder

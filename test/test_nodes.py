@@ -2,6 +2,7 @@ import os
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -198,12 +199,15 @@ def test_ros2_launch(graph, rendered):
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as launch:
         try:
-            graph.wait(lambda: len(graph.received["rig"]) > 1 and not graph.received["rig"][-1].valid)
+            heard = graph.received["rig"]
+            graph.wait(lambda: launch.poll() is not None or (len(heard) > 1 and not heard[-1].valid))
+            assert launch.returncode is None, launch.stdout.read()
         finally:
-            os.killpg(launch.pid, signal.SIGINT)
+            with suppress(ProcessLookupError):
+                os.killpg(launch.pid, signal.SIGINT)
         assert launch.stdout.read().count("finished cleanly") == 4
     assert launch.returncode == 0
-    assert_same_states(states := graph.received["rig"][:-1], json_lines("run", rendered)[-len(states) :])
+    assert_same_states(states := heard[:-1], json_lines("run", rendered)[-len(states) :])
 
 
 @pytest.mark.live
