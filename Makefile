@@ -1,16 +1,23 @@
 # Uses the sourced ROS 2 where there is one, and otherwise ROS 2's wheels.
 IN_VENV := . .venv/setup.sh &&
+CORE_TESTS := $(patsubst %,test/test_%.py,geometry preintegration factors frontend initializer examples)
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo check test test-wheel lint bench
 
 setup: .venv/compiled
 
 demo: setup
 	$(IN_VENV) maci2 demo $(if $(BAG),"$(BAG)")
 
+check: lint setup
+	$(IN_VENV) python -m pytest -m "not live" --numprocesses 2 --dist loadfile $(CORE_TESTS)
+
 test: setup .venv/dev-ready
 	$(IN_VENV) python -m pytest -m "not live" --numprocesses 2 --dist loadfile
 	$(IN_VENV) python -m pytest -m live
+
+test-wheel:
+	scripts/test_wheel.sh
 
 lint: .venv/dev-ready
 	$(IN_VENV) ruff check . && ruff format --check . && mypy
@@ -18,7 +25,7 @@ lint: .venv/dev-ready
 bench: setup .venv/dev-ready
 	$(IN_VENV) python benchmarks/speed.py && python benchmarks/nodes.py
 
-.venv/ready: setup.py scripts/setup.sh requirements/ros-wheels.txt $(wildcard interfaces/msg/* launch/*.* config/*.yaml config/*/*)
+.venv/ready: .python-version pyproject.toml setup.py scripts/setup.sh requirements/ros-wheels.txt $(wildcard interfaces/msg/* launch/*.* config/*.yaml config/*/*)
 	scripts/setup.sh
 	touch $@
 
