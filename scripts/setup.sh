@@ -14,12 +14,13 @@ else
     python=$(command -v "python$(cat .python-version)" || true)
     options=()
     if [ -z "$python" ] || [ "$(uname -sm)" != "Linux x86_64" ]; then
-        echo "Source a ROS 2 installation first: its wheels need Python 3.11 on x86-64 Linux." >&2
+        echo "Source a ROS 2 installation first: its wheels need python$(cat .python-version) on x86-64 Linux." >&2
         exit 2
     fi
 fi
-if [ -f "$venv/made-for" ] && [ "$(cat "$venv/made-for")" != "$ros" ]; then
-    echo ".venv was made for ROS '$(cat "$venv/made-for")', and this shell has '$ros'. Remove .venv to change." >&2
+version=$($python -c 'import sysconfig; print(sysconfig.get_python_version())')
+if [ -f "$venv/made-for" ] && { [ "$(cat "$venv/made-for")" != "$ros" ] || [ ! -d "$venv/lib/python$version" ]; }; then
+    echo ".venv was not made for this shell's ROS ($ros, on Python $version). Remove .venv to change." >&2
     exit 2
 fi
 $python -m venv "${options[@]}" "$venv"

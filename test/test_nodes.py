@@ -2,6 +2,7 @@ import os
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from ros_graph import THREE, msg
 # isort: split
 from nav_msgs.msg import Path
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import Image, Imu, PointCloud2
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
@@ -24,6 +26,7 @@ from maci2_ros.nodes import conversions
 from maci2_ros.nodes.base import LATCHED
 from maci2_ros.nodes.dds import confined_environment
 from maci2_ros.nodes.local_graph import installed_prefix
+from maci2_ros.nodes.topic_input import TopicInput
 
 ALL = (*THREE, "player")
 
@@ -140,6 +143,26 @@ def test_a_wrong_topic_and_a_wrong_size_are_explained(graph):
     assert not graph.received["init_state"]
 
 
+def test_samples_wait_in_cdr_without_waking_the_executor(graph):
+    """This leans on rclpy's undocumented `take_message`, so run it on each new distribution."""
+    samples = TopicInput(graph.node, "/samples", [Imu], 20, None)
+    samples.follow()
+    publisher = graph.node.create_publisher(Imu, "/samples", 20)
+    graph.wait(publisher.get_subscription_count, 10)
+    sent = [conversions.imu_message(ImuSample(k, (k, 2, 3), (4, 5, 6)), "f" * k) for k in range(9)]
+    for message in sent:
+        publisher.publish(message)
+    graph.pause(0.3)
+    assert [deserialize_message(data, Imu) for data in samples.take()] == sent
+    assert not list(samples.take())
+
+
+def test_another_nodes_parameters_are_ignored(graph):
+    graph.start(["initializer"], plugins=[], left_topic="/mine")
+    graph.wait(lambda: graph.said("waiting for stereo images on /mine"), 60)
+    assert graph.stop() == {"initializer": 0}
+
+
 def test_a_missing_bag_is_reported_once(graph, tmp_path):
     graph.start(ALL, bag=str(tmp_path / "missing.bag"))
     assert {name: process.wait(60) for name, process in graph.processes.items()} == dict.fromkeys(ALL, 0) | {
@@ -176,12 +199,15 @@ def test_ros2_launch(graph, rendered):
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as launch:
         try:
-            graph.wait(lambda: len(graph.received["rig"]) > 1 and not graph.received["rig"][-1].valid)
+            heard = graph.received["rig"]
+            graph.wait(lambda: launch.poll() is not None or (len(heard) > 1 and not heard[-1].valid))
+            assert launch.returncode is None, launch.stdout.read()
         finally:
-            os.killpg(launch.pid, signal.SIGINT)
+            with suppress(ProcessLookupError):
+                os.killpg(launch.pid, signal.SIGINT)
         assert launch.stdout.read().count("finished cleanly") == 4
     assert launch.returncode == 0
-    assert_same_states(states := graph.received["rig"][:-1], json_lines("run", rendered)[-len(states) :])
+    assert_same_states(states := heard[:-1], json_lines("run", rendered)[-len(states) :])
 
 
 @pytest.mark.live
