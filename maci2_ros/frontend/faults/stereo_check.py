@@ -58,7 +58,7 @@ def _free_matches(left: Array, right: Array) -> tuple[Array, Array]:
 
 
 def _diagnose(stereo: Stereo, left: Array, right: Array) -> tuple[Reason, str] | None:
-    """The fault, with its cause and cure; `Reason.NONE` if the calibration fits; None if the matches cannot tell."""
+    """The fault and its cure; `Reason.NONE` if the calibration fits; None if the matches cannot tell."""
     if len(left) < _MIN_FREE_MATCHES:
         return None
     across, disparity = _misfit(stereo, left, right)

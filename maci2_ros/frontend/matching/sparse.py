@@ -19,6 +19,7 @@ from maci2_ros.geometry.rig import Stereo
 _KEYPOINTS, _VOTERS = 200, 80
 _SURE_AMBIGUITY, _MAX_AMBIGUITY = 0.3, 0.6
 _MAX_STRAY = 1.5  # Pixels.
+_SLIDE_SIGMA = 30.0  # Pixels: far beyond a patch.
 _TRACKING_SIGMA = 0.7  # Pixels, of a keypoint that is followed but not yet aligned.
 
 
@@ -103,7 +104,7 @@ class SparseMatcher:
         predicted.pixels[alive] = self._followed[alive]
         alignment = align(previous.image, left, previous.pixels, predicted)
         pixels, covariance = self._covariance(Candidates(alignment, previous.ambiguity, is_stereo=False))
-        matched = np.flatnonzero(~np.isnan(pixels[:, 0]))
+        matched = np.flatnonzero(~np.isnan(pixels[:, 0]) & ~alignment.slides)
         strays = np.hypot(*(pixels - rigid).T) > _MAX_STRAY
         expected = np.where(strays, np.nan, previous.points.inverse_range_from(T_end_start))
         return matched, pixels[matched], covariance[matched], expected[matched]
@@ -127,7 +128,11 @@ class SparseMatcher:
         inverse_range = np.where(found.ambiguity < _MAX_AMBIGUITY, found.inverse_range, np.nan)
         predicted = predict(stereo.left, stereo.right, stereo.T_right_left, pixels, inverse_range)
         alignment = align(left, smooth(right), pixels, predicted)
-        return self._covariance(Candidates(alignment, found.ambiguity, is_stereo=True))
+        matched, covariance = self._covariance(Candidates(alignment, found.ambiguity, is_stereo=True))
+        # The epipolar curve still places a match on an edge that crosses it.
+        slide = _SLIDE_SIGMA * alignment.plainest[alignment.slides]
+        covariance[alignment.slides] += slide[:, :, None] * slide[:, None, :]
+        return matched, covariance
 
     def _nearest_followed(self, pixels: Array) -> Array:
         """For each pixel, the index of the nearest keypoint that is still followed; empty if none is."""

@@ -173,6 +173,33 @@ def _whitened(
 
 
 @kernel
+def _whitened_at_best_fit(
+    start: Array,
+    start_covariance: Array,
+    end: Array,
+    end_covariance: Array,
+    T: Array,
+    rows: Array,
+    work: Array,
+) -> float:
+    """As `_whitened`, but with the Jacobian by the position at the range that both keyframes agree on.
+
+    The measured range's noise is in the residual too. Taken there, the Jacobian shortens every step,
+    and where the view is narrow a turn makes up for it (Gauss-Helmert's model, to first order).
+    """
+    chi2 = _whitened(start, start_covariance, end, end_covariance, T, rows, work)
+    change = -start_covariance[2, 2] * dot(
+        (rows[0, 9], rows[1, 9], rows[2, 9]), (rows[0, 6], rows[1, 6], rows[2, 6])
+    )
+    r = start[2]
+    if abs(r) > 1e-9:
+        for i in range(3):
+            for j in range(3):
+                rows[i, j] *= 1.0 + change / r
+    return chi2
+
+
+@kernel
 def _accumulate(rows: Array, weight: float, information: Array, gradient: Array) -> None:
     for i in range(6):
         column = weight * rows[0, i], weight * rows[1, i], weight * rows[2, i]
@@ -198,7 +225,9 @@ def _refine(
     for _ in range(iterations):
         information, gradient = np.eye(6), np.zeros(6)  # The identity damps what no point shows.
         for i in chosen:
-            chi2 = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+            chi2 = _whitened_at_best_fit(
+                start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work
+            )
             if chi2 < max_chi2:
                 _accumulate(rows, 1.0 / (1.0 + chi2 / cauchy_chi2), information, gradient)
         step = -gradient
@@ -258,7 +287,9 @@ def _weighted_rows(
     rows, work, chi2 = np.empty((3, 13)), np.empty((2, 3, 3)), np.empty(len(start))
     stacked, errors = np.zeros((3 * len(start), 7 + SHARED_ERRORS)), np.empty((2, 3, SHARED_ERRORS))
     for i in range(len(start)):
-        chi2[i] = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+        chi2[i] = _whitened_at_best_fit(
+            start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work
+        )
         if chi2[i] >= 2 * INLIER_CHI2:
             continue
         u, v, r = start[i, 0], start[i, 1], start[i, 2]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maci2_ros.base.numerics import Array, cholesky, cholesky_solve, kernel
+from maci2_ros.frontend.covariance.aperture import measure_coherence, slides
 from maci2_ros.frontend.covariance.appearance import APPEARANCE, describe
 from maci2_ros.frontend.tracking.patches import (
     centre,
@@ -50,22 +51,29 @@ class Alignment:
     """(N, APPEARANCE): see `appearance.describe`."""
     deformation: Array
     """(N, 2, 2): the warp that the fit needed beyond the predicted one."""
+    plainest: Array
+    """(N, 2): the direction in which the patch has least texture."""
+    slides: Array
+    """(N,): whether it has none there but noise, so that the match says nothing along it."""
 
 
 def align(source: Array, target: Array, pixels: Array, predicted: Prediction) -> Alignment:
     """Find `source`'s patches at (N, 2) `pixels` in `target`, near where they are predicted."""
-    return Alignment(
-        pixels, predicted, *_align(source, target, pixels, predicted.pixels, predicted.warps, predicted.slant)
+    found, covariance, appearance, deformation, coherence = _align(
+        source, target, pixels, predicted.pixels, predicted.warps, predicted.slant
     )
+    sliding = slides(coherence[:, 2], SIZE**2 / _PIXELS_PER_SAMPLE)
+    return Alignment(pixels, predicted, found, covariance, appearance, deformation, coherence[:, :2], sliding)
 
 
 @kernel
 def _align(
     source: Array, target: Array, pixels: Array, guesses: Array, warps: Array, slant: Array
-) -> tuple[Array, Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array, Array]:
     count = len(pixels)
     found, covariance = np.full((count, 2), np.nan), np.zeros((count, 2, 2))
     appearance, deformation = np.zeros((count, APPEARANCE), np.float32), np.zeros((count, 2, 2))
+    coherence = np.full((count, 3), np.nan)
     padded = np.empty((SIZE + 2) ** 2, np.float32)
     basis = np.empty((7, SIZE**2), np.float32)  # Shift (2), warp (4), then the template for gain.
     work = np.empty((5, SIZE**2), np.float32)
@@ -128,6 +136,7 @@ def _align(
             continue
         found[i, 0], found[i, 1] = x, y
         describe(basis, patch, gain, SIZE, sums, appearance[i])
+        measure_coherence(basis[6], patch, gain, SIZE, coherence[i])
         for k in range(2):
             step[:] = 0.0
             step[0], step[1] = (a, b) if k == 0 else (c, d)
@@ -135,7 +144,7 @@ def _align(
             covariance[i, k, 0] = noise * (a * step[0] + b * step[1])
             covariance[i, k, 1] = noise * (c * step[0] + d * step[1])
             deformation[i, k, 0], deformation[i, k, 1] = -bent[2 * k], -bent[2 * k + 1]
-    return found, covariance, appearance, deformation
+    return found, covariance, appearance, deformation, coherence
 
 
 @kernel
