@@ -11,6 +11,7 @@ from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.covariance.jitter import Jitter
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.faults.ego_body import EgoBody, Mask
+from maci2_ros.frontend.faults.frozen import FrozenImages, frozen
 from maci2_ros.frontend.faults.stereo_check import StereoCheck
 from maci2_ros.frontend.matching.matcher import Lost, Matcher, Matches
 from maci2_ros.frontend.pose.scene_motion import SceneMotion
@@ -81,11 +82,14 @@ class Frontend:
         self._stereo, self._make_matcher = stereo, make_matcher
         self._mask = None if mask is None else Mask(mask, stereo.left)
         self._shutter, self._jitter = Shutter(stereo.left), Jitter()
+        self._frozen = {side: FrozenImages() for side in ("left", "right")}
         self._period, self._adaptive = keyframe_period, adaptive
         self._track_id = first_track_id - 1
         self._frame_ns: int | None = None
         self._matcher: Matcher
-        self._keyframe_ns = self._received_ns = self._hasty = 0
+        self._keyframe_ns = self._followed_ns = self._received_ns = self._hasty = 0
+        self._stale_side = ""
+        """The camera whose image at the last keyframe was not of that time, if any."""
         self.keyframe: Keyframe
         """That of the last pose."""
         self.announce: Callable[[Interval], None] = lambda _: None
@@ -104,20 +108,44 @@ class Frontend:
             return None
         gap = -1.0 if self._frame_ns is None else (stamp_ns - self._frame_ns) / NS_PER_S
         self._frame_ns = stamp_ns
-        left = self._shrink(left)
-        if self._mask:
-            self._mask.hide(left)
+        left, stale = self._prepare("left", left)
         if not 0 < gap <= _MAX_FRAME_GAP_S:
-            self._start_track(stamp_ns, left, self._right_image(right))
+            self._start_track(stamp_ns, left, stale, right)
             return None
         self._jitter.add(gap)
-        in_view = self._matcher.follow(left)
-        if not self._is_keyframe(stamp_ns, gap, in_view):
+        if stale:
+            return self._pass_over(stamp_ns, left, gap)
+        step, self._followed_ns = (stamp_ns - self._followed_ns) / NS_PER_S, stamp_ns
+        if not self._is_keyframe(stamp_ns, gap, self._matcher.follow(left)):
             return None
-        right, interval = self._right_image(right), Interval(self._track_id, self._keyframe_ns, stamp_ns)
-        self._keyframe_ns = stamp_ns
+        right, stale = self._right_image(right)
+        interval = self._end_interval(stamp_ns)
+        matches = self._matcher.match(right)
+        frozen_side, self._stale_side = self._stale_side or stale, stale
+        try:
+            if frozen_side:
+                raise frozen(frozen_side)
+            return self._measure(interval, left, right, matches, step)
+        except Lost as lost:
+            return self._lose(interval, left, matches, lost)
+
+    def _pass_over(self, stamp_ns: int, left: Array, gap: float) -> RelativePose | None:
+        """A stale image is as good as a dropped one, until there is no other for a whole interval."""
+        if self._followed_ns == self._track_ns:
+            self._stale_side = "left"  # The track may have begun on a repeat.
+        if not self._is_due(stamp_ns - max(self._followed_ns, self._keyframe_ns), self._period, gap):
+            return None
+        self._stale_side = "left"
+        return self._lose(self._end_interval(stamp_ns), left, Matches.none(), frozen("left"))
+
+    def _end_interval(self, stamp_ns: int) -> Interval:
+        interval, self._keyframe_ns = Interval(self._track_id, self._keyframe_ns, stamp_ns), stamp_ns
         self.announce(interval)
-        return self._measure(interval, left, right, gap)
+        return interval
+
+    def _lose(self, interval: Interval, left: Array, matches: Matches, lost: Lost) -> RelativePose:
+        self.keyframe = Keyframe(self._stereo.left, left, matches, np.zeros(len(matches), bool))
+        return RelativePose(interval, lost=str(lost), reason=lost.reason)
 
     def _too_soon(self, stamp_ns: int) -> bool:
         """A stamp that is repeated now and then is passed over. A run of them is a fault."""
@@ -132,20 +160,28 @@ class Frontend:
             )
         return self._hasty > 0
 
-    def _right_image(self, right: Array | Callable[[], Array]) -> Array:
+    def _right_image(self, right: Array | Callable[[], Array]) -> tuple[Array, str]:
         frame_ns, self._frame_ns = self._frame_ns, None  # If this fails, the next frame starts a track.
         image = right() if callable(right) else right
         check_image(self._calibrated, "right", image)
         self._frame_ns = frame_ns
-        return self._shrink(image)
+        return self._prepare("right", image)
 
-    def _shrink(self, image: Array) -> Array:
+    def _prepare(self, side: str, received: Array) -> tuple[Array, str]:
+        """The image at the working size; and `side` if it is stale, or else nothing."""
         # Always a copy: the caller may reuse its buffer, and compiled code wants one layout.
-        return np.array(pyramid(image, self._levels)[-1], order="C")
+        image = np.array(pyramid(received, self._levels)[-1], order="C")
+        if self._mask and side == "left":
+            self._mask.hide(image)
+        return image, side if self._frozen[side].is_stale(image, received) else ""
 
-    def _start_track(self, stamp_ns: int, left: Array, right: Array) -> None:
+    def _start_track(
+        self, stamp_ns: int, left: Array, stale: str, right: Array | Callable[[], Array]
+    ) -> None:
+        right, right_stale = self._right_image(right)
         self._restart_measurements()
-        self._track_ns = self._keyframe_ns = stamp_ns
+        self._track_ns = self._keyframe_ns = self._followed_ns = stamp_ns
+        self._stale_side = stale or right_stale
         self._matcher = self._make_matcher(self._stereo)
         self._stereo_check = StereoCheck(self._stereo)
         self._ego_body = EgoBody(self._stereo.left, left, self._mask)
@@ -162,18 +198,20 @@ class Frontend:
         early = self._keyframe_ns - self._track_ns < (_EARLY_S - _EARLY_PERIOD_S / 2) * NS_PER_S
         if self._adaptive and (early or in_view < _MIN_IN_VIEW):
             period = min(period, _EARLY_PERIOD_S)
-        return (stamp_ns - self._keyframe_ns) / NS_PER_S > period - 0.45 * gap
+        return self._is_due(stamp_ns - self._keyframe_ns, period, gap)
 
-    def _measure(self, interval: Interval, left: Array, right: Array, gap: float) -> RelativePose:
-        matches = self._matcher.match(right)
-        try:
-            self._stereo_check.require_fit(interval.end_ns, left, right, len(matches))
-            matches = self._shutter.correct(self._ego_body.without(matches, left).certain(), gap)
-            motion = self._scene.solve(matches)
-            self._ego_body.require_scene(matches[motion.inliers])
-        except Lost as lost:
-            self.keyframe = Keyframe(self._stereo.left, left, matches, np.zeros(len(matches), bool))
-            return RelativePose(interval, lost=str(lost), reason=lost.reason)
+    @staticmethod
+    def _is_due(elapsed_ns: int, period: float, gap: float) -> bool:
+        return elapsed_ns / NS_PER_S > period - 0.45 * gap
+
+    def _measure(
+        self, interval: Interval, left: Array, right: Array, matches: Matches, step: float
+    ) -> RelativePose:
+        """`step` is the seconds since the frame before."""
+        self._stereo_check.require_fit(interval.end_ns, left, right, len(matches))
+        matches = self._shutter.correct(self._ego_body.without(matches, left).certain(), step)
+        motion = self._scene.solve(matches)
+        self._ego_body.require_scene(matches[motion.inliers])
         self.keyframe = Keyframe(self._stereo.left, left, matches, motion.inliers)
         # The shared errors are only the smoothest part of what is wrong with a calibration. The
         # rest moves the pose anew in each interval, and blurs what the residuals say of them.

@@ -74,7 +74,7 @@ class DenseMatcher:
         depth = np.dstack([disparity, variance[..., 0] + ramp**2 + _MIN_VARIANCE]).astype(np.float32)
         previous, self._keyframe = self._keyframe, (left, depth)
         if previous is None:
-            return Matches(np.empty(0, int), Points.none(), Points.none())
+            return Matches.none()
 
         flow, variance = self._network(previous[0], left)
         rows, columns = _most_certain(previous[1][..., 1] * (variance.sum(axis=2) + _MIN_VARIANCE))

@@ -32,6 +32,10 @@ class Matches:
     flows: Array | None = None
     """(N, 2, 2), if known: each point's pixels per frame, at the start and at the end."""
 
+    @staticmethod
+    def none() -> "Matches":
+        return Matches(np.empty(0, int), Points.none(), Points.none())
+
     def __len__(self) -> int:
         return len(self.ids)
 
