@@ -33,6 +33,10 @@ _UNMODELLED_SHARE = 0.2
 _EVIDENCE_VARIANCE = 0.3
 
 
+def _seconds(interval: Interval) -> float:
+    return (interval.end_ns - interval.start_ns) / NS_PER_S
+
+
 def check_image(stereo: Stereo, side: str, image: Array) -> None:
     camera = getattr(stereo, side)
     if image.ndim != 2 or image.dtype != np.uint8:
@@ -120,7 +124,8 @@ class Frontend:
             return None
         right, stale = self._right_image(right)
         interval = self._end_interval(stamp_ns)
-        matches = self._matcher.match(right)
+        velocity, self._velocity = self._velocity, None
+        matches = self._matcher.match(right, None if velocity is None else velocity * _seconds(interval))
         frozen_side, self._stale_side = self._stale_side or stale, stale
         try:
             if frozen_side:
@@ -191,6 +196,7 @@ class Frontend:
     def _restart_measurements(self) -> None:
         self._track_id += 1
         self._shared = SharedErrors(self._stereo)
+        self._velocity: Array | None = None
         self._scene = SceneMotion(self._shared)
 
     def _is_keyframe(self, stamp_ns: int, gap: float, in_view: float) -> bool:
@@ -218,7 +224,7 @@ class Frontend:
         shared = motion.shared_jacobian
         covariance = motion.covariance + _UNMODELLED_SHARE**2 * shared @ shared.T
         T_start_end, readout = invert(motion.T_end_start), self._shutter.readout
-        covariance += self._jitter.covariance(T_start_end, (interval.end_ns - interval.start_ns) / NS_PER_S)
+        covariance += self._jitter.covariance(T_start_end, _seconds(interval))
         covariance += self._shutter.learn(matches, motion.T_end_start, self._shared)
         if self._shutter.readout and not readout:
             self._restart_measurements()  # What came before was skewed.
@@ -226,6 +232,7 @@ class Frontend:
         blur = np.linalg.inv(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * motion.shared_information)
         evidence = blur @ motion.shared_information, blur @ motion.shared_gradient
         self._shared.learn(*evidence)
+        self._velocity = -motion.T_end_start[:3, 3] / _seconds(interval)
         return RelativePose(
             interval,
             T_start_end,

@@ -12,6 +12,7 @@ from maci2_ros.geometry.rotations import invert
 _PLENTY = 60  # Matches. With as many, a calibration that has passed once is not doubted.
 _PERIOD_NS = NS_PER_S
 _FEATURES, _MAX_RATIO, _MIN_FREE_MATCHES = 400, 0.75, 20
+_TWIN_BITS = 48  # Of 256. A feature with so close a twin in its own image is part of a pattern.
 _TOLERANCE = 2.5  # Pixels.
 _FEW, _MOST = 0.3, 0.6  # Of the free matches.
 
@@ -46,8 +47,13 @@ def _free_matches(left: Array, right: Array) -> tuple[Array, Array]:
     )
     pairs = np.empty((0, 2, 2))
     if min(len(in_left), len(in_right)) >= _MIN_FREE_MATCHES:
-        nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(left_codes, right_codes, 2)
-        distinct = [best for best, second in nearest if best.distance < _MAX_RATIO * second.distance]
+        matcher = cv2.BFMatcher(cv2.NORM_HAMMING)
+        nearest, own = (matcher.knnMatch(left_codes, codes, 2) for codes in (right_codes, left_codes))
+        distinct = [
+            best
+            for (best, second), (_, twin) in zip(nearest, own, strict=True)
+            if best.distance < _MAX_RATIO * second.distance and twin.distance > _TWIN_BITS
+        ]
         pairs = 2 * np.reshape(
             [(in_left[m.queryIdx].pt, in_right[m.trainIdx].pt) for m in distinct], (-1, 2, 2)
         )

@@ -31,6 +31,8 @@ class Matches:
     end: Points
     flows: Array | None = None
     """(N, 2, 2), if known: each point's pixels per frame, at the start and at the end."""
+    unresolved_pattern: bool = False
+    """Whether matches were given up because nothing told one tile of a pattern from the next."""
 
     @staticmethod
     def none() -> "Matches":
@@ -41,7 +43,7 @@ class Matches:
 
     def __getitem__(self, which: Array) -> "Matches":
         flows = None if self.flows is None else self.flows[which]
-        return Matches(self.ids[which], self.start[which], self.end[which], flows)
+        return Matches(self.ids[which], self.start[which], self.end[which], flows, self.unresolved_pattern)
 
     def among(self, ids: Array) -> Array:
         """Which of these points have one of the ascending `ids`."""
@@ -57,10 +59,13 @@ class Matches:
 
 class Matcher(Protocol):
     def follow(self, left: Array) -> float:
-        """See a frame's left image. Returns the share of the last keyframe that is still in view."""
+        """See a frame's left image. Returns the share of the last keyframe that is still followed."""
 
-    def match(self, right: Array) -> Matches:
-        """Make the last frame a keyframe, and match it to the keyframe before, if there is one."""
+    def match(self, right: Array, expected_travel: Array | None = None) -> Matches:
+        """Make the last frame a keyframe, and match it to the keyframe before, if there is one.
+
+        `expected_travel` is where the last velocity, if known, has taken the camera from that keyframe.
+        """
 
 
 class IdentityCovariance:
@@ -72,8 +77,8 @@ class IdentityCovariance:
     def follow(self, left: Array) -> float:
         return self._matcher.follow(left)
 
-    def match(self, right: Array) -> Matches:
-        matches = self._matcher.match(right)
+    def match(self, right: Array, expected_travel: Array | None = None) -> Matches:
+        matches = self._matcher.match(right, expected_travel)
         for points in (matches.start, matches.end):
             inverse_range = np.maximum(points.coordinates[:, 2:], 0.02)
             sigmas = _IDENTITY_SIGMA * inverse_range ** np.array([1, 1, 2])

@@ -1,35 +1,40 @@
 """The default matcher: a few hundred corners, tracked in every frame and aligned at keyframes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from maci2_ros.base.numerics import Array, kernel
 from maci2_ros.frontend.covariance.match_covariance import Candidates, MatchCovariance
 from maci2_ros.frontend.matching.matcher import Matches
 from maci2_ros.frontend.pose.two_frame import dominant_motion
+from maci2_ros.frontend.repetition import resolve
+from maci2_ros.frontend.repetition.aliases import View
 from maci2_ros.frontend.stereo import epipolar
 from maci2_ros.frontend.stereo.points import Points, predict, triangulate
 from maci2_ros.frontend.tracking import corners, flow
 from maci2_ros.frontend.tracking.alignment import align
-from maci2_ros.frontend.tracking.patches import pyramid, smooth
+from maci2_ros.frontend.tracking.patches import pyramid
 from maci2_ros.geometry.rig import Stereo
 
 _KEYPOINTS, _VOTERS = 200, 80
 _SURE_AMBIGUITY, _MAX_AMBIGUITY = 0.3, 0.6
 _MAX_STRAY = 1.5  # Pixels.
+_MOST_ASTRAY = 0.25  # Of the followed keypoints. With more, some may be on other tiles.
+_RECOVERY = 0.1  # Of the reliability, per keyframe.
 _SLIDE_SIGMA = 30.0  # Pixels: far beyond a patch.
 _TRACKING_SIGMA = 0.7  # Pixels, of a keypoint that is followed but not yet aligned.
 
 
 @dataclass(frozen=True, eq=False)
 class _Keyframe:
-    image: Array
+    view: View
     ids: Array
     pixels: Array
     points: Points
     ambiguity: Array
+    unresolved_pattern: bool = False
+    """Whether its stereo search met one."""
 
 
 class SparseMatcher:
@@ -42,12 +47,19 @@ class SparseMatcher:
         self._flows: list[Array] = []
         """Of each frame since the last keyframe, whose own comes first."""
         self._keyframe = _Keyframe(
-            np.empty((0, 0), np.uint8), np.empty(0, int), self._flow, Points.none(), np.empty(0)
+            View(stereo.left, [], np.empty((0, 0), np.uint8)),
+            np.empty(0, int),
+            self._flow,
+            Points.none(),
+            np.empty(0),
         )
-        self._next_id = 0
+        self._next_id = self._frames = 0
+        self._reliability = 1.0
+        """The share of followed keypoints that have lately stayed on their own tile."""
 
     def follow(self, left: Array) -> float:
         before, self._pyramid = self._pyramid, pyramid(left, flow.LEVELS)
+        self._frames += 1
         alive = np.flatnonzero(~np.isnan(self._followed[:, 0]))
         if not len(alive):
             return 0.0
@@ -56,53 +68,95 @@ class SparseMatcher:
         self._flow[alive] = found - self._followed[alive]
         self._flows.append(self._flow)
         self._followed[alive] = found
-        return np.count_nonzero(~np.isnan(found[:, 0])) / len(self._followed)
+        return self._reliability * np.count_nonzero(~np.isnan(found[:, 0])) / len(self._followed)
 
-    def match(self, right: Array) -> Matches:
-        left, previous = smooth(self._pyramid[0]), self._keyframe
-        matched, pixels, covariance, expected = self._match_in_time(left)
+    def match(self, right: Array, expected_travel: Array | None = None) -> Matches:
+        left, other = (
+            View.of(self._stereo.left, self._pyramid),
+            View.of(self._stereo.right, pyramid(right, 2)),
+        )
+        previous = self._keyframe
+        T_end_start, trusted = self._rough_motion(left, expected_travel)
+        matched, pixels, covariance, expected = self._match_in_time(left.smoothed, T_end_start)
         keep, fresh = corners.replenish(self._pyramid[1], pixels, _KEYPOINTS)
 
         pixels = np.concatenate([pixels, fresh])
         covariance = np.concatenate([covariance, np.zeros((len(fresh), 2, 2))])
-        found = self._search(right, pixels, expected, previous.ambiguity[matched])
+        found, unresolved = self._search(left, other, pixels, expected, previous.ambiguity[matched])
         points = triangulate(
-            self._stereo, pixels, covariance, *self._match_in_stereo(left, right, pixels, found)
+            self._stereo,
+            pixels,
+            covariance,
+            *self._match_in_stereo(left.smoothed, other.smoothed, pixels, found),
         )
         nearest = self._nearest_followed(pixels)
         flows = self._flows_at_ends(nearest[: len(matched)]) if len(matched) else None
-        matches = Matches(previous.ids[matched], previous.points[matched], points[: len(matched)], flows)
+        start, end = previous.points[matched], points[: len(matched)]
+        matches = Matches(previous.ids[matched], start, end, flows, previous.unresolved_pattern)
 
         ids = np.concatenate([matches.ids, self._next_id + np.arange(len(fresh))])
-        self._next_id += len(fresh)
+        self._next_id, self._frames = self._next_id + len(fresh), 0
         kept = np.concatenate([keep, np.ones(len(fresh), bool)]) & points.has_depth
         anchors = points[kept]
         anchors.covariance[:, :2, :2] = 0.0  # The next template is cut here, so the pixel is exact.
-        self._keyframe = _Keyframe(left, ids[kept], pixels[kept], anchors, found.ambiguity[kept])
+        self._keyframe = _Keyframe(left, ids[kept], pixels[kept], anchors, found.ambiguity[kept], unresolved)
         self._flow = self._flow[nearest[kept]] if len(nearest) else np.zeros_like(pixels[kept])
         self._flows, self._followed = [self._flow] if len(nearest) else [], pixels[kept]
-        return matches
+        return matches if trusted else replace(Matches.none(), unresolved_pattern=True)
 
-    def _match_in_time(self, left: Array) -> tuple[Array, Array, Array, Array]:
-        """Which of the last keyframe's points are found again, where, and with what covariance.
-
-        Last comes the inverse range that each should have now, or NaN if it strays from the rest.
-        """
+    def _rough_motion(self, view: View, expected_travel: Array | None) -> tuple[Array | None, bool]:
+        """The `T_end_start` that most followed points share, and whether it is known to be no alias."""
         previous, camera = self._keyframe, self._stereo.left
         alive = ~np.isnan(self._followed[:, 0])
+        self._reliability = min(self._reliability + _RECOVERY, 1.0)
         if np.count_nonzero(alive) < 4:
-            return np.empty(0, int), np.empty((0, 2)), np.empty((0, 2, 2)), np.empty(0)
+            return None, True
         voters = np.flatnonzero(alive)[:: 1 + np.count_nonzero(alive) // _VOTERS]
         followed = self._followed[voters]
         rough = np.tile(_TRACKING_SIGMA**2 * np.eye(2), (len(followed), 1, 1))
         seen = triangulate(self._stereo, followed, rough, np.full_like(followed, np.nan), rough)
         T_end_start = dominant_motion(previous.points[voters], seen, np.ones(len(seen)))
         inverse_range = previous.points.coordinates[:, 2].copy()
+        rigid = predict(camera, camera, T_end_start, previous.pixels, inverse_range).pixels
+        united = np.count_nonzero(self._astray(rigid)) < _MOST_ASTRAY * np.count_nonzero(alive)
+        if united and resolve.keeps_velocity(camera, inverse_range, T_end_start, expected_travel):
+            return T_end_start, True
+        tiles = resolve.in_time(
+            self._stereo, previous.view, view, previous.pixels, inverse_range, T_end_start, expected_travel
+        )
+        if tiles is None or tiles.value is None:
+            self._reliability *= tiles is None
+            return T_end_start, tiles is None
+        self._lead(
+            tiles.on_pattern, predict(camera, camera, tiles.value, previous.pixels, inverse_range).pixels
+        )
+        return tiles.value, True
+
+    def _astray(self, pixels: Array) -> Array:
+        return np.hypot(*(self._followed - pixels).T) > 2 * _MAX_STRAY
+
+    def _lead(self, which: Array, pixels: Array) -> None:
+        """Put those of these points that tracking has taken to another tile at their `pixels`."""
+        astray = which & self._astray(pixels)
+        self._reliability = min(self._reliability, 1 - astray.sum() / np.isfinite(self._followed[:, 0]).sum())
+        self._followed[astray] = pixels[astray]
+        for flows in self._flows:
+            flows[astray] = (pixels - self._keyframe.pixels)[astray] / self._frames
+
+    def _match_in_time(self, left: Array, T_end_start: Array | None) -> tuple[Array, Array, Array, Array]:
+        """Which of the last keyframe's points are found again, where, and with what covariance.
+
+        Last comes the inverse range that each should have now, or NaN if it strays from the rest.
+        """
+        if T_end_start is None:
+            return np.empty(0, int), np.empty((0, 2)), np.empty((0, 2, 2)), np.empty(0)
+        previous, camera = self._keyframe, self._stereo.left
+        alive, inverse_range = ~np.isnan(self._followed[:, 0]), previous.points.coordinates[:, 2].copy()
         predicted = predict(camera, camera, T_end_start, previous.pixels, inverse_range)
         rigid = predicted.pixels.copy()
         # The motion finds again the points that tracking lost.
         predicted.pixels[alive] = self._followed[alive]
-        alignment = align(previous.image, left, previous.pixels, predicted)
+        alignment = align(previous.view.smoothed, left, previous.pixels, predicted)
         pixels, covariance = self._covariance(Candidates(alignment, previous.ambiguity, is_stereo=False))
         matched = np.flatnonzero(~np.isnan(pixels[:, 0]) & ~alignment.slides)
         strays = np.hypot(*(pixels - rigid).T) > _MAX_STRAY
@@ -110,16 +164,28 @@ class SparseMatcher:
         return matched, pixels[matched], covariance[matched], expected[matched]
 
     def _search(
-        self, right: Array, pixels: Array, expected: Array, ambiguity: Array
-    ) -> epipolar.StereoSearch:
-        """The first pixels have an `expected` inverse range. Those that are sure of it need no search."""
-        found = epipolar.StereoSearch(np.full(len(pixels), np.nan), np.ones(len(pixels)))
+        self, left: View, right: View, pixels: Array, expected: Array, ambiguity: Array
+    ) -> tuple[epipolar.StereoSearch, bool]:
+        """The first pixels have an `expected` inverse range. Those that are sure of it need no search.
+
+        Also tells whether points were given up on a pattern.
+        """
+        found = epipolar.StereoSearch(
+            np.full(len(pixels), np.nan), np.ones(len(pixels)), np.full(len(pixels), np.nan)
+        )
         found.inverse_range[: len(expected)] = np.where(ambiguity < _SURE_AMBIGUITY, expected, np.nan)
         found.ambiguity[: len(expected)] = ambiguity
         unknown = np.isnan(found.inverse_range)
-        searched = epipolar.search(self._stereo, self._pyramid[1], cv2.pyrDown(right), pixels[unknown])
+        searched = epipolar.search(self._stereo, left.pyramid[1], right.pyramid[1], pixels[unknown])
         found.inverse_range[unknown], found.ambiguity[unknown] = searched.inverse_range, searched.ambiguity
-        return found
+        found.runner_up[unknown] = np.where(searched.ambiguity < _SURE_AMBIGUITY, np.nan, searched.runner_up)
+        tiles = resolve.in_stereo(self._stereo, left, right, pixels, found, ~unknown)
+        if tiles is None:
+            return found, False
+        settled = tiles.on_pattern & unknown
+        found.inverse_range[settled] = np.nan if tiles.value is None else tiles.value[settled]
+        found.ambiguity[settled] = np.minimum(found.ambiguity[settled], _SURE_AMBIGUITY / 2)
+        return found, tiles.value is None
 
     def _match_in_stereo(
         self, left: Array, right: Array, pixels: Array, found: epipolar.StereoSearch
@@ -127,7 +193,7 @@ class SparseMatcher:
         stereo = self._stereo
         inverse_range = np.where(found.ambiguity < _MAX_AMBIGUITY, found.inverse_range, np.nan)
         predicted = predict(stereo.left, stereo.right, stereo.T_right_left, pixels, inverse_range)
-        alignment = align(left, smooth(right), pixels, predicted)
+        alignment = align(left, right, pixels, predicted)
         matched, covariance = self._covariance(Candidates(alignment, found.ambiguity, is_stereo=True))
         # The epipolar curve still places a match on an edge that crosses it.
         slide = _SLIDE_SIGMA * alignment.plainest[alignment.slides]

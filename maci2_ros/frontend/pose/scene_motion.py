@@ -15,9 +15,15 @@ _MIN_RIVAL = 8
 _BEHIND = 1.2  # Times as far.
 
 TWO_MOTIONS = "two things move in view, and either may be the scene: wait, or give a mask if one is the robot"
+_REPEATING = (
+    "the view shows a repeating pattern, such as tiles, and nothing tells one repeat from the next: point the "
+    "cameras so that they see something else too"
+)
 
 
-def _lost(cause: str) -> Lost:
+def _lost(matches: Matches, cause: str) -> Lost:
+    if matches.unresolved_pattern:
+        return Lost(Reason.REPEATING_TEXTURE, _REPEATING)
     return Lost(
         Reason.TRACKING_LOST, f"tracking is lost ({cause}): the cameras need light, texture and a clear view"
     )
@@ -32,7 +38,7 @@ class SceneMotion:
 
     def solve(self, matches: Matches) -> Motion:
         if len(matches) < _MIN_INLIERS:
-            raise _lost(f"only {len(matches)} points were matched")
+            raise _lost(matches, f"only {len(matches)} points were matched")
         was_static, was_moving = matches.among(self._static_ids), matches.among(self._moving_ids)
         inverse_range = matches.start.coordinates[:, 2]
         typical = max(middle(inverse_range), 1e-3)
@@ -51,7 +57,7 @@ class SceneMotion:
 
         inliers = motion.inliers
         if np.count_nonzero(inliers) < _MIN_INLIERS or votes[explained].sum() < _MIN_AGREEMENT * votes.sum():
-            raise _lost(f"only {np.count_nonzero(inliers)} of {len(matches)} points move together")
+            raise _lost(matches, f"only {np.count_nonzero(inliers)} of {len(matches)} points move together")
         self._static_ids, self._moving_ids = matches.ids[inliers], matches.ids[~inliers]
         return motion
 

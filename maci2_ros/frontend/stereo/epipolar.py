@@ -40,6 +40,8 @@ class StereoSearch:
     """(N,), in 1/m; NaN where nothing matched."""
     ambiguity: Array
     """(N,): the best peak's mismatch over that of the next one. Near 1 on a repeated pattern."""
+    runner_up: Array
+    """(N,): the inverse range of that next peak, or NaN."""
 
 
 def search(stereo: Stereo, left: Array, right: Array, pixels: Array) -> StereoSearch:
@@ -122,19 +124,19 @@ def _correlate(template: Array, strip: Array, count: int, scores: Array, work: A
 
 
 @kernel
-def _two_best_peaks(scores: Array, count: int) -> tuple[float, float, float]:
-    """The best peak's interpolated place and height, and the height of the second."""
-    place, best, second = np.nan, 0.0, 0.0
+def _two_best_peaks(scores: Array, count: int) -> tuple[float, float, float, float]:
+    """The best peak's interpolated place and height, and those of the second."""
+    place, best, other, second = np.nan, 0.0, np.nan, 0.0
     for k in range(1, count - 1):
         if scores[k] > 0.5 and scores[k] > scores[k - 1] and scores[k] >= scores[k + 1]:
             slope = 0.5 * (scores[k + 1] - scores[k - 1])
             shift = slope / (2 * scores[k] - scores[k - 1] - scores[k + 1])
             height = min(scores[k] + 0.5 * slope * shift, 1.0)
             if height > best:
-                place, best, second = k + shift, height, best
-            else:
-                second = max(second, height)
-    return place, best, second
+                place, best, other, second = k + shift, height, place, best
+            elif height > second:
+                other, second = k + shift, height
+    return place, best, other, second
 
 
 @kernel
@@ -146,8 +148,8 @@ def _search(
     left: Array,
     right: Array,
     pixels: Array,
-) -> tuple[Array, Array]:
-    inverse_range, ambiguity = np.full(len(pixels), np.nan), np.ones(len(pixels))
+) -> tuple[Array, Array, Array]:
+    inverse_range, ambiguity = np.full((2, len(pixels)), np.nan), np.ones(len(pixels))
     template = np.empty((_ROWS, _COLUMNS), np.float32)
     strip = np.empty((_ROWS, _MAX_STEPS + _COLUMNS), np.float32)
     scores, work = np.empty(_MAX_STEPS, np.float32), np.empty((2, strip.shape[1]), np.float32)
@@ -174,9 +176,10 @@ def _search(
         if columns < _COLUMNS + 2:
             continue
         _correlate(template, part, columns - _COLUMNS + 1, scores, work)
-        place, best, second = _two_best_peaks(scores, columns - _COLUMNS + 1)
+        place, best, other, second = _two_best_peaks(scores, columns - _COLUMNS + 1)
         if best > _MIN_CORRELATION:
-            tangent = np.tan((place - _BEYOND_INFINITY) * step)
-            inverse_range[i] = tangent / (lever + tangent * ahead)
+            for k, peak in enumerate((place, other)):
+                tangent = np.tan((peak - _BEYOND_INFINITY) * step)
+                inverse_range[k, i] = tangent / (lever + tangent * ahead)
             ambiguity[i] = (1.01 - best) / (1.01 - second)
-    return inverse_range, ambiguity
+    return inverse_range[0], ambiguity, inverse_range[1]

@@ -15,9 +15,12 @@ _ENOUGH = 0.8  # Of the keypoints. With fewer, the prediction was probably poor.
 def track(before: list[Array], after: list[Array], pixels: Array, flow: Array) -> Array:
     """Where (N, 2) `pixels` went between two pyramids, given a predicted `flow`; NaN if lost."""
     found = _descend(before, after, pixels, pixels + flow)
+    height, width = after[0].shape
+    # Keypoints that have left the view are no sign of a poor prediction, and would be found in wrong places.
+    staying = np.count_nonzero(((pixels + flow >= 0) & (pixels + flow < (width, height))).all(axis=1))
     for predict in (_shift_of_image, _flow_of_others):
         lost = np.isnan(found[:, 0])
-        if np.count_nonzero(~lost) >= _ENOUGH * len(pixels):
+        if np.count_nonzero(~lost) >= _ENOUGH * max(staying, len(pixels) / 2):
             break
         guesses = predict(before, after, pixels, found)
         found[lost] = _descend(before, after, pixels[lost], guesses[lost])

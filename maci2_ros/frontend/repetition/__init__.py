@@ -1,0 +1,1 @@
+"""Tiles and bricks: every match may be a whole period off, and all in the same way."""
