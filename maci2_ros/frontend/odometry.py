@@ -14,7 +14,7 @@ from maci2_ros.frontend.faults.ego_body import EgoBody, Mask
 from maci2_ros.frontend.faults.frozen import FrozenImages, frozen
 from maci2_ros.frontend.faults.stereo_check import StereoCheck
 from maci2_ros.frontend.matching.matcher import Lost, Matcher, Matches
-from maci2_ros.frontend.pose.scene_motion import SceneMotion
+from maci2_ros.frontend.pose.scene_motion import SceneMotion, seconds
 from maci2_ros.frontend.pose.shutter import ROLLING, Shutter
 from maci2_ros.frontend.stereo.points import Points
 from maci2_ros.frontend.tracking.patches import pyramid
@@ -31,10 +31,6 @@ _EARLY_S, _EARLY_PERIOD_S = 0.6, 0.1  # A track starts with close keyframes, for
 _MIN_IN_VIEW = 0.6
 _UNMODELLED_SHARE = 0.2
 _EVIDENCE_VARIANCE = 0.3
-
-
-def _seconds(interval: Interval) -> float:
-    return (interval.end_ns - interval.start_ns) / NS_PER_S
 
 
 def check_image(stereo: Stereo, side: str, image: Array) -> None:
@@ -124,8 +120,7 @@ class Frontend:
             return None
         right, stale = self._right_image(right)
         interval = self._end_interval(stamp_ns)
-        velocity, self._velocity = self._velocity, None
-        matches = self._matcher.match(right, None if velocity is None else velocity * _seconds(interval))
+        matches = self._matcher.match(right, self._scene.expected_travel(interval))
         frozen_side, self._stale_side = self._stale_side or stale, stale
         try:
             if frozen_side:
@@ -196,7 +191,6 @@ class Frontend:
     def _restart_measurements(self) -> None:
         self._track_id += 1
         self._shared = SharedErrors(self._stereo)
-        self._velocity: Array | None = None
         self._scene = SceneMotion(self._shared)
 
     def _is_keyframe(self, stamp_ns: int, gap: float, in_view: float) -> bool:
@@ -216,7 +210,7 @@ class Frontend:
         """`step` is the seconds since the frame before."""
         self._stereo_check.require_fit(interval.end_ns, left, right, len(matches))
         matches = self._shutter.correct(self._ego_body.without(matches, left).certain(), step)
-        motion = self._scene.solve(matches)
+        motion = self._scene.solve(matches, interval)
         self._ego_body.require_scene(matches[motion.inliers])
         self.keyframe = Keyframe(self._stereo.left, left, matches, motion.inliers)
         # The shared errors are only the smoothest part of what is wrong with a calibration. The
@@ -224,7 +218,7 @@ class Frontend:
         shared = motion.shared_jacobian
         covariance = motion.covariance + _UNMODELLED_SHARE**2 * shared @ shared.T
         T_start_end, readout = invert(motion.T_end_start), self._shutter.readout
-        covariance += self._jitter.covariance(T_start_end, _seconds(interval))
+        covariance += self._jitter.covariance(T_start_end, seconds(interval))
         covariance += self._shutter.learn(matches, motion.T_end_start, self._shared)
         if self._shutter.readout and not readout:
             self._restart_measurements()  # What came before was skewed.
@@ -232,7 +226,6 @@ class Frontend:
         blur = np.linalg.inv(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * motion.shared_information)
         evidence = blur @ motion.shared_information, blur @ motion.shared_gradient
         self._shared.learn(*evidence)
-        self._velocity = -motion.T_end_start[:3, 3] / _seconds(interval)
         return RelativePose(
             interval,
             T_start_end,

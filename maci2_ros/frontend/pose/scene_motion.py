@@ -1,24 +1,42 @@
 """Tells the scene's motion from that of the things which move in it."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from maci2_ros.base.numerics import Array, middle
+from maci2_ros.base.numerics import NS_PER_S, Array, middle
 from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.matching.matcher import Lost, Matches
 from maci2_ros.frontend.pose import two_frame
 from maci2_ros.frontend.pose.two_frame import INLIER_CHI2, Motion
+from maci2_ros.frontend.stereo.points import Points
+from maci2_ros.geometry.relative_pose import Interval
+from maci2_ros.geometry.rotations import invert
 
 _MIN_INLIERS = 12
 _MIN_AGREEMENT = 0.4
-_MIN_RIVAL = 8
+_MIN_RIVAL = 4  # Points. Any three fit some motion.
+_MIN_BACKDROP = 8
+_FAR_OFF_CHI2 = 30.0**2  # Depth edges and lens errors make a few points miss by less.
+_MISMATCHES = 2  # A body's farthest points may be those.
+_VEHICLE_RANGE = 10.0  # Metres. What hides most of the view and reaches farther is no vehicle.
 _BEHIND = 1.2  # Times as far.
+_IN_FRONT = 1.5  # Times as near as the scene was.
+_KNOWN = 0.25  # Of a body's points: with so many seen before, it is the same body.
+_HARD_BRAKING, _MAX_ACCELERATION = 5.0, 10.0  # m/s². The second is 1 g, the limit of tyres and legs.
+_PASSING_S = 10.0  # The longest that a vehicle takes to pass. What stays longer is the scene.
 
 TWO_MOTIONS = "two things move in view, and either may be the scene: wait, or give a mask if one is the robot"
+_PASSING = "something that moves has come before the scene: wait until it has passed"
 _REPEATING = (
-    "the view shows a repeating pattern, such as tiles, and nothing tells one repeat from the next: point the "
-    "cameras so that they see something else too"
+    "the view shows a repeating pattern, such as tiles, and nothing tells one repeat from the next: point "
+    "the cameras so that they see something else too"
 )
+
+
+def seconds(interval: Interval) -> float:
+    return (interval.end_ns - interval.start_ns) / NS_PER_S
 
 
 def _lost(matches: Matches, cause: str) -> Lost:
@@ -29,55 +47,136 @@ def _lost(matches: Matches, cause: str) -> Lost:
     )
 
 
+@dataclass(frozen=True, eq=False)
+class _Sighting:
+    """The scene, as it was last seen."""
+
+    interval: Interval
+    velocity: Array
+    """The camera's, in the interval's end frame."""
+    velocity_sigma: float
+    inverse_range: float
+    since_ns: int
+    """From when its points have handed on to each other."""
+
+
 class SceneMotion:
     """The scene is what most points belong to, what lies behind the rest, and what was the scene before."""
 
     def __init__(self, shared: SharedErrors) -> None:
         self._shared = shared
         self._static_ids = self._moving_ids = np.empty(0, int)
+        self._last: _Sighting | None = None
 
-    def solve(self, matches: Matches) -> Motion:
+    def expected_travel(self, interval: Interval) -> Array | None:
+        """Where the camera goes at the velocity of the interval before, if that had a pose."""
+        last = self._last
+        return last.velocity * seconds(interval) if last and interval.follows(last.interval) else None
+
+    def solve(self, matches: Matches, interval: Interval) -> Motion:
         if len(matches) < _MIN_INLIERS:
             raise _lost(matches, f"only {len(matches)} points were matched")
         was_static, was_moving = matches.among(self._static_ids), matches.among(self._moving_ids)
         inverse_range = matches.start.coordinates[:, 2]
         typical = max(middle(inverse_range), 1e-3)
         votes = typical / np.clip(inverse_range, typical / 2, typical * 2) * 2.0**was_static / 4.0**was_moving
-        motion = self._fit(matches, matches, votes)
+        motion = self._refine(matches, self._consensus(matches, votes))
         explained = motion.inliers
-
-        strays = motion.chi2 > 2 * INLIER_CHI2
-        if np.count_nonzero(strays & _behind(inverse_range, motion.inliers)) >= _MIN_RIVAL:
-            rival = self._fit(matches, matches[strays], votes[strays])
-            own, others = rival.inliers & strays, motion.inliers & ~rival.inliers
-            hidden = own & _behind(inverse_range, others)
-            if np.count_nonzero(hidden) >= max(_MIN_RIVAL, np.count_nonzero(own) / 2):
-                explained = explained | rival.inliers
-                motion = _choose(motion, rival, was_static[others], was_static[own])
+        if np.count_nonzero(explained) >= _MIN_RIVAL and (
+            rival := self._backdrop(matches, votes, motion) or self._glimpse(matches, votes, motion, interval)
+        ):
+            motion, explained = rival, explained | rival.inliers
 
         inliers = motion.inliers
         if np.count_nonzero(inliers) < _MIN_INLIERS or votes[explained].sum() < _MIN_AGREEMENT * votes.sum():
             raise _lost(matches, f"only {np.count_nonzero(inliers)} of {len(matches)} points move together")
+        self._sight(motion, matches[inliers], interval)
         self._static_ids, self._moving_ids = matches.ids[inliers], matches.ids[~inliers]
         return motion
 
-    def _fit(self, matches: Matches, voters: Matches, votes: Array) -> Motion:
-        start, end = (self._shared.remove(points, self._shared.mean) for points in (voters.start, voters.end))
-        T_end_start = two_frame.dominant_motion(start, end, votes)
+    def _corrected(self, matches: Matches) -> list[Points]:
+        return [self._shared.remove(points, self._shared.mean) for points in (matches.start, matches.end)]
+
+    def _consensus(self, voters: Matches, votes: Array) -> Array:
+        start, end = self._corrected(voters)
+        return two_frame.dominant_motion(start, end, votes)
+
+    def _refine(self, matches: Matches, T_end_start: Array) -> Motion:
         return two_frame.solve(matches.start, matches.end, T_end_start, self._shared)
 
+    def _was_scene(self, body: Matches) -> bool:
+        return np.count_nonzero(body.among(self._static_ids)) > _KNOWN * len(body)
 
-def _behind(inverse_range: Array, body: Array) -> Array:
-    """Which points lie clearly behind nearly all points of `body`."""
+    def _backdrop(self, matches: Matches, votes: Array, majority: Motion) -> Motion | None:
+        """A large rigid minority behind the majority."""
+        inverse_range, strays = matches.start.coordinates[:, 2], majority.chi2 > 2 * INLIER_CHI2
+        if np.count_nonzero(strays & _behind(inverse_range, majority.inliers)) < _MIN_BACKDROP:
+            return None
+        rival = self._refine(matches, self._consensus(matches[strays], votes[strays]))
+        own, others = rival.inliers & strays, majority.inliers & ~rival.inliers
+        hidden, size = np.count_nonzero(own & _behind(inverse_range, others)), np.count_nonzero(own)
+        if hidden < max(_MIN_BACKDROP, size / 2):
+            return None
+        return rival if size > np.count_nonzero(others) / 4 or self._was_scene(matches[own]) else None
+
+    def _glimpse(self, matches: Matches, votes: Array, majority: Motion, interval: Interval) -> Motion | None:
+        """What shows around a vehicle: a few points that were the scene, or that lie behind it."""
+        inverse_range, strays = matches.start.coordinates[:, 2], majority.chi2 > _FAR_OFF_CHI2
+        if np.count_nonzero(strays) < _MIN_RIVAL:
+            return None
+        body = matches[majority.inliers]
+        known = self._was_scene(body)
+        settled = known and self._last and interval.end_ns - self._last.since_ns > _PASSING_S * NS_PER_S
+        if settled or not _may_be_vehicle(body):
+            return None
+        claims = _behind(inverse_range, majority.inliers, _MISMATCHES)
+        claims = strays & (claims if known else claims | matches.among(self._static_ids))
+        if np.count_nonzero(claims) < _MIN_RIVAL:
+            return None
+        T_end_start = self._consensus(matches[claims], votes[claims])
+        agree = two_frame.squared_residuals(T_end_start, *self._corrected(matches)) < INLIER_CHI2
+        if np.count_nonzero(agree & claims) < _MIN_RIVAL:
+            return None
+        if not known:
+            rival = self._refine(matches, T_end_start)
+            if np.count_nonzero(rival.inliers & strays) >= _MIN_INLIERS:
+                return rival
+            self._static_ids, self._moving_ids = matches.ids[agree & strays], body.ids
+        raise Lost(Reason.TWO_MOTIONS, TWO_MOTIONS)
+
+    def _sight(self, motion: Motion, body: Matches, interval: Interval) -> None:
+        """Take this body for the scene, unless the camera cannot have moved so, or it was seen to move."""
+        last, duration, known = self._last, seconds(interval), self._was_scene(body)
+        sigma = np.sqrt(motion.covariance[:3, :3].trace()) / duration
+        inverse_range = middle(body.start.coordinates[:, 2])
+        # Many points that were the scene vouch for any motion, even a collision's.
+        if last and not (known and len(body) >= 2 * _MIN_INLIERS):
+            elapsed = (interval.start_ns - last.interval.end_ns) / NS_PER_S
+            elapsed += (seconds(last.interval) + duration) / 2
+            change = np.linalg.norm(invert(motion.T_end_start)[:3, 3] / duration - last.velocity)
+            acceleration = (change - 3 * np.hypot(sigma, last.velocity_sigma)) / elapsed
+            moves = not known and (
+                acceleration > _MAX_ACCELERATION or body.among(self._moving_ids).mean() > _KNOWN
+            )
+            in_front = inverse_range > _IN_FRONT * last.inverse_range and _may_be_vehicle(body)
+            if moves and in_front and elapsed < _PASSING_S:
+                self._moving_ids = body.ids
+                raise Lost(Reason.TWO_MOTIONS, _PASSING)
+            if acceleration > _HARD_BRAKING:
+                raise Lost(Reason.TWO_MOTIONS, TWO_MOTIONS)
+        since_ns = last.since_ns if last and known else interval.start_ns
+        self._last = _Sighting(
+            interval, -motion.T_end_start[:3, 3] / duration, sigma, inverse_range, since_ns
+        )
+
+
+def _behind(inverse_range: Array, body: Array, spared: int | None = None) -> Array:
+    """Which points lie clearly behind `body`, less its farthest eighth, or its `spared` farthest points."""
     if not body.any():
         return body
-    return _BEHIND * inverse_range < np.sort(inverse_range[body])[np.count_nonzero(body) // 8]
+    spared = np.count_nonzero(body) // 8 if spared is None else spared
+    return _BEHIND * inverse_range < np.sort(inverse_range[body])[spared]
 
 
-def _choose(front: Motion, back: Motion, front_was_static: Array, back_was_static: Array) -> Motion:
-    """Between a majority, and a rigid minority that lies behind it. Each array covers its own points."""
-    if back_was_static.mean() > 0.25 or len(back_was_static) > len(front_was_static) / 4:
-        return back
-    if front_was_static.mean() > 0.25:
-        return front
-    raise Lost(Reason.TWO_MOTIONS, TWO_MOTIONS)
+def _may_be_vehicle(body: Matches) -> bool:
+    return bool(np.sort(body.start.coordinates[:, 2])[len(body) // 20] > 1 / _VEHICLE_RANGE)

@@ -107,7 +107,15 @@ def refit(T_end_start: Array, start: Points, end: Points) -> tuple[Array, float]
     measured = start.coordinates, 2 * start.covariance, end.coordinates, 2 * end.covariance
     T = T_end_start.copy()
     _refine(*measured, np.arange(len(start)), T, 5, _CAUCHY_CHI2, 1e12)
-    return T, _robust_cost(*measured, T)
+    return T, _CAUCHY_CHI2 * float(np.log1p(_chi2(*measured, T) / _CAUCHY_CHI2).sum())
+
+
+def squared_residuals(T_end_start: Array, start: Points, end: Points) -> Array:
+    """(N,): each point's squared residual under a motion that is not yet refined."""
+    return (
+        _chi2(start.coordinates, start.covariance, end.coordinates, end.covariance, T_end_start)
+        / _FIRST_WIDENING
+    )
 
 
 def _perturbed(T: Array, step: Array) -> Array:
@@ -244,12 +252,11 @@ def _refine(
 
 
 @kernel
-def _robust_cost(start: Array, start_covariance: Array, end: Array, end_covariance: Array, T: Array) -> float:
-    rows, work, cost = np.empty((3, 13)), np.empty((2, 3, 3)), 0.0
+def _chi2(start: Array, start_covariance: Array, end: Array, end_covariance: Array, T: Array) -> Array:
+    rows, work, chi2 = np.empty((3, 13)), np.empty((2, 3, 3)), np.empty(len(start))
     for i in range(len(start)):
-        chi2 = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
-        cost += _CAUCHY_CHI2 * np.log1p(chi2 / _CAUCHY_CHI2)
-    return cost
+        chi2[i] = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+    return chi2
 
 
 @kernel

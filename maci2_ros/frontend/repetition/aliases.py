@@ -1,4 +1,4 @@
-"""A motion's aliases: those that differ from it by a shift along a plane, and make the plane look the same."""
+"""A motion's aliases: those that differ by a shift along a plane, and make the plane look the same."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

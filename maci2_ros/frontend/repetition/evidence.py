@@ -3,8 +3,6 @@
 No one patch shows that much, so the patches vote.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from maci2_ros.base.numerics import Array, cholesky, kernel
@@ -97,14 +95,14 @@ def _differences(patch: Array, at: int, step: int) -> tuple[float, float, float]
 
 
 def _beats(misfits: Array, rivals: Array) -> Array:
-    """(M,): whether a motion with these (N, 2) misfits is clearly better than each of the (M, N, 2) rivals."""
+    """(M,): whether a motion's (N, 2) misfits are clearly less than each of the (M, N, 2) rivals'."""
     wins = np.count_nonzero(rivals[..., 0] > _NOISE_RATIO * misfits[:, 0] + misfits[:, 1], axis=1)
     losses = np.count_nonzero(misfits[:, 0] > _NOISE_RATIO * rivals[..., 0] + rivals[..., 1], axis=1)
     return wins - losses > _SIGNIFICANT * np.sqrt(wins + losses)
 
 
 def _in_play(misfits: Array, rivals: Array) -> Array:
-    """(M,): which rivals find most of the patches in their view that this motion finds, and enough to count."""
+    """(M,): which rivals find enough patches, and most of those in their view that this motion finds."""
     found, rivals_find = misfits[:, 0] < _UNMATCHED, rivals[..., 0] < _UNMATCHED
     findable = np.count_nonzero(found & ~np.isnan(rivals[..., 0]), axis=1)
     return np.count_nonzero(rivals_find, axis=1) >= np.maximum(findable / 2, _LEAST_SHARE * len(found))
@@ -119,6 +117,12 @@ def stands_out(voters: Voters, motion: Array, rivals: Array) -> bool:
     motions = np.concatenate([motion[None], rivals[:_FINALISTS]])
     own, *others = voters.misfits(motions, _FEW_VOTERS)
     return _prevails(own, np.array(others))
+
+
+def back(voters: Voters, motion: Array, rivals: Array) -> bool:
+    """Whether these voters are enough to prefer a motion to each of the first of its rivals."""
+    own, *others = voters.misfits(np.concatenate([motion[None], rivals[:_FINALISTS]]))
+    return bool(_beats(own, np.array(others)).all())
 
 
 def choose(voters: Voters, motions: Array, expected: int | None) -> int | None:

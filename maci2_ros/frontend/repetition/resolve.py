@@ -6,7 +6,7 @@ import numpy as np
 
 from maci2_ros.base.numerics import Array, middle
 from maci2_ros.frontend.repetition.aliases import Patch, Search, View, aliases
-from maci2_ros.frontend.repetition.evidence import Voters, choose, stands_out
+from maci2_ros.frontend.repetition.evidence import Voters, back, choose, stands_out
 from maci2_ros.frontend.repetition.plane import MIN_POINTS, dominant_plane
 from maci2_ros.frontend.stereo.epipolar import MIN_RANGE, StereoSearch
 from maci2_ros.frontend.tracking.flow import LEVELS
@@ -72,7 +72,11 @@ def in_time(
     rivals = aliases(start, end, T_end_start, patch, _search(camera.width, 1))
     motions = np.concatenate([T_end_start[None], rivals[:_MOST_ALIASES]])
     chosen = choose(voters, motions, _continuing(motions, expected_travel))
-    return Resolution(held, None if chosen is None else motions[chosen])
+    if chosen is not None:
+        return Resolution(held, motions[chosen])
+    # A pattern that moves by itself may split the vote. The rest of the view then decides alone.
+    rest = Voters(start, end, pixels[~held], inverse_range[~held])
+    return None if back(rest, T_end_start, rivals) else Resolution(held, None)
 
 
 def in_stereo(
