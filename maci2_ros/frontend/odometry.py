@@ -11,7 +11,7 @@ from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.covariance.jitter import Jitter
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.faults.ego_body import EgoBody, Mask
-from maci2_ros.frontend.faults.frozen import FrozenImages, frozen
+from maci2_ros.frontend.faults.frozen import FrozenImages, frozen, lagging_side
 from maci2_ros.frontend.faults.stereo_check import StereoCheck
 from maci2_ros.frontend.matching.matcher import Lost, Matcher, Matches
 from maci2_ros.frontend.pose.scene_motion import SceneMotion, seconds
@@ -82,7 +82,7 @@ class Frontend:
         self._stereo, self._make_matcher = stereo, make_matcher
         self._mask = None if mask is None else Mask(mask, stereo.left)
         self._shutter, self._jitter = Shutter(stereo.left), Jitter()
-        self._frozen = {side: FrozenImages() for side in ("left", "right")}
+        self._frozen = FrozenImages()
         self._period, self._adaptive = keyframe_period, adaptive
         self._track_id = first_track_id - 1
         self._frame_ns: int | None = None
@@ -108,9 +108,13 @@ class Frontend:
             return None
         gap = -1.0 if self._frame_ns is None else (stamp_ns - self._frame_ns) / NS_PER_S
         self._frame_ns = stamp_ns
-        left, stale = self._prepare("left", left)
+        received, left = left, self._shrink(left)
+        if self._mask:
+            self._mask.hide(left)
+        stale = self._frozen.is_stale(left, received)
         if not 0 < gap <= _MAX_FRAME_GAP_S:
-            self._start_track(stamp_ns, left, stale, right)
+            self._start_track(stamp_ns, left, self._right_image(right))
+            self._stale_side = "left" if stale else ""
             return None
         self._jitter.add(gap)
         if stale:
@@ -118,10 +122,10 @@ class Frontend:
         step, self._followed_ns = (stamp_ns - self._followed_ns) / NS_PER_S, stamp_ns
         if not self._is_keyframe(stamp_ns, gap, self._matcher.follow(left)):
             return None
-        right, stale = self._right_image(right)
-        interval = self._end_interval(stamp_ns)
+        right, interval = self._right_image(right), self._end_interval(stamp_ns)
         matches = self._matcher.match(right, self._scene.expected_travel(interval))
-        frozen_side, self._stale_side = self._stale_side or stale, stale
+        lagging, self._pair = lagging_side(self._pair, (left, right)), (left, right)
+        frozen_side, self._stale_side = self._stale_side or lagging, lagging
         try:
             if frozen_side:
                 raise frozen(frozen_side)
@@ -160,28 +164,21 @@ class Frontend:
             )
         return self._hasty > 0
 
-    def _right_image(self, right: Array | Callable[[], Array]) -> tuple[Array, str]:
+    def _right_image(self, right: Array | Callable[[], Array]) -> Array:
         frame_ns, self._frame_ns = self._frame_ns, None  # If this fails, the next frame starts a track.
         image = right() if callable(right) else right
         check_image(self._calibrated, "right", image)
         self._frame_ns = frame_ns
-        return self._prepare("right", image)
+        return self._shrink(image)
 
-    def _prepare(self, side: str, received: Array) -> tuple[Array, str]:
-        """The image at the working size; and `side` if it is stale, or else nothing."""
+    def _shrink(self, image: Array) -> Array:
         # Always a copy: the caller may reuse its buffer, and compiled code wants one layout.
-        image = np.array(pyramid(received, self._levels)[-1], order="C")
-        if self._mask and side == "left":
-            self._mask.hide(image)
-        return image, side if self._frozen[side].is_stale(image, received) else ""
+        return np.array(pyramid(image, self._levels)[-1], order="C")
 
-    def _start_track(
-        self, stamp_ns: int, left: Array, stale: str, right: Array | Callable[[], Array]
-    ) -> None:
-        right, right_stale = self._right_image(right)
+    def _start_track(self, stamp_ns: int, left: Array, right: Array) -> None:
         self._restart_measurements()
         self._track_ns = self._keyframe_ns = self._followed_ns = stamp_ns
-        self._stale_side = stale or right_stale
+        self._pair = left, right
         self._matcher = self._make_matcher(self._stereo)
         self._stereo_check = StereoCheck(self._stereo)
         self._ego_body = EgoBody(self._stereo.left, left, self._mask)
@@ -219,7 +216,7 @@ class Frontend:
         covariance = motion.covariance + _UNMODELLED_SHARE**2 * shared @ shared.T
         T_start_end, readout = invert(motion.T_end_start), self._shutter.readout
         covariance += self._jitter.covariance(T_start_end, seconds(interval))
-        covariance += self._shutter.learn(matches, motion.T_end_start, self._shared)
+        covariance += self._shutter.learn(matches, motion, self._shared)
         if self._shutter.readout and not readout:
             self._restart_measurements()  # What came before was skewed.
             return RelativePose(interval, lost=ROLLING, reason=Reason.ROLLING_SHUTTER)

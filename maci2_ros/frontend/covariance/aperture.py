@@ -9,6 +9,7 @@ import numpy as np
 from maci2_ros.base.numerics import Array, kernel, single
 
 _FALSE_DISCOVERY_RATE = 0.25  # The robust solve copes with so many; a lower rate costs faint texture.
+_STAIRCASE = 0.004  # Of an edge's gradient energy: what the pixel grid puts along it, alike in both images.
 
 
 @kernel
@@ -31,7 +32,7 @@ def measure_coherence(template: Array, patch: Array, gain: float, size: int, out
     x, y = -np.sin(angle), np.cos(angle)
     both = x * x * xx + 2 * x * y * xy + y * y * yy
     noise = x * x * noise_xx + 2 * x * y * noise_xy + y * y * noise_yy
-    out[0], out[1], out[2] = x, y, (both - noise) / (both + noise + 1e-3)
+    out[0], out[1], out[2] = x, y, (both - noise - _STAIRCASE * (xx + yy)) / (both + noise + 1e-3)
 
 
 def slides(coherence: Array, samples: float) -> Array:

@@ -47,6 +47,19 @@ class FrozenImages:
         return self._frozen
 
 
+def lagging_side(before: tuple[Array, Array], after: tuple[Array, Array]) -> str:
+    """Of two (left, right) pairs: the camera that repeats its image while the other's changes, if any."""
+    for own, side in enumerate(("left", "right")):
+        if _same(before[own], after[own]) and np.ptp(after[own]):
+            return side if _change(before[1 - own], after[1 - own]) > _ROUNDING else ""
+    return ""
+
+
+def _change(before: Array, after: Array) -> float:
+    """In grey levels, over most of the view."""
+    return middle(_block_means(cv2.absdiff(before, after)))
+
+
 def _same(first: Array, second: Array) -> bool:
     row = len(first) // 2  # It settles nearly every case.
     return np.array_equal(first[row], second[row]) and np.array_equal(first, second)
@@ -73,7 +86,7 @@ def _stopped_dead(*images: Array) -> bool:
     if len(images) < 3 or not np.ptp(images[-1]):
         return False
     steps = images[:2], images[1:]
-    earlier, last = (middle(_block_means(cv2.absdiff(*step))) for step in steps)
+    earlier, last = (_change(*step) for step in steps)
     if min(earlier, last) < _ROUNDING or last < _BRAKING * earlier:
         return False
     # A change of brightness levels off once the view moves by more than its texture's grain.

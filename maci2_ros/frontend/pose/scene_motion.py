@@ -9,7 +9,7 @@ from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.matching.matcher import Lost, Matches
 from maci2_ros.frontend.pose import two_frame
-from maci2_ros.frontend.pose.two_frame import INLIER_CHI2, Motion
+from maci2_ros.frontend.pose.two_frame import FAR_OFF_CHI2, INLIER_CHI2, Motion
 from maci2_ros.frontend.stereo.points import Points
 from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.geometry.rotations import invert
@@ -18,7 +18,6 @@ _MIN_INLIERS = 12
 _MIN_AGREEMENT = 0.4
 _MIN_RIVAL = 4  # Points. Any three fit some motion.
 _MIN_BACKDROP = 8
-_FAR_OFF_CHI2 = 30.0**2  # Depth edges and lens errors make a few points miss by less.
 _MISMATCHES = 2  # A body's farthest points may be those.
 _VEHICLE_RANGE = 10.0  # Metres. What hides most of the view and reaches farther is no vehicle.
 _BEHIND = 1.2  # Times as far.
@@ -121,7 +120,7 @@ class SceneMotion:
 
     def _glimpse(self, matches: Matches, votes: Array, majority: Motion, interval: Interval) -> Motion | None:
         """What shows around a vehicle: a few points that were the scene, or that lie behind it."""
-        inverse_range, strays = matches.start.coordinates[:, 2], majority.chi2 > _FAR_OFF_CHI2
+        inverse_range, strays = matches.start.coordinates[:, 2], majority.chi2 > FAR_OFF_CHI2
         if np.count_nonzero(strays) < _MIN_RIVAL:
             return None
         body = matches[majority.inliers]

@@ -8,6 +8,7 @@ from maci2_ros.base.numerics import Array, kernel
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.matching.matcher import Matches
 from maci2_ros.frontend.pose import two_frame
+from maci2_ros.frontend.pose.two_frame import FAR_OFF_CHI2, Motion
 from maci2_ros.frontend.stereo.points import Points
 from maci2_ros.geometry.camera import Camera, unproject
 from maci2_ros.geometry.rotations import invert, log
@@ -50,15 +51,18 @@ class Shutter:
         start, end = self._shifted(matches.start, matches.end, self.readout)
         return replace(matches, start=start, end=end)
 
-    def learn(self, corrected: Matches, T_end_start: Array, shared: SharedErrors) -> Array:
+    def learn(self, corrected: Matches, motion: Motion, shared: SharedErrors) -> Array:
         """Take the motion of what `correct` gave. Returns the 6x6 covariance that the correction adds."""
         added = np.zeros((6, 6))
         if self._skews is None:
             return added
         start, end = (shared.remove(points, shared.mean) for points in (corrected.start, corrected.end))
+        scene = motion.chi2 < FAR_OFF_CHI2  # What moves by itself is no evidence.
 
         def refit(change: float) -> tuple[Array, float]:
-            return two_frame.refit(T_end_start, *self._shifted(start, end, change))
+            return two_frame.refit(
+                motion.T_end_start, *(points[scene] for points in self._shifted(start, end, change))
+            )
 
         if self.readout:
             change = refit(-self.readout)[0] @ invert(refit(0.0)[0])

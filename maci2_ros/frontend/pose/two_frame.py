@@ -27,6 +27,8 @@ from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 from maci2_ros.geometry.rotations import exp, transform
 
 INLIER_CHI2 = 16.0
+FAR_OFF_CHI2 = 30.0**2
+"""Depth edges, lens errors and a rolling shutter make a point of the scene miss by less."""
 _CAUCHY_CHI2 = 6.0
 _MEDIAN_CHI2 = 2.37  # With three degrees of freedom.
 _FIRST_WIDENING, _MAX_WIDENING = 2.0, 9.0

@@ -19,6 +19,7 @@ from maci2_ros.base.numerics import (
     translation,
     unit,
 )
+from maci2_ros.frontend.stereo.points import predict
 from maci2_ros.frontend.tracking.patches import centre, inside, sample_points
 from maci2_ros.geometry.camera import pixel_to_ray, project
 from maci2_ros.geometry.rig import Stereo
@@ -30,6 +31,7 @@ _ROWS, _COLUMNS = 7, 9
 _BEYOND_INFINITY = 2  # Steps searched at negative disparity, so that far points are true peaks.
 _MAX_STEPS, _STRIDE = 128, 4
 _MIN_CORRELATION = 0.7
+_BORDER, _ROUND_TRIP = 4.0, 3.0  # Pixels.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,30 @@ class StereoSearch:
 
 def search(stereo: Stereo, left: Array, right: Array, pixels: Array) -> StereoSearch:
     """Search half-size images for the full-size `pixels`."""
+    found = _search_one_way(stereo, left, right, pixels)
+    # Near the border the true match may be out of view, and a look-alike then has no rival. Seen
+    # from the right it has one.
+    matched = np.flatnonzero(found.inverse_range > -np.inf)
+    if not len(matched):
+        return found
+    own, cameras = found.inverse_range[matched], (stereo.left, stereo.right, stereo.T_right_left)
+    nearer = predict(*cameras, pixels[matched], np.maximum(own, np.sort(own)[len(own) * 3 // 4])).pixels
+    limits = np.array([stereo.right.width, stereo.right.height]) - _BORDER
+    cut = matched[~((nearer > _BORDER) & (nearer < limits)).all(axis=1)]
+    if len(cut):
+        own, mirrored = (
+            found.inverse_range[cut],
+            Stereo(stereo.right, stereo.left, invert(stereo.T_right_left)),
+        )
+        back = _search_one_way(mirrored, right, left, predict(*cameras, pixels[cut], own).pixels)
+        returns = np.abs(back.inverse_range - own) < _ROUND_TRIP / (
+            stereo.left.fx * stereo.baseline
+        ) + 0.1 * np.abs(own)
+        found.ambiguity[cut] = np.where(returns, np.maximum(found.ambiguity[cut], back.ambiguity), 1.0)
+    return found
+
+
+def _search_one_way(stereo: Stereo, left: Array, right: Array, pixels: Array) -> StereoSearch:
     right_in_left = translation(invert(stereo.T_right_left))
     lenses = stereo.left.lens, stereo.right.lens
     return StereoSearch(*_search(*lenses, stereo.T_right_left, right_in_left, left, right, pixels))
