@@ -1,0 +1,114 @@
+"""Damped Gauss-Newton over a chain of keyframes.
+
+What each elimination leaves is the prior that stands for all before it, so marginalizing is free.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from maci2_ros.base.numerics import Array
+from maci2_ros.estimator.smoother import elimination, factors, signals
+from maci2_ros.estimator.smoother.excitation import excite
+from maci2_ros.estimator.smoother.layout import KEYFRAME, NEWEST, RIG, difference, retract
+
+GYRO, ACCEL, VISION, WALK, SOURCES = range(5)
+_SOURCE_OF_ROW = np.repeat([ACCEL, GYRO, ACCEL, WALK, WALK, VISION, VISION], 3)
+_BY_SOURCE = np.eye(SOURCES)[_SOURCE_OF_ROW]
+
+_HUBER_CHI2 = 20.0  # A sound pose's six residuals pass it three times in a thousand.
+_MAX_ITERATIONS = 12
+_NEGLIGIBLE_GAIN = 0.5  # In chi²: a step this small leaves the next one far below the noise.
+
+
+class Prior(NamedTuple):
+    """A quadratic cost in the difference from `origin`, which is a keyframe and the rig."""
+
+    origin: Array
+    quadratic: Array
+
+    def about(self, point: Array) -> Array:
+        """The quadratic in the difference from another point."""
+        offset, moved = np.append(difference(point, self.origin), 1.0), self.quadratic.copy()
+        gradient = moved @ offset
+        gradient[-1] = gradient @ offset
+        moved[-1] = moved[:, -1] = gradient
+        return moved
+
+
+class Solution(NamedTuple):
+    unknowns: Array
+    converged: bool
+    log_evidence: float
+    """Of the links, by Laplace's approximation, but for the rig prior's own normalization."""
+    covariance: Array
+    """Of the newest keyframe and the rig."""
+    squares: Array
+    """(links, SOURCES): the whitened residuals' chi²."""
+    redundancy: Array
+    """(links, SOURCES): what that is expected to be."""
+    residual: Array
+    """(6,): the newest pose's, whitened."""
+    leverage: Array
+    """6x6: the share of that pose in its own estimate."""
+    linearized_at: Array
+    marginals: Array
+    """For each link, the quadratic that it and all before leave on its end keyframe and the rig."""
+
+    def marginal(self, link: int) -> Prior:
+        end = self.linearized_at[(link + 1) * KEYFRAME : (link + 2) * KEYFRAME]
+        return Prior(np.concatenate([end, self.linearized_at[-RIG:]]), self.marginals[link])
+
+
+def solve(
+    unknowns: Array, links: Array, samples: Array, past: Prior, rig: Prior, scales: Array, gravity: float
+) -> Solution:
+    """Minimize from `unknowns`. `past` bears on the oldest keyframe and the rig, and `rig` on the rig alone.
+
+    `scales` multiply each source's variance. All poses but the newest have a Huber loss.
+    """
+    weights, step, cost_before = scales[_SOURCE_OF_ROW] ** -0.5, np.zeros(0), np.inf
+    before, gain = unknowns, np.inf
+    for iteration in range(_MAX_ITERATIONS):
+        exposures = signals.exposures(unknowns, links, samples)
+        if gain > _HUBER_CHI2:  # Near the answer it is held, or a direction on the edge would come and go.
+            excite(unknowns, links, exposures, scales, gravity)
+        rows, whitening = factors.whitened(unknowns, links, exposures, weights, gravity)
+        excess = _huber(rows[:-1, KEYFRAME:])
+        on_oldest = past.about(np.concatenate([unknowns[:KEYFRAME], unknowns[-RIG:]]))
+        on_rig, misfit = rig.about(unknowns[-NEWEST:]), np.square(rows[:, :, -1]).sum()
+        cost = misfit + excess + on_oldest[-1, -1] + on_rig[-1, -1]
+        # The Jacobians follow the motion, so the cost may rise a little on the way to the answer.
+        if not cost < cost_before + misfit / 4 + 1.0 and 0 < iteration < _MAX_ITERATIONS - 1:
+            step /= 4
+            unknowns = retract(before, step)
+            continue
+        step, least, volume, covariance, *conditionals, marginals = elimination.eliminate(rows, on_oldest, on_rig)
+        before, cost_before, unknowns = unknowns, cost, retract(unknowns, step)
+        if not (gain := cost - excess - least) > _NEGLIGIBLE_GAIN:
+            break
+    residuals, hats = elimination.residuals(rows, step, covariance, *conditionals)
+    redundancy = np.maximum(1 - hats.diagonal(axis1=1, axis2=2), 0.0) @ _BY_SOURCE
+    redundancy[:, VISION] *= links["seen"]
+    return Solution(
+        unknowns,
+        bool(gain <= _HUBER_CHI2),
+        whitening - volume - (least + excess) / 2,
+        covariance,
+        np.square(residuals) @ _BY_SOURCE,
+        redundancy,
+        residuals[-1, KEYFRAME:],
+        hats[-1, KEYFRAME:, KEYFRAME:],
+        before,
+        marginals,
+    )
+
+
+def _huber(rows: Array) -> float:
+    """Weigh down the poses that fit badly, in place. Returns what their loss has beyond their squares."""
+    chi2 = np.square(rows[:, :, -1]).sum(axis=1)
+    if not (chi2 > _HUBER_CHI2).any():
+        return 0.0
+    shares = np.sqrt(_HUBER_CHI2 / np.maximum(chi2, _HUBER_CHI2))
+    rows *= np.sqrt(shares)[:, None, None]
+    return float(chi2 @ (shares * (1 - shares)))
