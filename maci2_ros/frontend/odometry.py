@@ -11,9 +11,10 @@ from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.covariance.jitter import Jitter
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.faults.ego_body import EgoBody, Mask
+from maci2_ros.frontend.faults.frozen import FrozenImages, frozen, lagging_side
 from maci2_ros.frontend.faults.stereo_check import StereoCheck
 from maci2_ros.frontend.matching.matcher import Lost, Matcher, Matches
-from maci2_ros.frontend.pose.scene_motion import SceneMotion
+from maci2_ros.frontend.pose.scene_motion import SceneMotion, seconds
 from maci2_ros.frontend.pose.shutter import ROLLING, Shutter
 from maci2_ros.frontend.stereo.points import Points
 from maci2_ros.frontend.tracking.patches import pyramid
@@ -81,11 +82,14 @@ class Frontend:
         self._stereo, self._make_matcher = stereo, make_matcher
         self._mask = None if mask is None else Mask(mask, stereo.left)
         self._shutter, self._jitter = Shutter(stereo.left), Jitter()
+        self._frozen = FrozenImages()
         self._period, self._adaptive = keyframe_period, adaptive
         self._track_id = first_track_id - 1
         self._frame_ns: int | None = None
         self._matcher: Matcher
-        self._keyframe_ns = self._received_ns = self._hasty = 0
+        self._keyframe_ns = self._followed_ns = self._received_ns = self._hasty = 0
+        self._stale_side = ""
+        """The camera whose image at the last keyframe was not of that time, if any."""
         self.keyframe: Keyframe
         """That of the last pose."""
         self.announce: Callable[[Interval], None] = lambda _: None
@@ -104,20 +108,48 @@ class Frontend:
             return None
         gap = -1.0 if self._frame_ns is None else (stamp_ns - self._frame_ns) / NS_PER_S
         self._frame_ns = stamp_ns
-        left = self._shrink(left)
+        received, left = left, self._shrink(left)
         if self._mask:
             self._mask.hide(left)
+        stale = self._frozen.is_stale(left, received)
         if not 0 < gap <= _MAX_FRAME_GAP_S:
             self._start_track(stamp_ns, left, self._right_image(right))
+            self._stale_side = "left" if stale else ""
             return None
         self._jitter.add(gap)
-        in_view = self._matcher.follow(left)
-        if not self._is_keyframe(stamp_ns, gap, in_view):
+        if stale:
+            return self._pass_over(stamp_ns, left, gap)
+        step, self._followed_ns = (stamp_ns - self._followed_ns) / NS_PER_S, stamp_ns
+        if not self._is_keyframe(stamp_ns, gap, self._matcher.follow(left)):
             return None
-        right, interval = self._right_image(right), Interval(self._track_id, self._keyframe_ns, stamp_ns)
-        self._keyframe_ns = stamp_ns
+        right, interval = self._right_image(right), self._end_interval(stamp_ns)
+        matches = self._matcher.match(right, self._scene.expected_travel(interval))
+        lagging, self._pair = lagging_side(self._pair, (left, right)), (left, right)
+        frozen_side, self._stale_side = self._stale_side or lagging, lagging
+        try:
+            if frozen_side:
+                raise frozen(frozen_side)
+            return self._measure(interval, left, right, matches, step)
+        except Lost as lost:
+            return self._lose(interval, left, matches, lost)
+
+    def _pass_over(self, stamp_ns: int, left: Array, gap: float) -> RelativePose | None:
+        """A stale image is as good as a dropped one, until there is no other for a whole interval."""
+        if self._followed_ns == self._track_ns:
+            self._stale_side = "left"  # The track may have begun on a repeat.
+        if not self._is_due(stamp_ns - max(self._followed_ns, self._keyframe_ns), self._period, gap):
+            return None
+        self._stale_side = "left"
+        return self._lose(self._end_interval(stamp_ns), left, Matches.none(), frozen("left"))
+
+    def _end_interval(self, stamp_ns: int) -> Interval:
+        interval, self._keyframe_ns = Interval(self._track_id, self._keyframe_ns, stamp_ns), stamp_ns
         self.announce(interval)
-        return self._measure(interval, left, right, gap)
+        return interval
+
+    def _lose(self, interval: Interval, left: Array, matches: Matches, lost: Lost) -> RelativePose:
+        self.keyframe = Keyframe(self._stereo.left, left, matches, np.zeros(len(matches), bool))
+        return RelativePose(interval, lost=str(lost), reason=lost.reason)
 
     def _too_soon(self, stamp_ns: int) -> bool:
         """A stamp that is repeated now and then is passed over. A run of them is a fault."""
@@ -145,7 +177,8 @@ class Frontend:
 
     def _start_track(self, stamp_ns: int, left: Array, right: Array) -> None:
         self._restart_measurements()
-        self._track_ns = self._keyframe_ns = stamp_ns
+        self._track_ns = self._keyframe_ns = self._followed_ns = stamp_ns
+        self._pair = left, right
         self._matcher = self._make_matcher(self._stereo)
         self._stereo_check = StereoCheck(self._stereo)
         self._ego_body = EgoBody(self._stereo.left, left, self._mask)
@@ -162,26 +195,28 @@ class Frontend:
         early = self._keyframe_ns - self._track_ns < (_EARLY_S - _EARLY_PERIOD_S / 2) * NS_PER_S
         if self._adaptive and (early or in_view < _MIN_IN_VIEW):
             period = min(period, _EARLY_PERIOD_S)
-        return (stamp_ns - self._keyframe_ns) / NS_PER_S > period - 0.45 * gap
+        return self._is_due(stamp_ns - self._keyframe_ns, period, gap)
 
-    def _measure(self, interval: Interval, left: Array, right: Array, gap: float) -> RelativePose:
-        matches = self._matcher.match(right)
-        try:
-            self._stereo_check.require_fit(interval.end_ns, left, right, len(matches))
-            matches = self._shutter.correct(self._ego_body.without(matches, left).certain(), gap)
-            motion = self._scene.solve(matches)
-            self._ego_body.require_scene(matches[motion.inliers])
-        except Lost as lost:
-            self.keyframe = Keyframe(self._stereo.left, left, matches, np.zeros(len(matches), bool))
-            return RelativePose(interval, lost=str(lost), reason=lost.reason)
+    @staticmethod
+    def _is_due(elapsed_ns: int, period: float, gap: float) -> bool:
+        return elapsed_ns / NS_PER_S > period - 0.45 * gap
+
+    def _measure(
+        self, interval: Interval, left: Array, right: Array, matches: Matches, step: float
+    ) -> RelativePose:
+        """`step` is the seconds since the frame before."""
+        self._stereo_check.require_fit(interval.end_ns, left, right, len(matches))
+        matches = self._shutter.correct(self._ego_body.without(matches, left).certain(), step)
+        motion = self._scene.solve(matches, interval)
+        self._ego_body.require_scene(matches[motion.inliers])
         self.keyframe = Keyframe(self._stereo.left, left, matches, motion.inliers)
         # The shared errors are only the smoothest part of what is wrong with a calibration. The
         # rest moves the pose anew in each interval, and blurs what the residuals say of them.
         shared = motion.shared_jacobian
         covariance = motion.covariance + _UNMODELLED_SHARE**2 * shared @ shared.T
         T_start_end, readout = invert(motion.T_end_start), self._shutter.readout
-        covariance += self._jitter.covariance(T_start_end, (interval.end_ns - interval.start_ns) / NS_PER_S)
-        covariance += self._shutter.learn(matches, motion.T_end_start, self._shared)
+        covariance += self._jitter.covariance(T_start_end, seconds(interval))
+        covariance += self._shutter.learn(matches, motion, self._shared)
         if self._shutter.readout and not readout:
             self._restart_measurements()  # What came before was skewed.
             return RelativePose(interval, lost=ROLLING, reason=Reason.ROLLING_SHUTTER)

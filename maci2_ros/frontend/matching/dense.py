@@ -65,7 +65,7 @@ class DenseMatcher:
         self._left = left
         return 1.0
 
-    def match(self, right: Array) -> Matches:
+    def match(self, right: Array, expected_travel: Array | None = None) -> Matches:
         left = self._rectifier.rectify("left", self._left)
         flow, variance = self._network(left, self._rectifier.rectify("right", right))
         disparity = -flow[..., 0].astype(np.float32)
@@ -74,7 +74,7 @@ class DenseMatcher:
         depth = np.dstack([disparity, variance[..., 0] + ramp**2 + _MIN_VARIANCE]).astype(np.float32)
         previous, self._keyframe = self._keyframe, (left, depth)
         if previous is None:
-            return Matches(np.empty(0, int), Points.none(), Points.none())
+            return Matches.none()
 
         flow, variance = self._network(previous[0], left)
         rows, columns = _most_certain(previous[1][..., 1] * (variance.sum(axis=2) + _MIN_VARIANCE))

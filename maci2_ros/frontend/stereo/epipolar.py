@@ -19,6 +19,7 @@ from maci2_ros.base.numerics import (
     translation,
     unit,
 )
+from maci2_ros.frontend.stereo.points import predict
 from maci2_ros.frontend.tracking.patches import centre, inside, sample_points
 from maci2_ros.geometry.camera import pixel_to_ray, project
 from maci2_ros.geometry.rig import Stereo
@@ -30,6 +31,7 @@ _ROWS, _COLUMNS = 7, 9
 _BEYOND_INFINITY = 2  # Steps searched at negative disparity, so that far points are true peaks.
 _MAX_STEPS, _STRIDE = 128, 4
 _MIN_CORRELATION = 0.7
+_BORDER, _ROUND_TRIP = 4.0, 3.0  # Pixels.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +42,36 @@ class StereoSearch:
     """(N,), in 1/m; NaN where nothing matched."""
     ambiguity: Array
     """(N,): the best peak's mismatch over that of the next one. Near 1 on a repeated pattern."""
+    runner_up: Array
+    """(N,): the inverse range of that next peak, or NaN."""
 
 
 def search(stereo: Stereo, left: Array, right: Array, pixels: Array) -> StereoSearch:
     """Search half-size images for the full-size `pixels`."""
+    found = _search_one_way(stereo, left, right, pixels)
+    # Near the border the true match may be out of view, and a look-alike then has no rival. Seen
+    # from the right it has one.
+    matched = np.flatnonzero(found.inverse_range > -np.inf)
+    if not len(matched):
+        return found
+    own, cameras = found.inverse_range[matched], (stereo.left, stereo.right, stereo.T_right_left)
+    nearer = predict(*cameras, pixels[matched], np.maximum(own, np.sort(own)[len(own) * 3 // 4])).pixels
+    limits = np.array([stereo.right.width, stereo.right.height]) - _BORDER
+    cut = matched[~((nearer > _BORDER) & (nearer < limits)).all(axis=1)]
+    if len(cut):
+        own, mirrored = (
+            found.inverse_range[cut],
+            Stereo(stereo.right, stereo.left, invert(stereo.T_right_left)),
+        )
+        back = _search_one_way(mirrored, right, left, predict(*cameras, pixels[cut], own).pixels)
+        returns = np.abs(back.inverse_range - own) < _ROUND_TRIP / (
+            stereo.left.fx * stereo.baseline
+        ) + 0.1 * np.abs(own)
+        found.ambiguity[cut] = np.where(returns, np.maximum(found.ambiguity[cut], back.ambiguity), 1.0)
+    return found
+
+
+def _search_one_way(stereo: Stereo, left: Array, right: Array, pixels: Array) -> StereoSearch:
     right_in_left = translation(invert(stereo.T_right_left))
     lenses = stereo.left.lens, stereo.right.lens
     return StereoSearch(*_search(*lenses, stereo.T_right_left, right_in_left, left, right, pixels))
@@ -122,19 +150,19 @@ def _correlate(template: Array, strip: Array, count: int, scores: Array, work: A
 
 
 @kernel
-def _two_best_peaks(scores: Array, count: int) -> tuple[float, float, float]:
-    """The best peak's interpolated place and height, and the height of the second."""
-    place, best, second = np.nan, 0.0, 0.0
+def _two_best_peaks(scores: Array, count: int) -> tuple[float, float, float, float]:
+    """The best peak's interpolated place and height, and those of the second."""
+    place, best, other, second = np.nan, 0.0, np.nan, 0.0
     for k in range(1, count - 1):
         if scores[k] > 0.5 and scores[k] > scores[k - 1] and scores[k] >= scores[k + 1]:
             slope = 0.5 * (scores[k + 1] - scores[k - 1])
             shift = slope / (2 * scores[k] - scores[k - 1] - scores[k + 1])
             height = min(scores[k] + 0.5 * slope * shift, 1.0)
             if height > best:
-                place, best, second = k + shift, height, best
-            else:
-                second = max(second, height)
-    return place, best, second
+                place, best, other, second = k + shift, height, place, best
+            elif height > second:
+                other, second = k + shift, height
+    return place, best, other, second
 
 
 @kernel
@@ -146,8 +174,8 @@ def _search(
     left: Array,
     right: Array,
     pixels: Array,
-) -> tuple[Array, Array]:
-    inverse_range, ambiguity = np.full(len(pixels), np.nan), np.ones(len(pixels))
+) -> tuple[Array, Array, Array]:
+    inverse_range, ambiguity = np.full((2, len(pixels)), np.nan), np.ones(len(pixels))
     template = np.empty((_ROWS, _COLUMNS), np.float32)
     strip = np.empty((_ROWS, _MAX_STEPS + _COLUMNS), np.float32)
     scores, work = np.empty(_MAX_STEPS, np.float32), np.empty((2, strip.shape[1]), np.float32)
@@ -174,9 +202,10 @@ def _search(
         if columns < _COLUMNS + 2:
             continue
         _correlate(template, part, columns - _COLUMNS + 1, scores, work)
-        place, best, second = _two_best_peaks(scores, columns - _COLUMNS + 1)
+        place, best, other, second = _two_best_peaks(scores, columns - _COLUMNS + 1)
         if best > _MIN_CORRELATION:
-            tangent = np.tan((place - _BEYOND_INFINITY) * step)
-            inverse_range[i] = tangent / (lever + tangent * ahead)
+            for k, peak in enumerate((place, other)):
+                tangent = np.tan((peak - _BEYOND_INFINITY) * step)
+                inverse_range[k, i] = tangent / (lever + tangent * ahead)
             ambiguity[i] = (1.01 - best) / (1.01 - second)
-    return inverse_range, ambiguity
+    return inverse_range[0], ambiguity, inverse_range[1]
