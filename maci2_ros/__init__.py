@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from maci2_ros.base.errors import InputError
+    from maci2_ros.base.reasons import Reason
     from maci2_ros.configuration.request import configure
     from maci2_ros.estimator.state import State
     from maci2_ros.estimator.status import Update
     from maci2_ros.pipeline.offline import run
     from maci2_ros.pipeline.online import Pipeline
 
-__all__ = ["InputError", "Pipeline", "State", "Update", "configure", "run"]
+__all__ = ["InputError", "Pipeline", "Reason", "State", "Update", "configure", "run"]
 _HOMES = {
     "InputError": "base.errors",
     "Pipeline": "pipeline.online",
+    "Reason": "base.reasons",
     "State": "estimator.state",
     "Update": "estimator.status",
     "configure": "configuration.request",

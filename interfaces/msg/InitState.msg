@@ -6,7 +6,8 @@ string child_frame_id                # The IMU's frame.
 int64 stamp_ns                       # header.stamp in nanoseconds.
 
 bool valid                           # False withdraws the last state; the numbers are then zero.
-string status                        # If not valid: why.
+string reason                        # If not valid: a code, such as "tracking_lost", for programs.
+string status                        # If not valid: the cause and the cure, for people.
 uint32 epoch                         # Rises whenever the world frame restarts.
 
 geometry_msgs/Vector3 gravity        # In the IMU frame, m/s^2, pointing down.
@@ -14,11 +15,11 @@ geometry_msgs/Vector3 velocity       # Of the IMU, in the IMU frame, m/s.
 geometry_msgs/Quaternion orientation # IMU to world.
 geometry_msgs/Point position         # Of the IMU in the world, m.
 geometry_msgs/Vector3 gyro_bias      # To subtract from the raw samples, rad/s.
-geometry_msgs/Vector3 accel_bias     # To subtract from the raw samples, m/s^2.
+geometry_msgs/Vector3 accel_bias     # To subtract from the raw samples, m/s^2. With what the gain makes of gravity.
 float64[16] t_imu_cam                # T_imu_cam, 4 x 4, row-major: left camera to IMU.
 float64 time_offset                  # t_imu = t_cam + time_offset, in seconds.
 
-float64 gravity_sigma_deg            # The expected RMS error of gravity's direction.
+float64 gravity_sigma_deg            # The expected RMS error of gravity's direction. Degrees, until the rig turns.
 float64 velocity_sigma               # The expected RMS error of the velocity vector, m/s.
 
 # 22 x 22, row-major. Rotations are perturbed on the left, R_true = exp(error) * R; the rest add.

@@ -5,7 +5,8 @@ builtin_interfaces/Time start   # The start keyframe's stamp.
 uint64 track_id                 # Changes when the frontend restarts or the clock jumps.
 
 bool valid                      # False when tracking was lost. The IMU then bridges the interval.
-string lost                     # Why.
+string lost                     # Why, for people.
+string reason                   # Why, as one of InitState's codes. Any other counts as "tracking_lost".
 uint32 inliers
 
 geometry_msgs/Pose pose         # T_start_end: the end camera in the start camera's frame.

@@ -13,6 +13,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from maci2_ros.base.errors import InputError
+from maci2_ros.base.reasons import Reason
 from maci2_ros.configuration.request import Configuration, Request
 from maci2_ros.configuration.settings import Described, NodeSettings, Settings, refuse_misspelt
 from maci2_ros.inertial.preintegrator import MAX_WAITING
@@ -60,7 +61,7 @@ class Maci2Node(Node):
         self.silence_s = max(1.0, 3 * self.settings.keyframe_period) / min(self.options.rate, 1.0)
         """After this long without a message, an input is silent."""
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self._status, self._status_sent = (OK, ""), 0.0
+        self._status, self._reason, self._status_sent = (OK, ""), Reason.NONE, 0.0
         self._connected = False
         self._logged: dict[str, float] = {}
         self.create_timer(_TICK_S, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
@@ -88,10 +89,10 @@ class Maci2Node(Node):
     def close(self) -> None:
         """Called before the node is destroyed."""
 
-    def report(self, level: bytes, text: str) -> None:
+    def report(self, level: bytes, text: str, reason: Reason = Reason.NONE) -> None:
         """Set this node's status. A new kind of status goes to the log and /diagnostics at once."""
         kind, kind_before = (re.sub(r"[\d.]+", "", status) for status in (text, self._status[1]))
-        self._status = level, text
+        self._status, self._reason = (level, text), reason
         if kind == kind_before:
             return
         self._send_status()
@@ -143,7 +144,10 @@ class Maci2Node(Node):
         status = DiagnosticStatus(
             level=level, name=self.get_fully_qualified_name(), message=text, hardware_id=self.get_namespace()
         )
-        status.values = [KeyValue(key="connected", value=str(self._connected).lower())]
+        status.values = [
+            KeyValue(key="connected", value=str(self._connected).lower()),
+            KeyValue(key="reason", value=str(self._reason)),
+        ]
         message = DiagnosticArray(status=[status])
         message.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(message)

@@ -15,6 +15,7 @@ from sensor_msgs.msg import Image, Imu
 from std_msgs.msg import Header
 
 from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.base.reasons import Reason
 from maci2_ros.estimator.smoother.layout import GYRO_BIAS, VELOCITY
 from maci2_ros.estimator.state import State
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
@@ -78,6 +79,7 @@ def pose_message(motion: RelativePose, frame: str) -> Any:
         **_interval_fields(motion.interval, frame),
         valid=motion.valid,
         lost=motion.lost,
+        reason="" if motion.valid else str(motion.reason),
         inliers=motion.inliers,
         pose=pose(T[:3, 3], to_xyzw(T[:3, :3].copy())),
         covariance=_fixed(motion.covariance),
@@ -92,13 +94,20 @@ def pose_of(message: Any) -> RelativePose:
     """Another frontend may give `covariance` alone, without its parts."""
     interval = interval_of(message)
     if not message.valid:
-        return RelativePose(interval, lost=message.lost or "no reason was given")
+        reason = (
+            Reason(message.reason) if message.reason and message.reason in Reason else Reason.TRACKING_LOST
+        )
+        return RelativePose(interval, lost=message.lost or "no reason was given", reason=reason)
     T = transform(from_xyzw(xyzw(message.pose.orientation)), xyzw(message.pose.position))
     parts = message.shared_jacobian, message.shared_information, message.shared_gradient
     if not any(map(len, parts)):
         return RelativePose(interval, T, _matrix(message.covariance, 6, 6), inliers=message.inliers)
     if list(map(len, parts)) != [rows * SHARED_ERRORS for rows in (6, SHARED_ERRORS, 1)]:
-        return RelativePose(interval, lost=f"relative_pose must have {SHARED_ERRORS} shared errors, or none")
+        return RelativePose(
+            interval,
+            lost=f"relative_pose must have {SHARED_ERRORS} shared errors, or none",
+            reason=Reason.INVALID_POSE,
+        )
     jacobian, information, gradient = (_matrix(part, -1, SHARED_ERRORS) for part in parts)
     covariance = _matrix(message.match_covariance, 6, 6)
     return RelativePose(interval, T, covariance, jacobian, information, gradient[0], message.inliers)
@@ -161,10 +170,10 @@ def state_message(state: State, world_frame: str, imu_frame: str) -> Any:
     )
 
 
-def withdrawal_message(standing: Any, reason: str) -> Any:
+def withdrawal_message(standing: Any, reason: Reason, sentence: str) -> Any:
     """What replaces the `standing` InitState. It keeps the stamp, frames and epoch."""
     kept = {name: getattr(standing, name) for name in ("header", "child_frame_id", "stamp_ns", "epoch")}
-    return msg.InitState(**kept, valid=False, status=reason)
+    return msg.InitState(**kept, valid=False, reason=str(reason), status=sentence)
 
 
 def odometry_message(state: State, world_frame: str, imu_frame: str) -> Any:

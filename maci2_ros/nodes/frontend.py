@@ -127,7 +127,9 @@ class FrontendNode(StageNode):
                 "resolution, or free a core",
             )
         else:
-            self.report(*((OK, f"tracking {pose.inliers} points") if pose.valid else (WARN, pose.lost)))
+            self.report(
+                *((OK, f"tracking {pose.inliers} points") if pose.valid else (WARN, pose.lost, pose.reason))
+            )
         self._show(left)
 
     def _show(self, left: Any) -> None:

@@ -10,6 +10,7 @@ from rclpy.duration import Duration
 from std_srvs.srv import Trigger
 
 from maci2_ros.base.errors import InputError
+from maci2_ros.base.reasons import Reason
 from maci2_ros.estimator.state import State
 from maci2_ros.estimator.status import Update
 from maci2_ros.io.calibration_export import calibration_files, save_files
@@ -48,7 +49,7 @@ class InitializerNode(StageNode):
         self._initializer = make_initializer(self.configuration.rig, self.settings)
         self._initializer.reset(self._epoch)
         if self._standing is not None:
-            self._withdraw("the driver has published a calibration: starting again")
+            self._withdraw(Reason.RESTARTED, "the driver has published a calibration: starting again")
 
     @property
     def _idle(self) -> bool:
@@ -59,14 +60,16 @@ class InitializerNode(StageNode):
         if self._idle or (self._last_update > since and not self.uncalibrated):
             return
         if self.uncalibrated:
-            self._withdraw(self.uncalibrated)
+            self._withdraw(Reason.NO_CALIBRATION, self.uncalibrated)
         elif self._last_pose > since:
             self._withdraw(
-                f"waiting for IMU samples on {self.settings.imu_topic}, stamped on the images' clock"
+                Reason.NO_IMU,
+                f"waiting for IMU samples on {self.settings.imu_topic}, stamped on the images' clock",
             )
         else:
             self._withdraw(
-                f"waiting for stereo images on {self.settings.left_topic} and {self.settings.right_topic}"
+                Reason.NO_IMAGES,
+                f"waiting for stereo images on {self.settings.left_topic} and {self.settings.right_topic}",
             )
 
     def connected(self) -> bool:
@@ -74,7 +77,7 @@ class InitializerNode(StageNode):
 
     def close(self) -> None:
         if self._standing is not None and not self.options.once:
-            self._withdraw("the initializer has stopped")
+            self._withdraw(Reason.STOPPED, "the initializer has stopped")
             self._states.wait_for_all_acked(Duration(seconds=0.3))
 
     def _on_pose(self, message: Any) -> None:
@@ -95,7 +98,7 @@ class InitializerNode(StageNode):
     def _on_reset(self, _request: Any, response: Any) -> Any:
         self._initializer.reset(self._epoch)
         self._notice, self._calibrated = "", None
-        self._withdraw("reset: starting again")
+        self._withdraw(Reason.RESTARTED, "reset: starting again")
         response.success, response.message = True, "starting again"
         return response
 
@@ -122,14 +125,14 @@ class InitializerNode(StageNode):
                 self.get_logger().warning(update.notice)
                 self._notice = f"; {update.notice}"
             if state is None:
-                self._withdraw(update.waiting_for)
+                self._withdraw(update.reason, update.waiting_for)
                 continue
             frames, self._epoch = (self.options.world_frame, self._imu_frame), state.epoch
             self._standing = conversions.state_message(state, *frames)
             self._states.publish(self._standing)
             if self._odometry.get_subscription_count():
                 self._odometry.publish(conversions.odometry_message(state, *frames))
-            self._calibrated = state if update.advice else None
+            self._calibrated = state if update.advice or self._notice else None
             self._views.publish(state, self._imu_frame, self._camera_frame)
             advice = f"; {update.advice}" if update.advice else ""
             self.report(
@@ -138,8 +141,8 @@ class InitializerNode(StageNode):
                 f"{state.velocity_sigma:.3f} m/s{advice}{self._notice}",
             )
 
-    def _withdraw(self, reason: str) -> None:
+    def _withdraw(self, reason: Reason, sentence: str) -> None:
         if self._standing is not None:
-            self._states.publish(conversions.withdrawal_message(self._standing, reason))
+            self._states.publish(conversions.withdrawal_message(self._standing, reason, sentence))
             self._standing = None
-        self.report(WARN, reason)
+        self.report(WARN, sentence, reason)

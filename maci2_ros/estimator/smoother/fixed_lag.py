@@ -9,7 +9,7 @@ import numpy as np
 from maci2_ros.base.numerics import NS_PER_S, Array, fill_whitener, kernel
 from maci2_ros.estimator.history import Pair
 from maci2_ros.estimator.models import Models, weigh
-from maci2_ros.estimator.priors import Model, Part, RigPrior
+from maci2_ros.estimator.priors import Model, RigPrior
 from maci2_ros.estimator.smoother import lenses, signals, solver
 from maci2_ros.estimator.smoother.factors import BIAS_MEMORY_S, LINK, predict
 from maci2_ros.estimator.smoother.layout import (
