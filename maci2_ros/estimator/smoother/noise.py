@@ -8,7 +8,7 @@ from maci2_ros.base.numerics import Array
 from maci2_ros.estimator.smoother.signals import roughness
 from maci2_ros.estimator.smoother.solver import SOURCES, VISION, Solution
 
-# The prior is inverse-gamma with a mean of one, and counts as this many residuals of each source.
+# The prior is inverse-gamma, and counts as this many residuals of each source.
 # A pose's covariance comes from its own matches, while an IMU's may be off by any factor.
 # The biases' walk is as good as fixed: free to grow, it would absorb any smooth fault.
 _PRIOR_FREEDOM = np.array([2.0, 1.0, 8.0, 1e6, 1e6])
@@ -22,13 +22,17 @@ _CEILING = np.array([4.0, 4.0, 25.0, 1.0, 1.0])
 _STEPS_S, _THIRD_DIFFERENCE, _MARGIN = (0.025, 0.05, 0.1), np.array([1.0, -3.0, 3.0, -1.0]), 4.0
 
 
+def _shown(links: Array, samples: Array) -> Array:
+    """(steps, SOURCES): the IMU's scales, if all its roughness at each step were white noise."""
+    shown = np.zeros((len(_STEPS_S), SOURCES))
+    shown[:, :VISION] = [roughness(samples, step, _THIRD_DIFFERENCE, 40) / (6 * step) for step in _STEPS_S]
+    shown[:, :VISION] /= links["duration"] @ links["imu_variance"] / (3 * len(links))
+    return shown
+
+
 def ceiling(links: Array, samples: Array) -> Array:
     """The largest scales that can be taken for noise."""
-    shown = np.max(
-        [roughness(samples, step, _THIRD_DIFFERENCE, 100) / (6 * step) for step in _STEPS_S], axis=0
-    )
-    stated = (links["imu_variance"].T * links["duration"]).mean(axis=1) / 3
-    return np.maximum(_CEILING, [*(_MARGIN * shown / stated), 0.0, 0.0, 0.0])
+    return np.maximum(_CEILING, _MARGIN * _shown(links, samples).max(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +46,9 @@ class Noise:
 
     def fitted(self, solution: Solution, links: Array, samples: Array, stride: Array) -> "Noise":
         """One step of the fit. `stride` is the last one, in logs: a scale that keeps its way speeds up."""
-        squares = _PRIOR_FREEDOM + self.squares + self.scales * solution.squares.sum(axis=0)
+        # Vibration shows at short steps and motion at long ones. What shows at all of them is likely noise.
+        likely = np.maximum(_shown(links, samples).min(axis=0), 1.0)
+        squares = _PRIOR_FREEDOM * likely + self.squares + self.scales * solution.squares.sum(axis=0)
         scales = squares / (_PRIOR_FREEDOM + self.freedom + solution.redundancy.sum(axis=0))
         step = np.log(scales / self.scales)
         scales *= np.exp(

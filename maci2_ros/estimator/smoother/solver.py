@@ -68,10 +68,11 @@ def solve(
     `scales` multiply each source's variance. All poses but the newest have a Huber loss.
     """
     weights, step, cost_before = scales[_SOURCE_OF_ROW] ** -0.5, np.zeros(0), np.inf
-    before, gain = unknowns, np.inf
+    before, gain, retreats = unknowns, np.inf, 0
     for iteration in range(_MAX_ITERATIONS):
         exposures = signals.exposures(unknowns, links, samples)
-        if gain > _HUBER_CHI2:  # Near the answer it is held, or a direction on the edge would come and go.
+        # Near the answer it is held, or a direction on the edge would come and go.
+        if gain > _HUBER_CHI2 and not retreats and iteration < _MAX_ITERATIONS // 2:
             excite(unknowns, links, exposures, scales, gravity)
         rows, whitening = factors.whitened(unknowns, links, exposures, weights, gravity)
         excess = _huber(rows[:-1, KEYFRAME:])
@@ -79,14 +80,14 @@ def solve(
         on_rig, misfit = rig.about(unknowns[-NEWEST:]), np.square(rows[:, :, -1]).sum()
         cost = misfit + excess + on_oldest[-1, -1] + on_rig[-1, -1]
         # The Jacobians follow the motion, so the cost may rise a little on the way to the answer.
-        if not cost < cost_before + misfit / 4 + 1.0 and 0 < iteration < _MAX_ITERATIONS - 1:
-            step /= 4
+        if not cost < cost_before + misfit / 4 + 1.0 and retreats < 2 and 0 < iteration < _MAX_ITERATIONS - 1:
+            step, retreats = step / 4, retreats + 1
             unknowns = retract(before, step)
             continue
         step, least, volume, covariance, *conditionals, marginals = elimination.eliminate(
             rows, on_oldest, on_rig
         )
-        before, cost_before, unknowns = unknowns, cost, retract(unknowns, step)
+        before, cost_before, unknowns, retreats = unknowns, cost, retract(unknowns, step), 0
         if not (gain := cost - excess - least) > _NEGLIGIBLE_GAIN:
             break
     residuals, hats = elimination.residuals(rows, step, covariance, *conditionals)
