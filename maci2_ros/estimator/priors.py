@@ -75,7 +75,7 @@ _TAILS: dict[Part, list[tuple[Array | float, float]]] = {
     Part.GYRO_BIAS: [(_ANY_IMU.gyro_bias_sigma**2, _SOMETIMES), (0.15**2, _RARELY)],
     Part.ACCEL_BIAS: [(_ANY_IMU.accel_bias_sigma**2, _SOMETIMES), (1.5**2, _SOMETIMES)],
 }
-_GAIN_SIGMA = 0.002  # Of a calibrated IMU.
+_GAIN_SIGMA = 0.001  # Of a calibrated IMU.
 _TURN_ON_SIGMA = 0.04  # m/s²: how far a stored accelerometer bias is off at the next start.
 # Stated random walks are measured at rest, or inflated at will. A MEMS IMU in use lies in this range.
 _LOWEST_WALK, _HIGHEST_WALK = np.repeat([1e-4, 0.01], 3), np.repeat([5e-4, 0.02], 3)

@@ -31,6 +31,9 @@ from maci2_ros.inertial.preintegration import Signal
 
 CALIBRATION = slice(KEYFRAME, KEYFRAME + SHARED)
 """Of a state's covariance: the lever arm, the mounting's rotation and the time offset."""
+_PUPIL_SIGMA = (
+    0.0025  # Metres: a lens's centre, as the images show it, moves with the part of the view in use.
+)
 _TURNING = KEYFRAME + SHARED + np.array(TURNING_ERRORS)
 
 
@@ -123,6 +126,8 @@ def state_of(smoother: Smoother, signal: Signal, rig: Rig, epoch: int, gravity: 
     bias = newest[BIASES] + signal.correction
     bias[3:] += gains[3:, 3:] @ force - force
     covariance = published @ (mixed + np.outer(change, change)) @ published.T
+
+    covariance[CALIBRATION, CALIBRATION][:ROTATION, :ROTATION] += _PUPIL_SIGMA**2 * np.eye(3)
 
     rate = float((len(signal.times) - 1) / (np.ptp(signal.times) or 1.0))
     correct = np.linalg.inv(gains)

@@ -46,8 +46,8 @@ def contradictions(given: Rig, state: State, smoother: Smoother) -> dict[str, st
     ):
         if model[part] > 1 and _refuted(smoother, part, 2):
             found[sensor] = (
-                f"the {sensor}'s gains or axes are off by up to {np.abs(smoother.rig[rows]).max():.0%}. Going on "
-                "with the estimate; to start right, save a calibration."
+                f"the {sensor}'s gains or axes are off by up to {np.abs(smoother.rig[rows]).max():.0%}. "
+                "Going on with the estimate; to start right, save a calibration."
             )
     if cause := bias_contradiction(smoother):
         found["bias"] = f"the bias prior does not fit this IMU: {cause}. Going on with a wider one."

@@ -7,18 +7,19 @@ which is independent of the residuals, and only along the directions in which th
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, put_vector
-from maci2_ros.estimator.smoother.factors import baseline_scale, camera
+from maci2_ros.base.numerics import Array, fill_whitener, kernel, put_vector
+from maci2_ros.estimator.smoother.factors import camera
 from maci2_ros.estimator.smoother.layout import GYRO_BIAS, KEYFRAME, RIG, VELOCITY, rotation
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 from maci2_ros.geometry.rotations import exp, log
 
 
 @kernel
-def denoise(values: Array, noise: float) -> bool:
+def denoise(values: Array, noise: float, held: Array) -> bool:
     """Keep of (N, 3) `values` what noise of this total variance cannot give. Returns whether they vary.
 
-    Pure noise has no eigenvalue beyond the edge of the Marchenko-Pastur law, whatever its shape.
+    Pure noise has no eigenvalue beyond the edge of the Marchenko-Pastur law, whatever its shape. In the other
+    directions the mean becomes zero, or stays as it was `held`, unless it is clearly not that.
     """
     count, mean, projector, varies = len(values), np.zeros(3), np.zeros((3, 3)), False
     for k in range(count):
@@ -35,8 +36,11 @@ def denoise(values: Array, noise: float) -> bool:
                 for i in range(3):
                     for j in range(3):
                         projector[i, j] += axes[i, k] * axes[j, k]
-    if count * (mean @ mean) <= noise * (1 + np.sqrt(3.0)) ** 2:
-        mean = projector @ mean
+    steady, drift = mean - projector @ mean, mean - held - projector @ (mean - held)
+    if count * (steady @ steady) <= noise * (1 + np.sqrt(3.0)) ** 2:
+        mean = mean - steady
+    elif drift @ drift <= noise:
+        mean = mean - drift
     for k in range(count):
         put_vector(values[k], 0, mean + projector @ values[k])
     return varies
@@ -68,31 +72,40 @@ def excite(unknowns: Array, links: Array, exposures: Array, scales: Array, gravi
                 noise[i // 3] += scales[2] * link["match_covariance"][i, i] / dt**2
     for i in range(2):
         noise[i] = noise[i] / seen if seen else np.inf
-    lever = noise[0] / noise[1] if seen else 0.0
     noise[1] = noise[2] = min(noise[1], noise[2])  # The estimate is at least as good as either sensor.
 
-    changes = False
+    changes, held = (
+        False,
+        np.concatenate((links[0]["excited_motion"] / links[0]["duration"], links[0]["excited_signal"])),
+    )
     for i in range(4):
-        changes |= denoise(rates[i], noise[i]) and i < 2
-    moves = rates[:2].any()
+        changes |= denoise(rates[i], noise[i], held[3 * i : 3 * i + 3]) and i < 2
     for k in range(count):
         link = links[k]
         for i in range(2):
             put_vector(link["excited_motion"], 3 * i, rates[i, k] * link["duration"])
             put_vector(link["excited_signal"], 3 * i, rates[2 + i, k])
         link["excited_change"] = changes
-        _carry_shared(link, baseline_scale(rig), lever, moves and link["seen"])
+    _regress_shared(links)
 
 
 @kernel
-def _carry_shared(link: np.void, scale: float, lever: float, moves: bool) -> None:
-    """The frontend's Jacobian is at the measured motion. Move the part of it that acts as a scale."""
-    measured, given, carried = link["camera_position"], link["shared_jacobian"], link["excited_shared"]
-    along = measured @ link["camera_rotation"]
-    change = (link["excited_motion"][:3] / scale - measured) @ link["camera_rotation"]
-    turn = log(link["camera_rotation"])
-    size = along @ along + lever * (turn @ turn) + 1e-30
-    for j in range(1, SHARED_ERRORS):  # The baseline has an exact model of its own.
-        stretch = (along[0] * given[0, j] + along[1] * given[1, j] + along[2] * given[2, j]) / size
+def _regress_shared(links: Array) -> None:
+    """The frontend's Jacobian is linear in the measured motion. Keep what the excited motion explains."""
+    motions, given = np.zeros((len(links), 6)), np.zeros((len(links), 6 * SHARED_ERRORS))
+    for k in range(len(links)):
+        if links[k]["seen"]:
+            put_vector(motions[k], 0, links[k]["excited_motion"])
+            for i in range(6):  # The baseline, which is the first, has an exact model of its own.
+                put_vector(given[k], i * SHARED_ERRORS + 1, links[k]["shared_jacobian"][i, 1:])
+    normal, whitener = motions.T @ motions, np.zeros((6, 6))
+    for i in range(6):
+        normal[i, i] += 1e-10
+    fill_whitener(whitener, normal)
+    basis = motions @ whitener.T
+    explained = basis @ (basis.T @ given)
+    for k in range(len(links)):
         for i in range(6):
-            carried[i, j] = given[i, j] + (stretch * change[i] if i < 3 else 0.0) if moves else 0.0
+            put_vector(
+                links[k]["excited_shared"][i], 0, explained[k, i * SHARED_ERRORS : (i + 1) * SHARED_ERRORS]
+            )

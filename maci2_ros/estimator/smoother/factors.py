@@ -199,7 +199,9 @@ def visual(start: Array, end: Array, rig: Array, link: np.void, exposures: Array
         rows[i, first + TIME_SHIFT] *= link["excited_change"]
         rows[i, first + SHARED] = -by_scale[i] if i < 3 else 0.0
 
-    shared = link["excited_shared"] @ rig[SHARED : SHARED + SHARED_ERRORS]
+    lenses = rig[SHARED : SHARED + SHARED_ERRORS].copy()
+    lenses[0] = 0.0
+    shared = link["shared_jacobian"] @ lenses
     measured = R_measured_start @ link["camera_position"]
     _put_residual(rows, POSITION, R_measured_world @ travel * shrink - measured - shared[:3])
     _put_residual(rows, ROTATION, angle - shared[3:])
@@ -210,7 +212,7 @@ def visual(start: Array, end: Array, rig: Array, link: np.void, exposures: Array
 def whitened(
     unknowns: Array, links: Array, exposures: Array, weights: Array, gravity: float
 ) -> tuple[Array, float]:
-    """Each link's inertial and then visual rows, times their `weights`; and the whitening's log determinant."""
+    """Each link's inertial and visual rows, times their `weights`; and the whitening's log determinant."""
     rig, log_determinant = unknowns[len(unknowns) - RIG :], 0.0
     rows = np.zeros((len(links), KEYFRAME + 6, COLUMNS + 1))
     for k in range(len(links)):

@@ -13,7 +13,7 @@ from maci2_ros.estimator.smoother.solver import SOURCES, VISION, Solution
 # The biases' walk is as good as fixed: free to grow, it would absorb any smooth fault.
 _PRIOR_FREEDOM = np.array([2.0, 1.0, 8.0, 1e6, 1e6])
 # Residuals show an IMU's quick errors. Its slow ones, which cost gravity, may still be as large as stated.
-_FLOOR = np.array([0.25, 1.0, 0.25, 1.0, 1.0])
+_FLOOR = np.array([1.0, 1.0, 0.25, 1.0, 1.0])
 _MEMORY_S = 10.0  # Noise changes with the motion and the scene.
 
 # Beyond this, a misfit is not noise: twice the IMU's stated sigma, or five times a pose's.
