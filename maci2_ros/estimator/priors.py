@@ -155,7 +155,7 @@ def rig_prior(rig: Rig, settings: Settings, learned_bias_sigmas: Array | None = 
         first = claimed[own, own]
         added = [(size if np.ndim(size) else size * np.eye(len(first)), chance) for size, chance in tail]
         # What is no wider than the claim adds nothing to it.
-        widths = [(first + size, chance * (size.max() > first.diagonal().min())) for size, chance in added]
+        widths = [(first + size, chance * (np.max(size) > first.diagonal().min())) for size, chance in added]
         if unknown and part >= Part.GYRO_BIAS:
             good = np.minimum(
                 first, np.diag(_CALIBRATED_BIAS_SIGMAS**2)[own.start - RIG :, own.start - RIG :][:3, :3]

@@ -174,8 +174,8 @@ class Supervisor:
         attempt = partial(search, prior=self._prior, held=held, raw=self._raw, gravity=self._gravity)
         recent = pairs[-INTERVALS // 2 :]  # Whatever spoilt the older ones may be over.
         # A run may have gone astray. But only a fit that also holds what came before the conflict shows that.
-        astray = run is not None and self.phase is Phase.CONFLICT and run.blind_s > 0
-        renew = astray and _MIN_AGREED_S < run.conflict_s < sum(imu.deltas.duration for _, imu in recent) / 2
+        astray = run.conflict_s if run and self.phase is Phase.CONFLICT and run.blind_s else 0.0
+        renew = _MIN_AGREED_S < astray < sum(imu.deltas.duration for _, imu in recent) / 2
         found = attempt(pairs, renew=False) if len(pairs) > len(recent) else None
         found = found or attempt(pairs := recent, renew=renew)
         if found and (found.axes is None or not np.array_equal(found.axes, self._axes)):  # type: ignore[arg-type]
@@ -242,6 +242,9 @@ class Supervisor:
             ):
                 return
             self._fail(run)
+            if self._axes is not None:  # The changed axes have done no better.
+                self._run, self._axes, self._memory, self.phase = None, None, None, Phase.WAITING
+                return
         elif run.blind_s <= _MAX_BLIND_S:
             return
         if run.smoother.solution.converged:

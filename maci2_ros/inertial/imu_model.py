@@ -45,7 +45,7 @@ class RawImu:
 
 @kernel
 def _densities(samples: Array, period: float, stated: Array, gravity: float) -> Array:
-    """(6,), squared. Files inflate their figures at will, so one counts only as far as the samples show it."""
+    """(6,), squared. Files inflate their figures, so one counts only as far as the samples show it."""
     # Averaging neighbours removes a tone near half the sample rate, as integration does.
     shake, smooth = vibration(samples), vibration(samples[1:] + samples[:-1])
     rate, sway, noise = 0.0, 0.0, np.empty(6)

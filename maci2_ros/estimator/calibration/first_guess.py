@@ -20,7 +20,7 @@ _TWISTS = np.radians(np.arange(0, 360, 10))
 _CLEARLY = 16.0  # In power: what is four times the size of the residual is no accident.
 _WORTH_A_FIT = np.log(1000.0)  # No fault is likelier than one in a thousand.
 _RIDGE = 0.1  # A residual in m/s² over a bias in m/s², or over a lever arm in metres.
-_AXES = np.array(
+AXES = np.array(
     [
         np.eye(3)[list(order)] * signs
         for order in permutations(range(3))
@@ -58,7 +58,7 @@ def angular_rates(pairs: Sequence[Pair], shifts: Array) -> tuple[Array, Array] |
     if np.count_nonzero(used) < MIN_POSES:
         return None
     ends, durations = ends[used], np.diff(ends[used])
-    seen = np.array([log(pairs[k][0].T_start_end[:3, :3].copy()) for k in np.flatnonzero(used)]) / durations
+    seen = np.array([log(pairs[k][0].T_start_end[:3, :3].copy()) for k in np.flatnonzero(used).tolist()]) / durations
     turned = _at(ends + shifts[:, None, None], times, _integral(times, samples[:, :3]))
     felt = (turned[:, :, 1] - turned[:, :, 0]) / durations
     return seen - seen.mean(axis=0), felt - felt.mean(axis=1, keepdims=True)
@@ -95,21 +95,21 @@ def _costs(pairs: Sequence[Pair], guess: Guess, axes: Array) -> Array:
 
 def beats(pairs: Sequence[Pair], guess: Guess, other: Guess) -> bool:
     """Whether it fits so much better that it is worth a smoother."""
-    return bool(_costs(pairs, guess, _AXES[:1]).sum() + _WORTH_A_FIT < _costs(pairs, other, _AXES[:1]).sum())
+    return bool(_costs(pairs, guess, AXES[:1]).sum() + _WORTH_A_FIT < _costs(pairs, other, AXES[:1]).sum())
 
 
 def guess_axes(pairs: Sequence[Pair], given: Guess) -> Array | None:
     """The 6x6 change of the sensors' axes that clearly fits this mounting best, unless it is a rotation."""
-    by_gyro, by_accel = _costs(pairs, given, _AXES)
+    by_gyro, by_accel = _costs(pairs, given, AXES)
     # Where the motion cannot tell, take the least change: few axes, and the same for both sensors.
-    changed = np.count_nonzero(_AXES.diagonal(axis1=1, axis2=2) != 1, axis=1)
-    changed[(-np.eye(3) == _AXES).all(axis=(1, 2))] = 1
-    changes = np.where(np.eye(len(_AXES), dtype=bool), changed, changed[:, None] + changed + 0.5)
+    changed = np.count_nonzero(AXES.diagonal(axis1=1, axis2=2) != 1, axis=1)
+    changed[(-np.eye(3) == AXES).all(axis=(1, 2))] = 1
+    changes = np.where(np.eye(len(AXES), dtype=bool), changed, changed[:, None] + changed + 0.5)
     costs = by_gyro[:, None] + by_accel + changes
     gyro, accel = np.unravel_index(costs.argmin(), costs.shape)
-    if costs.min() + _WORTH_A_FIT > costs[0, 0] or (gyro == accel and np.linalg.det(_AXES[gyro]) > 0):
+    if costs.min() + _WORTH_A_FIT > costs[0, 0] or (gyro == accel and np.linalg.det(AXES[gyro]) > 0):
         return None
-    return np.block([[_AXES[gyro], np.zeros((3, 3))], [np.zeros((3, 3)), _AXES[accel]]])
+    return np.block([[AXES[gyro], np.zeros((3, 3))], [np.zeros((3, 3)), AXES[accel]]])
 
 
 def _force_misfits(pairs: Sequence[Pair], shift: float, to_camera: Array) -> Array:

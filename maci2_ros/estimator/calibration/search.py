@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maci2_ros.base.numerics import Array
-from maci2_ros.estimator.calibration.first_guess import Guess, beats, guess_axes, guess_mounting
+from maci2_ros.estimator.calibration.first_guess import AXES, Guess, beats, guess_axes, guess_mounting
 from maci2_ros.estimator.history import Pair, reread
 from maci2_ros.estimator.models import IN_PLAY
 from maci2_ros.estimator.monitor import fits, scene_moves
@@ -32,9 +32,9 @@ class Hypothesis:
 
     @property
     def log_evidence(self) -> float:
-        """Wrong axes are as rare as any other fault of the IMU."""
-        rarity = 0.0 if self.axes is None else np.log(self.smoother.prior.chances[Part.ACCEL_GAIN, ANY])
-        return self.smoother.log_evidence + rarity
+        """Wrong axes are as rare as any other fault of the IMU, and these are one way of many."""
+        chance = self.smoother.prior.chances[Part.ACCEL_GAIN, ANY] / len(AXES)
+        return self.smoother.log_evidence + (0.0 if self.axes is None else np.log(chance))
 
 
 def _guess_of(rig: Array) -> Guess:
@@ -82,11 +82,11 @@ def search(
         return axes is best.axes and _near(found, mounting)
 
     contested = any(
-        other.log_evidence > best.log_evidence + np.log(IN_PLAY)
+        (other.log_evidence > best.log_evidence + np.log(IN_PLAY))
         and not is_best(other.axes, _guess_of(other.smoother.rig))
         for other in others
     )
-    determined = best.axes is not None or best.smoother.mounting_sigma < _FOUND_SIGMA
+    determined = best.smoother.mounting_sigma < _FOUND_SIGMA if best.axes is None else best.smoother.excited
     new = renew or not (present and is_best(None, present))
     sound = fits(best.smoother) and best.smoother.models.fault < IN_PLAY
     return best if new and determined and not contested and sound and not scene_moves(best.smoother) else None

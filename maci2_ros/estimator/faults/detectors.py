@@ -62,17 +62,13 @@ def gyro_against_camera(pairs: Sequence[Pair], conventions: Conventions) -> Caus
             "the view stands still while the gyro turns: if a part of the robot is in view, give a mask; "
             "or the images are frozen, or the gyro is not in rad/s"
         )
-        return (
-            Cause(Reason.VIEW_FIXED, sentence)
-            if felt > max(_TURNING, 100 * seen) or seen < 0.1 * _TURNING < 0.1 * felt
-            else None
-        )
+        return Cause(Reason.VIEW_FIXED, sentence) if felt > _TURNING > 10 * seen else None
     gain, scale = felt / seen, conventions.gyro_scale
     alike = np.linalg.svd(rates[1][0].T @ rates[0])[1].sum() > 0.9 * seen * felt * len(rates[0])
     if alike and 40 < gain < 75:
-        cure = f"57 times the camera's rotation, so it is in deg/s: set gyro_scale to {np.radians(scale):.6g}"
+        cure = f"so it is in deg/s: set gyro_scale to {np.radians(scale):.6g}"
     elif alike and not 1 / _ESTIMATED_GAIN < gain < _ESTIMATED_GAIN:
-        cure = f"{gain:.3g} times the camera's rotation, so it is not in rad/s: set gyro_scale to about {scale / gain:.3g}"
+        cure = f"so it is not in rad/s: set gyro_scale to about {scale / gain:.3g}"
     elif len(pairs) >= 12 and not guess_mounting(pairs):
         return Cause(
             Reason.GYRO_UNRELATED,
@@ -82,7 +78,7 @@ def gyro_against_camera(pairs: Sequence[Pair], conventions: Conventions) -> Caus
         )
     else:
         return None
-    return Cause(Reason.GYRO_UNITS, f"the gyro reads {cure}")
+    return Cause(Reason.GYRO_UNITS, f"the gyro reads {gain:.3g} times the camera's rotation, {cure}")
 
 
 def wrong_axes(axes: Array, conventions: Conventions) -> Cause:
@@ -91,7 +87,8 @@ def wrong_axes(axes: Array, conventions: Conventions) -> Cause:
     if np.array_equal(axes[:3, :3], np.eye(3)):
         return Cause(
             Reason.ACCEL_MIRRORED,
-            f"the accelerometer's signs or axes are mirrored against the gyro's: set accel_axes to \"{accel}\"",
+            f"the accelerometer's signs or axes are mirrored against the gyro's: "
+            f"set accel_axes to \"{accel}\"",
         )
     apart = accel != gyro or not np.array_equal(conventions.gyro_axes.matrix, conventions.accel_axes.matrix)
     return Cause(
@@ -105,6 +102,6 @@ def wrong_scale(scale: float) -> Cause:
     """`scale` is the true baseline over the given one."""
     return Cause(
         Reason.WRONG_SCALE,
-        f"the cameras see {1 / scale:.2f} times the motion that the IMU feels: the stereo baseline is wrong, or "
-        "the calibration is of another rig, or a moving object fills the view",
+        f"the cameras see {1 / scale:.2f} times the motion that the IMU feels: the stereo baseline is "
+        "wrong, or the calibration is of another rig, or a moving object fills the view",
     )

@@ -91,7 +91,7 @@ class Smoother:
         self.prior, self.model, self.noise, self._gravity = belief.prior, belief.model, belief.noise, gravity
         quadratic = belief.data.copy()
         quadratic[:GYRO_BIAS, :GYRO_BIAS] += np.diag(_START_SIGMAS**-2)
-        self._past, self._origin_ns = Prior(belief.mean, quadratic), start_ns
+        self._past, self._origin_ns = Prior(belief.mean, quadratic, gravity * belief.data[ROTATION].any()), start_ns
         self._links, self._samples = np.zeros(0, LINK), np.zeros((0, 13))
         self._signals: list[Signal] = []
         self._past_matches = belief.matches
@@ -109,6 +109,11 @@ class Smoother:
     @property
     def rig(self) -> Array:
         return self.unknowns[-RIG:]
+
+    @property
+    def excited(self) -> bool:
+        """Whether the motion changes by more than its noise."""
+        return bool(self._links["excited_change"].any())
 
     @property
     def mounting_sigma(self) -> float:
@@ -225,7 +230,7 @@ class Smoother:
         known = np.concatenate([_TILT, _SENSORS]) if with_tilt else _SENSORS
         unknown, known = np.setdiff1d(np.arange(GYRO_BIAS), known), np.append(known, NEWEST)
         newest = self.unknowns[-NEWEST:].copy()
-        quadratic = self.solution.marginal(len(self._links) - 1).about(newest)
+        quadratic = self.solution.marginal(len(self._links) - 1, self._gravity).about(newest)
         data = np.zeros_like(quadratic)
         coupling = quadratic[np.ix_(unknown, known)]
         data[np.ix_(known, known)] = quadratic[np.ix_(known, known)] - coupling.T @ np.linalg.solve(
@@ -246,7 +251,7 @@ class Smoother:
             block[ROTATION:VELOCITY] = log(R_new_old @ rotation(block))
         turn = np.eye(NEWEST + 1)
         turn[:3, :3] = turn[3:6, 3:6] = R_new_old
-        self._past = Prior(origin, turn @ self._past.quadratic @ turn.T)
+        self._past = self._past._replace(origin=origin, quadratic=turn @ self._past.quadratic @ turn.T)
         self.solve()
 
     def _slide(self, newest_ns: int) -> None:
@@ -254,7 +259,7 @@ class Smoother:
         count = min(max(int(too_old), len(self._links) + 1 - _MAX_LINKS), len(self._links) - 1)
         if count > 0:
             self.noise = self.noise.retiring(self.solution, count, self._links["duration"][:count].sum())
-            self._past, self._past_matches = self.solution.marginal(count - 1), self._matches(count)
+            self._past, self._past_matches = self.solution.marginal(count - 1, self._gravity), self._matches(count)
             self._past.quadratic[-1, -1] = 0.0
             self.unknowns, self._links = self.unknowns[count * KEYFRAME :], self._links[count:]
             del self._signals[:count], self.stamps_ns[:count]

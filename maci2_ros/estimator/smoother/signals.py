@@ -17,7 +17,7 @@ _STEP_S = 0.01
 @kernel
 def appended(samples: Array, times: Array, values: Array, since: float) -> Array:
     """The samples from `since` on, and then those of the new ones that are later."""
-    first = max(np.searchsorted(samples[:, 0], since) - 1, 0)
+    first = max(int(np.searchsorted(samples[:, 0], since)) - 1, 0)
     kept = len(samples) - first
     fresh = np.searchsorted(times, samples[-1, 0] + 1e-7) if kept else 0
     rows = np.zeros((kept + len(times) - fresh, 13))
@@ -36,7 +36,7 @@ def appended(samples: Array, times: Array, values: Array, since: float) -> Array
 
 @kernel
 def _inner_integral(samples: Array, time: float) -> Array:
-    k = min(max(np.searchsorted(samples[:, 0], time), 1), len(samples) - 1)
+    k = min(max(int(np.searchsorted(samples[:, 0], time)), 1), len(samples) - 1)
     before, after, total = samples[k - 1], samples[k], np.empty(6)
     dt = time - before[0]
     for c in range(6):

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array
+from maci2_ros.base.numerics import Array, kernel, put
 from maci2_ros.estimator.smoother import elimination, factors, signals
 from maci2_ros.estimator.smoother.excitation import excite
-from maci2_ros.estimator.smoother.layout import KEYFRAME, NEWEST, RIG, difference, retract
+from maci2_ros.estimator.smoother.layout import ACCEL_BIAS, GYRO_BIAS, KEYFRAME, NEWEST, RIG, ROTATION, VELOCITY, difference, retract, rotation
+from maci2_ros.geometry.rotations import exp, hat
 
 GYRO, ACCEL, VISION, GYRO_WALK, ACCEL_WALK, SOURCES = range(6)
 _SOURCE_OF_ROW = np.repeat([ACCEL, GYRO, ACCEL, GYRO_WALK, ACCEL_WALK, VISION, VISION], 3)
@@ -18,6 +19,7 @@ _BY_SOURCE = np.eye(SOURCES)[_SOURCE_OF_ROW]
 
 _HUBER_CHI2 = 20.0  # A sound pose's six residuals pass it three times in a thousand.
 _MAX_ITERATIONS = 12
+_ABSURD_STEP = 1e4  # In any unknown's unit: the solve has broken down.
 _NEGLIGIBLE_GAIN = 0.5  # In chi²: a step this small leaves the next one far below the noise.
 
 
@@ -26,14 +28,35 @@ class Prior(NamedTuple):
 
     origin: Array
     quadratic: Array
+    gravity: float = 0.0
+    """Not zero where it sums up intervals that were linearized at `origin`."""
 
     def about(self, point: Array) -> Array:
         """The quadratic in the difference from another point."""
-        offset, moved = np.append(difference(point, self.origin), 1.0), self.quadratic.copy()
-        gradient = moved @ offset
-        gradient[-1] = gradient @ offset
-        moved[-1] = moved[:, -1] = gradient
-        return moved
+        change = np.eye(NEWEST + 1)
+        change[:-1, -1] = difference(point, self.origin)
+        if self.gravity:
+            _follow_valleys(change, self.origin, self.gravity)
+        return change.T @ self.quadratic @ change
+
+
+@kernel
+def _follow_valleys(change: Array, origin: Array, gravity: float) -> None:
+    """Bend a change of variables, so that what the data could not show stays unseen away from `origin`.
+
+    A tilt can be traded for a bias, and the mounting for the velocity. A quadratic has those valleys
+    straight, and their true curves would pass for information.
+    """
+    tilt, mounting = change[ROTATION:VELOCITY, -1].copy(), change[KEYFRAME + ROTATION :, -1][:3].copy()
+    to_body, identity = rotation(origin).T.copy(), np.eye(3)
+    up, velocity = np.array([0.0, 0.0, gravity]), origin[VELOCITY:GYRO_BIAS].copy()
+    turned, swung = exp(-tilt) - identity, exp(mounting) - identity
+    force, speed = to_body @ ((turned + hat(tilt)) @ up), (hat(mounting) - swung) @ velocity
+    for row in (ACCEL_BIAS, NEWEST - 3):  # The keyframe's bias, and the one at turn-on.
+        put(change, row, ROTATION, to_body @ turned @ hat(up), 1.0)
+        put(change, row, NEWEST, force.reshape(3, 1), 1.0)
+    put(change, VELOCITY, KEYFRAME + ROTATION, hat(swung @ velocity), 1.0)
+    put(change, VELOCITY, NEWEST, speed.reshape(3, 1), 1.0)
 
 
 class Solution(NamedTuple):
@@ -55,9 +78,9 @@ class Solution(NamedTuple):
     marginals: Array
     """For each link, the quadratic that it and all before leave on its end keyframe and the rig."""
 
-    def marginal(self, link: int) -> Prior:
+    def marginal(self, link: int, gravity: float) -> Prior:
         end = self.linearized_at[(link + 1) * KEYFRAME : (link + 2) * KEYFRAME]
-        return Prior(np.concatenate([end, self.linearized_at[-RIG:]]), self.marginals[link])
+        return Prior(np.concatenate([end, self.linearized_at[-RIG:]]), self.marginals[link], gravity)
 
 
 def solve(
@@ -67,27 +90,31 @@ def solve(
 
     `scales` multiply each source's variance. All poses but the newest have a Huber loss.
     """
-    weights, step, cost_before = scales[_SOURCE_OF_ROW] ** -0.5, np.zeros(0), np.inf
-    before, gain, retreats = unknowns, np.inf, 0
+    weights, step = scales[_SOURCE_OF_ROW] ** -0.5, np.zeros(0)
+    before, gain, cost_before, rises, retreated = unknowns, np.inf, np.inf, 0, False
     for iteration in range(_MAX_ITERATIONS):
         exposures = signals.exposures(unknowns, links, samples)
         # Near the answer it is held, or a direction on the edge would come and go.
-        if gain > _HUBER_CHI2 and not retreats and iteration < _MAX_ITERATIONS // 2:
+        if gain > _HUBER_CHI2 and not retreated and iteration < _MAX_ITERATIONS // 2:
             excite(unknowns, links, exposures, scales, gravity)
         rows, whitening = factors.whitened(unknowns, links, exposures, weights, gravity)
         excess = _huber(rows[:-1, KEYFRAME:])
         on_oldest = past.about(np.concatenate([unknowns[:KEYFRAME], unknowns[-RIG:]]))
         on_rig, misfit = rig.about(unknowns[-NEWEST:]), np.square(rows[:, :, -1]).sum()
         cost = misfit + excess + on_oldest[-1, -1] + on_rig[-1, -1]
-        # The Jacobians follow the motion, so the cost may rise a little on the way to the answer.
-        if not cost < cost_before + misfit / 4 + 1.0 and retreats < 2 and 0 < iteration < _MAX_ITERATIONS - 1:
-            step, retreats = step / 4, retreats + 1
+        # A full step leaves a curved valley, and the next comes back. Only a second rise is divergence.
+        rises = 0 if cost < cost_before + misfit / 4 + 1.0 else rises + 1
+        if retreated := rises == 2 and iteration < _MAX_ITERATIONS - 1:
+            step /= 4
             unknowns = retract(before, step)
             continue
         step, least, volume, covariance, *conditionals, marginals = elimination.eliminate(
             rows, on_oldest, on_rig
         )
-        before, cost_before, unknowns, retreats = unknowns, cost, retract(unknowns, step), 0
+        if not np.abs(step).max() < _ABSURD_STEP:
+            before, gain, least = unknowns, np.inf, np.nan
+            break
+        before, cost_before, unknowns = unknowns, cost, retract(unknowns, step)
         if not (gain := cost - excess - least) > _NEGLIGIBLE_GAIN:
             break
     residuals, hats = elimination.residuals(rows, step, covariance, *conditionals)
