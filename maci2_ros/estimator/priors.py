@@ -69,7 +69,7 @@ _TAILS: dict[Part, list[tuple[Array | float, float]]] = {
         ((0.03 / BASELINE_SIGMA) ** 2, _SOMETIMES),
         ((0.1 / BASELINE_SIGMA) ** 2, _SOMETIMES),
     ],
-    Part.LENSES: [(4.0**2, _RARELY)],
+    Part.LENSES: [],  # The matches measure these; `lenses` doubts them where they ask for too much.
     Part.GYRO_GAIN: [(_gains(*sigmas, GAINS[:3]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.ACCEL_GAIN: [(_gains(*sigmas, GAINS[3:]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.GYRO_BIAS: [(_ANY_IMU.gyro_bias_sigma**2, _SOMETIMES), (0.15**2, _RARELY)],

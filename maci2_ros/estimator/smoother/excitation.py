@@ -91,7 +91,10 @@ def excite(unknowns: Array, links: Array, exposures: Array, scales: Array, gravi
 
 @kernel
 def _regress_shared(links: Array) -> None:
-    """The frontend's Jacobian is linear in the measured motion. Keep what the excited motion explains."""
+    """The frontend's Jacobian is linear in the measured motion. Keep what the excited motion explains.
+
+    The rest is partly real, and its bias is harmless until it adds up. So only links about to leave lose it.
+    """
     motions, given = np.zeros((len(links), 6)), np.zeros((len(links), 6 * SHARED_ERRORS))
     for k in range(len(links)):
         if links[k]["seen"]:
