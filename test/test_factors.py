@@ -25,7 +25,7 @@ def problem(request):
 
 def autograd(residual, unknowns, link):
     """The rows that a factor should give, from a residual written with pypose."""
-    torch, pp = pytest.importorskip("torch"), pytest.importorskip("pypose")
+    torch, pp = pytest.importorskip("torch"), pytest.importorskip("maci2_ros.training.lie_groups").pp
     measured = {name: torch.tensor(link[name].copy()) for name in link.dtype.names}
 
     def perturbed(step):

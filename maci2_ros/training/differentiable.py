@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pypose as pp
 import torch
 from torch import Tensor
 
 from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.training.imu_data import Track
+from maci2_ros.training.lie_groups import pp
 
 
 @dataclass(frozen=True, eq=False)
