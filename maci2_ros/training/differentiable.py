@@ -8,7 +8,7 @@ from torch import Tensor
 
 from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.training.imu_data import Track
-from maci2_ros.training.lie_groups import pp
+from maci2_ros.training.lie_groups import pp, running_product
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ def preintegrate(
     """
     dt, middle = windows.steps, (corrected[:, 1:] + corrected[:, :-1]) / 2
     turn = middle[..., :3] * dt
-    attitudes = pp.cumprod(pp.so3(turn).Exp(), dim=1, left=False)
+    attitudes = running_product(pp.so3(turn).Exp())
     halfway = attitudes * pp.so3(-turn / 2).Exp()
     kicks = halfway.Act(middle[..., 3:]) * dt
     remaining = dt.sum(1, keepdim=True) - dt.cumsum(1) + dt / 2
