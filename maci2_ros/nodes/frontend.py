@@ -24,6 +24,7 @@ from maci2_ros.pipeline.frontend import make_frontend, warm_up_frontend
 _LANDMARK_FIELDS = ["x", "y", "z", "cov_xx", "cov_xy", "cov_xz", "cov_yy", "cov_yz", "cov_zz"]
 _MAX_DELAY_S = 0.5  # That a frame may wait.
 _OVERLOAD_S = 5.0  # After a longer wait, only the newest frame is taken for this long.
+_DRAINED_TURNS = 3  # Without an image. An empty turn ends each batch, and another may be the timer's.
 
 
 class FrontendNode(StageNode):
@@ -40,8 +41,7 @@ class FrontendNode(StageNode):
         self._synchronize = ros_extras.stereo_synchronizer(self._on_pair)
         self._grey = ros_extras.grey_decoder()
         self._newest_ns = dict.fromkeys(SIDES, 0)
-        self._unpaired = self._dropped = 0
-        self._called = False
+        self._unpaired = self._dropped = self._idle_turns = 0
         self._overloaded_until, self._frame = 0.0, ""
         self._inputs = [
             SensorInput(
@@ -59,7 +59,6 @@ class FrontendNode(StageNode):
         )
 
     def check(self) -> None:
-        self._called = True
         if complaint := complaints(self._inputs):
             self.report(WARN, complaint)
         elif self._unpaired > PAIRING_DEPTH:
@@ -74,16 +73,15 @@ class FrontendNode(StageNode):
         if not self._pairs:
             super().work(executor)
             return
+        self._idle_turns = 0
         # A backlog left in the middleware's queues would hide an overload.
-        for _ in range(len(SIDES) * IMAGE_DEPTH):
-            self._called = False
+        while self._idle_turns < _DRAINED_TURNS and max(len(self._pairs), self._unpaired) < IMAGE_DEPTH:
+            self._idle_turns += 1
             executor.spin_once(timeout_sec=0.0)
-            if not self._called:
-                break
         self._track(*self._next_pair())
 
     def _on_image(self, side: Side, message: Any) -> None:
-        self._called = True
+        self._idle_turns = 0
         before_ns, self._newest_ns[side] = self._newest_ns[side], stamp_ns(message)
         # message_filters evicts the earliest stamps, so after a loop it would keep only stale images.
         if self._newest_ns[side] < before_ns - NS_PER_S // 2:
