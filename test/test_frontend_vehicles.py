@@ -1,10 +1,30 @@
 """A vehicle that passes close by and fills the view is not taken for the scene."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from floors import TEXEL, TEXELS, Ride, assert_all_right, assert_none_wrong, film, gravel, reasons, track
+from floors import (
+    CAMERA,
+    RIG,
+    TEXEL,
+    TEXELS,
+    Ride,
+    assert_all_right,
+    assert_none_wrong,
+    film,
+    gravel,
+    reasons,
+    track,
+)
+from test_frontend import observe
 
 from maci2_ros.base.reasons import Reason
+from maci2_ros.frontend.covariance.shared_errors import SharedErrors
+from maci2_ros.frontend.matching.matcher import Lost, Matches
+from maci2_ros.frontend.pose.scene_motion import SceneMotion
+from maci2_ros.frontend.stereo.points import Points
+from maci2_ros.geometry.relative_pose import Interval
 
 
 def passing(arrives, speed, gap=0.0, length=4.5, seconds=2.4):
@@ -50,3 +70,34 @@ def test_a_nearer_wall_that_stands_still_is_the_scene():
     far, truth = film(gravel(), Ride(**ride, height=3.5))
     near, _ = film(gravel(1), Ride(**ride, height=1.5))
     assert_all_right(track(far[:4] + near[4:], truth)[-4:])
+
+
+def rigid_points(rng, count, metres, step):
+    """Matches of points at this depth, which move by `step` metres along y."""
+    rays = CAMERA.rays(rng.uniform((60, 40), (380, 200), (count, 2)))
+    positions = rng.uniform(0.9, 1.1, (count, 1)) * metres * rays / rays[:, 2:]
+    return [observe(RIG.stereo, points, rng, 0.05) for points in (positions, positions + (0, step, 0))]
+
+
+def joined(*groups):
+    start, end = (
+        Points(
+            *(
+                np.concatenate([getattr(part, name) for part in parts])
+                for name in ("coordinates", "covariance")
+            )
+        )
+        for parts in zip(*groups, strict=True)
+    )
+    return Matches(np.arange(len(start)), start, end)
+
+
+@pytest.mark.parametrize("matched", [True, False], ids=["matched", "only followed"])
+def test_five_points_that_move_otherwise_behind_a_body_count_against_it(matched):
+    rng, scene = np.random.default_rng(0), SceneMotion(SharedErrors(RIG.stereo))
+    view = joined(rigid_points(rng, 100, 1.5, 0.3), rigid_points(rng, 5, 6.0, 0.0))
+    body, interval = view[np.arange(100)], Interval(0, 0, 10**8)
+    with pytest.raises(Lost) as lost:
+        scene.solve(view if matched else replace(body, followed=view), interval)
+    assert lost.value.reason == Reason.TWO_MOTIONS
+    assert scene.solve(body, interval).inliers.all()

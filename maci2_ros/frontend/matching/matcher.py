@@ -1,6 +1,6 @@
 """What the frontend needs of a matcher, and the selection that every matcher's output goes through."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -33,6 +33,8 @@ class Matches:
     """(N, 2, 2), if known: each point's pixels per frame, at the start and at the end."""
     unresolved_pattern: bool = False
     """Whether matches were given up because nothing told one tile of a pattern from the next."""
+    followed: "Matches | None" = None
+    """If known: every point that was followed at all, matched or not, with a rough end that has no depth."""
 
     @staticmethod
     def none() -> "Matches":
@@ -43,7 +45,7 @@ class Matches:
 
     def __getitem__(self, which: Array) -> "Matches":
         flows = None if self.flows is None else self.flows[which]
-        return Matches(self.ids[which], self.start[which], self.end[which], flows, self.unresolved_pattern)
+        return replace(self, ids=self.ids[which], start=self.start[which], end=self.end[which], flows=flows)
 
     def among(self, ids: Array) -> Array:
         """Which of these points have one of the ascending `ids`."""

@@ -75,8 +75,8 @@ class SparseMatcher:
             View.of(self._stereo.left, self._pyramid),
             View.of(self._stereo.right, pyramid(right, 2)),
         )
-        previous = self._keyframe
-        T_end_start, trusted = self._rough_motion(left, expected_travel)
+        previous, followed = self._keyframe, self._rough_matches()
+        T_end_start, trusted = self._rough_motion(followed, left, expected_travel)
         matched, pixels, covariance, expected = self._match_in_time(left.smoothed, T_end_start)
         keep, fresh = corners.replenish(self._pyramid[1], pixels, _KEYPOINTS)
 
@@ -92,7 +92,7 @@ class SparseMatcher:
         nearest = self._nearest_followed(pixels)
         flows = self._flows_at_ends(nearest[: len(matched)]) if len(matched) else None
         start, end = previous.points[matched], points[: len(matched)]
-        matches = Matches(previous.ids[matched], start, end, flows, previous.unresolved_pattern)
+        matches = Matches(previous.ids[matched], start, end, flows, previous.unresolved_pattern, followed)
 
         ids = np.concatenate([matches.ids, self._next_id + np.arange(len(fresh))])
         self._next_id, self._frames = self._next_id + len(fresh), 0
@@ -104,21 +104,26 @@ class SparseMatcher:
         self._flows, self._followed = [self._flow] if len(nearest) else [], pixels[kept]
         return matches if trusted else replace(Matches.none(), unresolved_pattern=True)
 
-    def _rough_motion(self, view: View, expected_travel: Array | None) -> tuple[Array | None, bool]:
+    def _rough_matches(self) -> Matches:
+        alive = ~np.isnan(self._followed[:, 0])
+        pixels = self._followed[alive]
+        rough = np.tile(_TRACKING_SIGMA**2 * np.eye(2), (len(pixels), 1, 1))
+        seen = triangulate(self._stereo, pixels, rough, np.full_like(pixels, np.nan), rough)
+        return Matches(self._keyframe.ids[alive], self._keyframe.points[alive], seen)
+
+    def _rough_motion(
+        self, followed: Matches, view: View, expected_travel: Array | None
+    ) -> tuple[Array | None, bool]:
         """The `T_end_start` that most followed points share, and whether it is known to be no alias."""
         previous, camera = self._keyframe, self._stereo.left
-        alive = ~np.isnan(self._followed[:, 0])
         self._reliability = min(self._reliability + _RECOVERY, 1.0)
-        if np.count_nonzero(alive) < 4:
+        if len(followed) < 4:
             return None, True
-        voters = np.flatnonzero(alive)[:: 1 + np.count_nonzero(alive) // _VOTERS]
-        followed = self._followed[voters]
-        rough = np.tile(_TRACKING_SIGMA**2 * np.eye(2), (len(followed), 1, 1))
-        seen = triangulate(self._stereo, followed, rough, np.full_like(followed, np.nan), rough)
-        T_end_start = dominant_motion(previous.points[voters], seen, np.ones(len(seen)))
+        voters = followed[np.arange(0, len(followed), 1 + len(followed) // _VOTERS)]
+        T_end_start = dominant_motion(voters.start, voters.end, np.ones(len(voters)))
         inverse_range = previous.points.coordinates[:, 2].copy()
         rigid = predict(camera, camera, T_end_start, previous.pixels, inverse_range).pixels
-        united = np.count_nonzero(self._astray(rigid)) < _MOST_ASTRAY * np.count_nonzero(alive)
+        united = np.count_nonzero(self._astray(rigid)) < _MOST_ASTRAY * len(followed)
         if united and resolve.keeps_velocity(camera, inverse_range, T_end_start, expected_travel):
             return T_end_start, True
         tiles = resolve.in_time(

@@ -89,7 +89,10 @@ class SceneMotion:
         inliers = motion.inliers
         if np.count_nonzero(inliers) < _MIN_INLIERS or votes[explained].sum() < _MIN_AGREEMENT * votes.sum():
             raise _lost(matches, f"only {np.count_nonzero(inliers)} of {len(matches)} points move together")
-        self._sight(motion, matches[inliers], interval)
+        body = matches[inliers]
+        if self._may_be_passing(body, interval) and self._is_contradicted(motion, body):
+            raise Lost(Reason.TWO_MOTIONS, TWO_MOTIONS)
+        self._sight(motion, body, interval)
         self._static_ids, self._moving_ids = matches.ids[inliers], matches.ids[~inliers]
         return motion
 
@@ -105,6 +108,22 @@ class SceneMotion:
 
     def _was_scene(self, body: Matches) -> bool:
         return np.count_nonzero(body.among(self._static_ids)) > _KNOWN * len(body)
+
+    def _may_be_passing(self, body: Matches, interval: Interval) -> bool:
+        age = (interval.end_ns - self._last.since_ns) / NS_PER_S if self._last else 0.0
+        return _may_be_vehicle(body) and not (age > _PASSING_S and self._was_scene(body))
+
+    def _is_contradicted(self, motion: Motion, body: Matches) -> bool:
+        """Whether what lies far behind the body, too plain to be matched, was followed to other places."""
+        if body.followed is None:
+            return False
+        own = body.start.coordinates[:, 2]
+        far = body.followed[_IN_FRONT * body.followed.start.coordinates[:, 2] < np.sort(own)[_MISMATCHES]]
+        if len(far) < _MIN_RIVAL:
+            return False
+        strays = two_frame.squared_residuals(motion.T_end_start, *self._corrected(far)) > INLIER_CHI2
+        agreeing = np.count_nonzero(_behind(own, np.ones(len(own), bool)))
+        return bool(np.count_nonzero(strays) >= max(_MIN_RIVAL, 2 * agreeing, len(far) / 2))
 
     def _backdrop(self, matches: Matches, votes: Array, majority: Motion) -> Motion | None:
         """A large rigid minority behind the majority."""
@@ -124,10 +143,9 @@ class SceneMotion:
         if np.count_nonzero(strays) < _MIN_RIVAL:
             return None
         body = matches[majority.inliers]
-        known = self._was_scene(body)
-        settled = known and self._last and interval.end_ns - self._last.since_ns > _PASSING_S * NS_PER_S
-        if settled or not _may_be_vehicle(body):
+        if not self._may_be_passing(body, interval):
             return None
+        known = self._was_scene(body)
         claims = _behind(inverse_range, majority.inliers, _MISMATCHES)
         claims = strays & (claims if known else claims | matches.among(self._static_ids))
         if np.count_nonzero(claims) < _MIN_RIVAL:
@@ -154,9 +172,8 @@ class SceneMotion:
             elapsed += (seconds(last.interval) + duration) / 2
             change = np.linalg.norm(invert(motion.T_end_start)[:3, 3] / duration - last.velocity)
             acceleration = (change - 3 * np.hypot(sigma, last.velocity_sigma)) / elapsed
-            moves = not known and (
-                acceleration > _MAX_ACCELERATION or body.among(self._moving_ids).mean() > _KNOWN
-            )
+            seen_moving = body.among(self._moving_ids).mean() > _KNOWN
+            moves = not known and (seen_moving or acceleration > _MAX_ACCELERATION)
             in_front = inverse_range > _IN_FRONT * last.inverse_range and _may_be_vehicle(body)
             if moves and in_front and elapsed < _PASSING_S:
                 self._moving_ids = body.ids
