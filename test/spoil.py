@@ -1,4 +1,4 @@
-"""What real hardware does to images, done to the real clips."""
+"""What real hardware does to images, done to a clip."""
 
 import cv2
 import numpy as np
