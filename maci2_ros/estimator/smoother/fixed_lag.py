@@ -1,6 +1,7 @@
 """The fixed-lag smoother. Keyframes that leave its window live on in a prior."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from maci2_ros.base.numerics import NS_PER_S, Array, fill_whitener, kernel
 from maci2_ros.estimator.history import Pair
 from maci2_ros.estimator.models import Models, weigh
-from maci2_ros.estimator.priors import Model, Part, RigPrior
+from maci2_ros.estimator.priors import Model, RigPrior
 from maci2_ros.estimator.smoother import lenses, signals, solver
 from maci2_ros.estimator.smoother.factors import BIAS_MEMORY_S, LINK, predict
 from maci2_ros.estimator.smoother.layout import (
@@ -34,6 +35,8 @@ from maci2_ros.geometry.rotations import level, log
 from maci2_ros.inertial.preintegration import Deltas, Signal, integrate
 
 SPAN_S = 2.5
+MIN_POSES = 3
+"""Two poses fix velocity and gravity. The third is the first that can be checked."""
 _MAX_LINKS = 30
 # Beyond these, correcting the deltas to first order is no longer enough: rad/s, and a gain's error.
 _STALE_GYRO_BIAS, _STALE_GAIN = 0.02, 0.003
@@ -170,7 +173,8 @@ class Smoother:
     def adapt(self) -> None:
         """Take the model with the most evidence, and then the noise that its residuals show."""
         tried: dict[Model, float] = {}
-        for _ in range(_MAX_ROUNDS):
+        stride = np.zeros(solver.SOURCES)
+        for _ in range(_MAX_ROUNDS if len(self._links) >= MIN_POSES else 0):
             if not np.isfinite(self.log_evidence):
                 return
             # A far model is weighed only to first order, so among those solved for, their solves decide.
@@ -179,12 +183,22 @@ class Smoother:
             if best != self.model:
                 self.model = best
             else:
-                fitted = self.noise.fitted(self.solution, self._links, self._samples)
-                if np.abs(np.log(fitted.scales / self.noise.scales)).max() < np.log(_SETTLED):
+                fitted = self.noise.fitted(self.solution, self._links, self._samples, stride)
+                stride = np.log(fitted.scales / self.noise.scales)
+                if np.abs(stride).max() < np.log(_SETTLED):
                     return
                 self.noise, tried = fitted, {}
             self._reintegrate()
             self.solve()
+
+    def log_evidence_if(self, accel_walk: float) -> float:
+        """Of the same window, if the accelerometer's bias walked so."""
+        other, scales = copy(self), self.noise.scales.copy()
+        scales[solver.ACCEL], scales[solver.ACCEL_WALK] = 1.0, (accel_walk / self.prior.random_walk[-1]) ** 2
+        other._links, other.noise = self._links.copy(), replace(self.noise, scales=scales)
+        other.solve()
+        scales[solver.ACCEL_WALK] = 1.0  # That scale is the hypothesis, and has no prior.
+        return other.log_evidence
 
     def innovation(self) -> tuple[Array, Array]:
         """How far the newest pose is from what all else predicts, and the 6x6 covariance of that."""
@@ -194,7 +208,10 @@ class Smoother:
 
     def imu_headroom(self) -> Array:
         """6x6: what that covariance would gain if the IMU were as noisy as it can be."""
-        link, spare = self._links[-1], (ceiling(self._links, self._samples) - self.noise.scales)[: solver.VISION]
+        link, spare = (
+            self._links[-1],
+            (ceiling(self._links, self._samples) - self.noise.scales)[: solver.VISION],
+        )
         turn, speed = np.maximum(spare, 0.0) * link["imu_variance"] / 3 * link["duration"] ** 2
         return np.diag(np.repeat([speed * link["duration"] ** 2, turn], 3))
 
