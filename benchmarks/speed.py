@@ -10,7 +10,6 @@ from common import milliseconds, recording
 # isort: split
 import cv2
 from real_clip import Clip
-from synthetic import Flight
 from ten_keyframes import TenKeyframes
 
 from maci2_ros import Pipeline, configure
@@ -61,7 +60,7 @@ def main():
         f"{theirs / len(frames):5.2f} ms   ratio {ours / theirs:.2f}"
     )
 
-    problem = TenKeyframes(Flight(configure(imu_model="none"), duration=2.25, period=0.25))
+    problem = TenKeyframes()
     ours, theirs = milliseconds(problem.solve_with_maci2, problem.solve_with_gtsam, rounds=100)
     print(f"solve, 10 keyframes        {ours:6.2f} ms   GTSAM  {theirs:5.2f} ms   ratio {ours / theirs:.2f}")
     print(

@@ -1,14 +1,16 @@
 from dataclasses import replace
 from functools import cached_property
+from types import SimpleNamespace
 
 import numpy as np
 
-from maci2_ros import Pipeline, configure
+from maci2_ros import Pipeline, Reason, configure
 from maci2_ros.evaluation.truth import load_truth
 from maci2_ros.geometry.rotations import transform
-from maci2_ros.io.messages import ImuSample, StereoFrame
+from maci2_ros.io.messages import ImuSample, StereoFrame, imu_messages
 from maci2_ros.io.recording import excerpt, open_recording, paired
 from maci2_ros.pipeline.frontend import make_frontend
+from maci2_ros.simulation.rigs.trial import UNKNOWN_RIG
 
 
 def resized(rig, size):
@@ -40,6 +42,10 @@ class Clip:
     @cached_property
     def truth(self):
         return load_truth(self._path, self.setup.settings)
+
+    @property
+    def start_ns(self):
+        return self.frames[0].stamp_ns
 
     @staticmethod
     def track(frames, rig, settings):
@@ -88,13 +94,15 @@ class Clip:
             assert velocity < max(0.1, 3 * state.velocity_sigma)
         return states
 
-    def assert_named(self, updates, words, within=2.0):
-        """From `within` seconds on there is no state, and these words say why."""
-        late = [update for update in updates if update.stamp_ns > self.frames[0].stamp_ns + within * 1e9]
+    def assert_named(self, updates, *causes, within=2.0):
+        """From `within` seconds on there is no state. Each cause is its `Reason`, or words of its sentence."""
+        late = [update for update in updates if update.stamp_ns > self.start_ns + within * 1e9]
         assert late
         for update in late:
             assert update.state is None
-            assert words in update.waiting_for, update.waiting_for
+            for cause in causes:
+                named = update.reason == cause if isinstance(cause, Reason) else cause in update.waiting_for
+                assert named, (update.reason, update.waiting_for)
 
     def run(self, given=None, turn=None, shift=0.0):
         """With the IMU turned and its stamps shifted. Returns the updates, and the rig that this makes."""
@@ -105,3 +113,15 @@ class Clip:
         return updates, replace(
             rig, T_imu_cam=transform(turn, np.zeros(3)) @ rig.T_imu_cam, time_offset=shift
         )
+
+
+class SimulatedClip(Clip):
+    """A simulated rig, for the tests that also run on a real clip. It has poses, but no images."""
+
+    def __init__(self, trial):
+        self.setup = SimpleNamespace(rig=trial.rig, settings=UNKNOWN_RIG)
+        self.samples, self.poses, self.truth = list(imu_messages(trial.samples)), trial.poses, trial.truth
+
+    @property
+    def start_ns(self):
+        return self.poses[0].interval.start_ns

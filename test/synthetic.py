@@ -1,69 +1,132 @@
-"""Measurements drawn from their own covariances, for testing the estimator without images."""
+"""Simulated rigs, ways to spoil their measurements, and what every run of one must satisfy."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from maci2_ros.estimator.priors import CALIBRATION_SIGMAS
-from maci2_ros.geometry.relative_pose import Interval, RelativePose
-from maci2_ros.geometry.rotations import angle_between, exp, invert, transform
-from maci2_ros.pipeline.online import Pipeline
-from maci2_ros.simulation.motions import make_motion
+from maci2_ros.estimator.calibration.progress import difference
+from maci2_ros.estimator.priors import rig_prior
+from maci2_ros.estimator.smoother.fixed_lag import Belief, Smoother
+from maci2_ros.estimator.state import CALIBRATION
+from maci2_ros.geometry.relative_pose import RelativePose
+from maci2_ros.geometry.trajectory import GRAVITY
+from maci2_ros.inertial.samples import ImuSamples
+from maci2_ros.io.messages import imu_messages
+from maci2_ros.pipeline.imu import make_preintegrator
+from maci2_ros.simulation.rigs.spec import RigSpec
+from maci2_ros.simulation.rigs.trial import UNKNOWN_RIG, simulate
 
-POSE_SIGMAS = np.repeat([4e-4, 2e-4], 3)
-DENSITIES = np.repeat([2.5e-4, 5e-3], 3)
+CALIBRATING = replace(UNKNOWN_RIG, calibrate=True)
+WAVED = {"motion": "walking", "agility": 5.0, "speed": 0.0}
+"""Turned by hand about all three axes."""
 
 
-class Flight:
-    def __init__(self, configuration, motion="flight", duration=3.0, seed=0, period=0.1, accel_bias=None):
-        rng, self.rig, self.settings = np.random.default_rng(seed), configuration.rig, configuration.settings
-        self.trajectory = trajectory = make_motion(motion, self.rig, duration + 0.6, rng)
-        error = CALIBRATION_SIGMAS * rng.standard_normal(7)
-        self.T_imu_cam = transform(
-            exp(error[3:6]) @ self.rig.T_imu_cam[:3, :3], self.rig.T_imu_cam[:3, 3] + error[:3]
-        )
-        self.bias = np.repeat(
-            [self.settings.gyro_bias_sigma, self.settings.accel_bias_sigma], 3
-        ) * rng.standard_normal(6)
-        if accel_bias is not None:
-            self.bias[3:] = accel_bias
-        times = np.arange(0.0, duration + 0.6, 0.005)
-        self.imu_stamps = (trajectory.start_ns + np.rint(times * 1e9).astype(np.int64)).tolist()
-        self.imu = (
-            trajectory.imu(times)
-            + self.bias
-            + DENSITIES * np.sqrt(200) * rng.standard_normal((len(times), 6))
-        )
-        times = 0.3017 + np.arange(0.0, duration + 1e-6, period)
-        stamps = (trajectory.start_ns + np.rint(times * 1e9).astype(np.int64)).tolist()
-        cameras = trajectory.pose(times + self.rig.time_offset + error[6]) @ self.T_imu_cam
-        self.poses = []
-        for k in range(len(times) - 1):
-            noise = POSE_SIGMAS * rng.standard_normal(6)
-            T = invert(cameras[k]) @ cameras[k + 1] @ transform(exp(noise[3:]), noise[:3])
-            self.poses.append(RelativePose(Interval(0, stamps[k], stamps[k + 1]), T, np.diag(POSE_SIGMAS**2)))
+def simulated(seed=0, **fields):
+    return simulate(RigSpec(seed, **fields))
 
-    def disturb(self, k, metres):
-        T = self.poses[k].T_start_end @ transform(np.eye(3), np.array([metres, 0.0, 0.0]))
-        self.poses[k] = replace(self.poses[k], T_start_end=T)
 
-    def run(self, pipeline=None, lead=0.0):
-        """The IMU runs `lead` seconds ahead of the poses."""
-        self.pipeline = pipeline = pipeline or Pipeline(self.rig, self.settings)
-        events = [(stamp - lead * 1e9, k, None) for k, stamp in enumerate(self.imu_stamps)]
-        events += [(pose.interval.end_ns, k, pose) for k, pose in enumerate(self.poses)]
-        updates = []
-        for _, k, pose in sorted(events, key=lambda event: event[:2]):
-            updates += (
-                pipeline.add_pose(pose)
-                if pose
-                else pipeline.add_imu(self.imu_stamps[k], self.imu[k, :3], self.imu[k, 3:])
-            )
-        return updates
+def pattern(updates):
+    return "".join("+" if update.state else "." for update in updates)
 
-    def errors(self, state):
-        """Gravity in degrees, and velocity."""
-        time = self.trajectory.seconds(state.stamp_ns)
-        to_imu = self.trajectory.rotation(time).inv()
-        tilt = np.degrees(angle_between(state.gravity, to_imu.apply([0.0, 0.0, -1.0])))
-        return tilt, np.linalg.norm(state.velocity - to_imu.apply(self.trajectory.velocity(time)))
+
+def rms(values, axis=None):
+    return np.sqrt(np.mean(np.square(values), axis=axis))
+
+
+def notices(updates):
+    return [update.notice for update in updates if update.notice]
+
+
+def between(trial, updates, start, end=np.inf):
+    """The updates after `start` seconds and up to `end`. There must be some."""
+    chosen = [update for update in updates if start < trial.seconds(update.stamp_ns) - 1e-3 <= end]
+    assert chosen
+    return chosen
+
+
+def right_states(trial, updates):
+    """The scored states. None may be both outside the success thresholds and beyond 3 sigmas."""
+    scored = trial.score(updates)
+    wrong = [
+        f"{s.seconds:.1f} s: {s.gravity_deg:.2f} of {s.state.gravity_sigma_deg:.2f} deg, "
+        f"{s.velocity:.3f} of {s.state.velocity_sigma:.3f} m/s"
+        for s in scored
+        if s.wrong
+    ]
+    assert not wrong, wrong
+    return scored
+
+
+def over_sigma(scored):
+    """The RMS of error over sigma, for gravity and for velocity."""
+    return rms(
+        [(s.gravity_deg / s.state.gravity_sigma_deg, s.velocity / s.state.velocity_sigma) for s in scored], 0
+    )
+
+
+def calibration_errors(state, rig):
+    """Degrees, millimetres and milliseconds."""
+    offsets = difference(state.T_imu_cam, state.time_offset, rig)
+    return np.degrees(np.linalg.norm(offsets[3:6])), 1e3 * np.linalg.norm(offsets[:3]), 1e3 * abs(offsets[6])
+
+
+def calibration_sigmas(state):
+    return np.sqrt(state.covariance.diagonal()[CALIBRATION])
+
+
+def with_samples(trial, change):
+    """`change` takes the (N, 6) values and their seconds from the first image, and gives new values."""
+    stamps_ns = trial.samples.stamps_ns
+    values = change(trial.samples.values.copy(), trial.seconds(stamps_ns))
+    return replace(trial, samples=ImuSamples(stamps_ns, values))
+
+
+def with_poses(trial, start, end, change):
+    """Changes the poses that end after `start` seconds and up to `end`. None removes one."""
+    poses = [
+        change(pose) if start < trial.seconds(pose.interval.end_ns) - 1e-3 <= end else pose
+        for pose in trial.poses
+    ]
+    return replace(trial, poses=[pose for pose in poses if pose])
+
+
+def lost(pose):
+    return RelativePose(pose.interval, lost="it is dark")
+
+
+def moved(pose, metres):
+    """With a vector in the start frame added to its translation."""
+    T = pose.T_start_end.copy()
+    T[:3, 3] += metres
+    return replace(pose, T_start_end=T)
+
+
+def with_moving_view(trial, travel):
+    """All that is in view moves. `travel` takes seconds, and gives its metres along the world's y."""
+
+    def change(pose):
+        start, end = trial.seconds(np.array([pose.interval.start_ns, pose.interval.end_ns]))
+        trajectory = trial.truth.trajectory
+        camera = trajectory.pose(trajectory.seconds(pose.interval.start_ns)) @ trial.true_rig.T_imu_cam
+        return moved(pose, camera[1, :3] * (travel(start) - travel(end)))
+
+    return with_poses(trial, 0.0, np.inf, change)
+
+
+def pairs(trial):
+    """Each pose with its preintegration."""
+    preintegrator = make_preintegrator(trial.rig, UNKNOWN_RIG)
+    for stamp_ns, gyro, accel in imu_messages(trial.samples):
+        preintegrator.add_sample(stamp_ns, (*gyro, *accel))
+    return [(pose, *preintegrator.add_interval(pose.interval)) for pose in trial.poses]
+
+
+def smoothed(trial):
+    """The smoother alone, after all of the trial's intervals."""
+    measured = pairs(trial)
+    belief = Belief.cold(rig_prior(trial.rig, UNKNOWN_RIG)).levelled(measured[0][1].deltas)
+    smoother = Smoother(trial.poses[0].interval.start_ns, belief, GRAVITY)
+    for pair in measured:
+        smoother.extend(pair)
+        smoother.adapt()
+    return smoother

@@ -50,7 +50,7 @@ def estimate(rig, scale=1.03):
     return SimpleNamespace(
         T_imu_cam=rig.T_imu_cam,
         time_offset=0.02,
-        accel_bias=np.array([0.1, -0.2, 0.3]),
+        accel_offset=np.array([[0.1, -0.2, 0.3], [0.03, 0.02, 0.01]]),
         covariance=root @ root.T,
         imu_rate=200.0,
         imu_intrinsics=np.linalg.inv(gain),
@@ -241,7 +241,7 @@ def test_a_saved_calibration_gives_back_the_estimate(euroc, tmp_path):
     rig = configure(calibration=folder, imu_calibration=imu_file(tmp_path, KALIBR)).rig
     np.testing.assert_allclose(rig.calibration_covariance, state.covariance[15:, 15:])
     np.testing.assert_array_equal(rig.imu_intrinsics, state.imu_intrinsics)
-    np.testing.assert_allclose(rig.accel_bias, [state.accel_bias, state.covariance.diagonal()[12:15] ** 0.5])
+    np.testing.assert_allclose(rig.accel_bias, state.accel_offset)
     np.testing.assert_allclose(rig.T_imu_cam, state.T_imu_cam, atol=1e-12)
 
 

@@ -1,91 +1,100 @@
-"""The analytic Jacobians against autograd, and the whole solve against GTSAM."""
+"""The analytic Jacobians against finite differences, and the whole solve against GTSAM."""
 
 import numpy as np
 import pytest
-from synthetic import Flight
 
-from maci2_ros.estimator import factors
-from maci2_ros.estimator.smoother.layout import KEYFRAME, RIG, SHARED, TIME_SHIFT
-from maci2_ros.geometry.rotations import exp
+from maci2_ros.estimator.smoother import factors, signals
+from maci2_ros.estimator.smoother.layout import (
+    GYRO_BIAS,
+    GYRO_GAIN,
+    KEYFRAME,
+    RIG,
+    SHARED,
+    TIME_SHIFT,
+    TURN_ON,
+    retract,
+)
+from maci2_ros.geometry.rotations import exp, log
 
-BLOCKS = [KEYFRAME, KEYFRAME, RIG]
+SHIFT = 2 * KEYFRAME + TIME_SHIFT
 
 
 @pytest.fixture(params=range(3))
 def problem(request):
+    """Two keyframes and a rig, and a link that is far from fitting them."""
     rng = np.random.default_rng(request.param)
-    link = np.zeros(1, factors.LINK)[0]
-    for name in link.dtype.names:
-        link[name] = 0.3 * rng.standard_normal(link[name].shape)
-    link["duration"] = 0.2
-    link["delta_rotation"] = exp(0.3 * rng.standard_normal(3))
-    link["camera_rotation"] = exp(0.3 * rng.standard_normal(3))
-    return 0.5 * rng.standard_normal(2 * KEYFRAME + RIG), link
+    links = np.zeros(1, factors.LINK)
+    for name in links.dtype.names:
+        links[name] = 0.3 * rng.standard_normal(links[name].shape)
+    links["start"], links["duration"], links["excited_change"] = 0.0, 0.2, True
+    links["delta_rotation"] = exp(0.3 * rng.standard_normal(3))
+    links["camera_rotation"] = exp(0.3 * rng.standard_normal(3))
+    links["excited_shared"][..., 0] = 0.0  # The baseline has a model of its own.
+    unknowns = 0.5 * rng.standard_normal(2 * KEYFRAME + RIG)
+    unknowns[-RIG:][GYRO_GAIN:TURN_ON] *= 0.1
+    unknowns[-RIG:][SHARED] = 20.0
+    return unknowns, links
 
 
-def autograd(residual, unknowns, link):
-    """The rows that a factor should give, from a residual written with pypose."""
-    torch, pp = pytest.importorskip("torch"), pytest.importorskip("pypose")
-    measured = {name: torch.tensor(link[name].copy()) for name in link.dtype.names}
+def blocks(unknowns):
+    return np.split(unknowns, [KEYFRAME, 2 * KEYFRAME])
 
-    def perturbed(step):
-        blocks = zip(torch.tensor(unknowns).split(BLOCKS), step.split(BLOCKS), strict=True)
-        return residual(
-            torch, pp, measured, *((x + d, pp.so3(d[3:6]).Exp() * pp.so3(x[3:6]).Exp()) for x, d in blocks)
-        )
 
-    zero = torch.zeros(len(unknowns), dtype=torch.float64)
+def differences(rows, unknowns):
+    """The Jacobian of the last column of `rows(unknowns)`."""
+    steps = 1e-6 * np.eye(len(unknowns))
     return np.column_stack(
-        [torch.autograd.functional.jacobian(perturbed, zero).numpy(), perturbed(zero).numpy()]
+        [(rows(retract(unknowns, step)) - rows(retract(unknowns, -step)))[:, -1] / 2e-6 for step in steps]
     )
 
 
-def test_inertial_factor(problem):
-    def residual(torch, pp, link, start, end, _):
-        (a, Ra), (b, Rb), dt = start, end, link["duration"]
-        gravity = torch.tensor([0, 0, -9.81], dtype=torch.float64)
-        shift = link["bias_jacobian"] @ (a[9:] - link["bias"])
-        turn = pp.mat2SO3(link["delta_rotation"]) * pp.so3(shift[3:6]).Exp()
-        return torch.cat(
-            [
-                Ra.Inv() @ (b[:3] - a[:3] - Ra @ a[6:9] * dt - gravity * dt**2 / 2)
-                - link["delta_position"]
-                - shift[:3],
-                (turn.Inv() * Ra.Inv() * Rb).Log().tensor(),
-                Ra.Inv() @ (Rb @ b[6:9] - Ra @ a[6:9] - gravity * dt) - link["delta_velocity"] - shift[6:],
-                b[9:] - a[9:],
-            ]
-        )
+def test_inertial_jacobian(problem):
+    unknowns, links = problem
 
-    unknowns, link = problem
-    rows = factors.inertial(unknowns[:KEYFRAME], unknowns[KEYFRAME:-RIG], link, 9.81)
-    np.testing.assert_allclose(rows, autograd(residual, unknowns, link), atol=1e-8)
+    def rows(x):
+        return factors.inertial(*blocks(x), links[0], 9.81)
+
+    np.testing.assert_allclose(rows(unknowns)[:, :-1], differences(rows, unknowns), atol=1e-7)
 
 
-def test_visual_factor(problem):
-    def residual(torch, pp, link, start, end, rig):
-        cameras, (c, Rc) = [], rig
-        for (x, R), rate in zip((start, end), link["rates"], strict=True):
-            later = R * pp.so3(rate * c[TIME_SHIFT]).Exp()
-            cameras.append((x[:3] + R @ x[6:9] * c[TIME_SHIFT] + later @ c[:3], later * Rc))
-        (pa, Ra), (pb, Rb) = cameras
-        back = pp.mat2SO3(link["camera_rotation"]).Inv()
-        error = torch.cat(
-            [back @ (Ra.Inv() @ (pb - pa) - link["camera_position"]), (back * Ra.Inv() * Rb).Log().tensor()]
-        )
-        return error - link["shared_jacobian"] @ c[SHARED:]
+def test_the_predicted_keyframe_leaves_no_inertial_residual(problem):
+    unknowns, links = problem
+    start, _, rig = blocks(unknowns)
+    rig[GYRO_GAIN:TURN_ON] = links["gain"] = 0.0
+    rows = factors.inertial(start, factors.predict(start, links[0], 9.81), rig, links[0], 9.81)
+    np.testing.assert_allclose(rows[:GYRO_BIAS, -1], 0.0, atol=1e-12)
 
-    unknowns, link = problem
-    rows = factors.visual(unknowns[:KEYFRAME], unknowns[KEYFRAME:-RIG], unknowns[-RIG:], link)
-    np.testing.assert_allclose(rows, autograd(residual, unknowns, link), atol=1e-8)
+
+@pytest.mark.parametrize("shift", [0.0, 0.045, -0.075])
+def test_visual_jacobian(problem, shift):
+    unknowns, links = problem
+    unknowns[SHIFT], times = shift, np.arange(-0.2, 0.4, 0.005)
+    values = np.array([0.5, -0.8, 0.3, 1.0, -2.0, 9.0]) + np.outer(times, [1.0, 0.5, -2.0, 3.0, 1.0, -2.0])
+    samples = signals.appended(np.zeros((0, 13)), times, values, -1.0)
+
+    def exposures(x):
+        """Over the time shift, the biases and the gains count as known."""
+        shifted = unknowns.copy()
+        shifted[SHIFT] = x[SHIFT]
+        return signals.exposures(shifted, links, samples)
+
+    def rows(x):
+        return factors.visual(*blocks(x), links[0], exposures(x))
+
+    start, end, rig = blocks(unknowns)
+    (a, Ra), (b, Rb) = map(factors.camera, (start, end), (rig, rig), exposures(unknowns))
+    links["excited_motion"] = np.append(Ra.T @ (end[:3] + b - start[:3] - a), log(Ra.T @ Rb))
+    analytic, numeric = rows(unknowns)[:, :-1], differences(rows, unknowns)
+    np.testing.assert_allclose(np.delete(analytic, SHIFT, 1), np.delete(numeric, SHIFT, 1), atol=1e-7)
+    np.testing.assert_allclose(analytic[:, SHIFT], numeric[:, SHIFT], atol=1e-3)  # The integration's steps.
 
 
 @pytest.mark.parametrize("motion", ["flight", "rest"])
-def test_solve_and_covariance_agree_with_gtsam(euroc, motion):
+def test_solve_and_covariance_agree_with_gtsam(motion):
     pytest.importorskip("gtsam")
     from ten_keyframes import TenKeyframes
 
-    problem = TenKeyframes(Flight(euroc, motion, duration=2.25, period=0.25))
+    problem = TenKeyframes(motion)
     ours, theirs = problem.solve_with_maci2(), problem.solve_with_gtsam()
     for name in ours:
         (value, sigmas), (their_value, their_sigmas) = ours[name], theirs[name]

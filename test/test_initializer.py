@@ -1,173 +1,240 @@
+"""What is published, and when: limits, bad poses, moving views, gaps and epochs."""
+
 import gc
 import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from synthetic import Flight
+from synthetic import (
+    WAVED,
+    between,
+    lost,
+    moved,
+    pattern,
+    right_states,
+    simulated,
+    with_moving_view,
+    with_poses,
+)
 
-from maci2_ros.estimator import window
-from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, RelativePose
-from maci2_ros.geometry.rotations import exp, from_xyzw, level, transform
-from maci2_ros.pipeline.online import Pipeline
-
-
-def pattern(updates):
-    return "".join("+" if update.state else "." for update in updates)
-
-
-def assert_no_wrong_state(flight, updates):
-    for state in (update.state for update in updates if update.state):
-        gravity, velocity = flight.errors(state)
-        assert gravity < max(2.0, 3 * state.gravity_sigma_deg)
-        assert velocity < 0.1
-
-
-def with_settings(configuration, **changes):
-    return replace(configuration, settings=replace(configuration.settings, **changes))
+from maci2_ros import Pipeline, Reason
+from maci2_ros.geometry.rotations import exp, from_xyzw, level
+from maci2_ros.simulation.rigs.spec import GRADES, MOTIONS
+from maci2_ros.simulation.rigs.trial import UNKNOWN_RIG
 
 
-@pytest.mark.parametrize("motion", ["rest", "cruise", "flight", "wave"])
-def test_sigmas_equal_the_errors_of_many_runs(euroc, motion):
-    ratios = []
-    for seed in range(25):
-        flight = Flight(euroc, motion, duration=1.5, seed=seed)
-        updates = flight.run()
-        assert pattern(updates) == "..." + "+" * 12
-        state = updates[-1].state
-        bias_errors = np.concatenate([state.gyro_bias, state.accel_bias]) - flight.bias
-        errors = *flight.errors(state), *np.linalg.norm(bias_errors.reshape(2, 3), axis=1)
-        bias_sigmas = np.sqrt(state.covariance.diagonal()[9:15].reshape(2, 3).sum(axis=1))
-        ratios.append(np.array(errors) / (state.gravity_sigma_deg, state.velocity_sigma, *bias_sigmas))
-    rms = np.sqrt(np.mean(np.square(ratios), axis=0))
-    assert ((rms > 0.5) & (rms < 1.3)).all(), rms
+def reasons(updates):
+    return {update.reason for update in updates}
 
 
-def test_an_unknown_imu_waits_for_a_tilt(euroc):
-    unknown = with_settings(euroc, accel_bias_sigma=0.6)
-    resting = Flight(unknown, "rest", accel_bias=(0.9, -0.9, 0.7)).run()
-    assert "+" not in pattern(resting)
-    assert "tilt the rig" in resting[-1].waiting_for
-    flight = Flight(unknown, "wave", accel_bias=(0.9, -0.9, 0.7))
-    updates = flight.run()
-    assert flight.errors(updates[-1].state)[0] < 0.5
-    assert_no_wrong_state(flight, updates)
+def epochs(updates):
+    return sorted({update.state.epoch for update in updates if update.state})
+
+
+@pytest.mark.parametrize("motion", MOTIONS)
+@pytest.mark.parametrize("grade", GRADES)
+def test_an_unknown_rig_gets_a_state_within_half_a_second_and_keeps_it(motion, grade):
+    trial = simulated(GRADES.index(grade), motion=motion, grade=grade, duration=1.5)
+    updates = trial.run()
+    assert right_states(trial, updates)[0].seconds <= 0.501
+    assert "." not in pattern(updates).lstrip(".")
+    assert reasons(updates[:2]) == {Reason.COLLECTING}
+    assert all(bool(u.state) == (u.reason is Reason.NONE) == (not u.waiting_for) for u in updates)
+
+
+def test_at_rest_the_sum_of_tilt_and_bias_is_known_though_neither_is():
+    trial = simulated(motion="rest", accel_bias=(0.6, -0.6, 0.5), duration=3.0)
+    state = right_states(trial, trial.run())[-1].state
+    assert 2 < state.gravity_sigma_deg < 10
+    np.testing.assert_allclose(
+        state.accel_bias - state.gravity, trial.samples.values[:, 3:].mean(axis=0), atol=0.02
+    )
+    by_tilt = from_xyzw(state.orientation).T @ np.cross(np.eye(3), (0.0, 0.0, 9.81))
+    of_sum = np.hstack([np.zeros((3, 3)), by_tilt, np.zeros((3, 6)), np.eye(3)])
+    assert np.sqrt(np.trace(of_sum @ state.covariance[:15, :15] @ of_sum.T)) < 0.05
+
+
+def test_turning_tells_the_bias_from_the_tilt():
+    trial = simulated(accel_bias=(0.9, -0.9, 0.7), **WAVED)
+    last = right_states(trial, trial.run())[-1]
+    assert max(last.gravity_deg, last.state.gravity_sigma_deg) < 1.0
 
 
 @pytest.mark.parametrize(
-    ("limit", "words"),
-    [("max_gravity_sigma_deg", "gravity is known"), ("max_velocity_sigma", "velocity is known")],
+    ("limit", "reason"),
+    [("max_gravity_sigma_deg", Reason.GRAVITY_UNCERTAIN), ("max_velocity_sigma", Reason.VELOCITY_UNCERTAIN)],
 )
-def test_limits_hold_states_back(euroc, limit, words):
-    updates = Flight(with_settings(euroc, **{limit: 1e-3})).run()
-    assert "+" not in pattern(updates)
-    assert words in updates[-1].waiting_for
+def test_limits_hold_states_back(limit, reason):
+    updates = simulated(duration=2.0).run(replace(UNKNOWN_RIG, **{limit: 1e-3}))
+    assert reasons(updates) == {Reason.COLLECTING, reason}
 
 
-def test_the_world_starts_at_the_first_keyframe_without_twist(euroc):
-    flight = Flight(euroc)
-    state = next(update.state for update in flight.run() if update.state)
+def test_the_default_velocity_limit_grows_with_the_speed():
+    trial = simulated(motion="car", speed=30.0, source="driver", duration=1.5)
+    first = right_states(trial, trial.run())[0]
+    assert first.seconds <= 0.501
+    assert first.state.velocity_sigma > UNKNOWN_RIG.velocity_limit(0.0)
+
+
+def test_the_world_starts_at_the_first_keyframe_without_twist():
+    trial = simulated(duration=1.0, ordinary_errors=0.0)
+    state, trajectory = trial.score(trial.run())[0].state, trial.truth.trajectory
     first = exp(state.keyframe_orientations[0])
-    np.testing.assert_allclose(first, level(first[2]), atol=1e-9)
+    np.testing.assert_allclose(first, level(first[2]), atol=1e-3)
     np.testing.assert_allclose(from_xyzw(state.orientation) @ state.gravity, (0, 0, -9.81), atol=1e-9)
-    times = flight.trajectory.seconds(state.keyframe_stamps_ns[[0, -1]])
-    travel = (
-        flight.trajectory.rotation(times[0]).inv().apply(np.diff(flight.trajectory.position(times), axis=0))
-    )
-    np.testing.assert_allclose(first.T @ state.position, travel[0], atol=5e-3)
+    start, end = trajectory.pose(trajectory.seconds(state.keyframe_stamps_ns[[0, -1]]))
+    np.testing.assert_allclose(first.T @ state.position, start[:3, :3].T @ (end - start)[:3, 3], atol=5e-3)
 
 
-def test_marginalization_keeps_what_a_growing_window_knows(euroc, monkeypatch):
-    flight = Flight(euroc, duration=8.0, period=0.2)
-    sliding = flight.run()[-1].state
-    monkeypatch.setattr(window, "SPAN_S", 100.0)
-    monkeypatch.setattr(window, "_MAX_LINKS", 100)
-    whole = flight.run()[-1].state
-    assert len(sliding.keyframe_stamps_ns) < 15 < 40 < len(whole.keyframe_stamps_ns)
-    assert sliding.gravity_sigma_deg == pytest.approx(whole.gravity_sigma_deg, rel=0.05)
-    assert np.abs(sliding.accel_bias - whole.accel_bias).max() < 0.3 * np.sqrt(whole.covariance[12, 12])
+def test_gravity_may_be_another_planets():
+    trial = simulated(motion="rest", grade="industrial", duration=1.0)
+    trial.samples.values[:, 3:] *= 3.71 / 9.81
+    last = right_states(trial, trial.run(replace(UNKNOWN_RIG, gravity_magnitude=3.71)))[-1].state
+    assert np.linalg.norm(last.gravity) == pytest.approx(3.71)
+    assert np.linalg.norm(last.accel_bias) < 0.1
 
 
-def test_odometry_that_drifts_at_rest_does_not_carry_gravity_along(euroc):
-    flight = Flight(euroc, "rest", duration=240.0, period=0.2, accel_bias=np.zeros(3))
-    creep = transform(exp(np.array([5e-5, 0.0, 0.0])), np.zeros(3))  # 3.4 deg in all.
-    flight.poses = [replace(pose, T_start_end=pose.T_start_end @ creep) for pose in flight.poses]
-    assert flight.errors(flight.run()[-1].state)[0] < 0.7
-
-
-def test_noise_at_constant_velocity_does_not_shrink_the_scale(euroc):
-    flight = Flight(euroc, "cruise", duration=240.0, period=0.2)
-    for pose in flight.poses:
-        pose.shared_jacobian[:3, 0] = BASELINE_SIGMA * pose.T_start_end[:3, 3]
-    updates = flight.run()
-    assert pattern(updates[10:]).count(".") < 5
-    assert flight.errors(updates[-1].state)[1] < 3 * updates[-1].state.velocity_sigma
-
-
-def test_memory_is_bounded(euroc):
+def test_memory_is_bounded():
     sizes = []
-    for duration in (15.0, 15.0, 100.0):  # The first run also pays for imports and caches.
-        flight = Flight(euroc, duration=duration, period=0.2)
+    for duration in (2.0, 12.0, 40.0):  # The first run pays for imports and caches.
+        trial = simulated(duration=duration, imu_rate=100.0)
         tracemalloc.start()
-        assert pattern(flight.run()).endswith("+" * 20)
-        flight.pipeline.preintegrator = None  # Its minute of samples has a bound of its own.
+        pipeline = Pipeline(trial.rig, UNKNOWN_RIG)
+        assert trial.run(pipeline=pipeline)[-1].state
+        pipeline.preintegrator = None  # Its minute of samples has a bound of its own.
         gc.collect()
         sizes.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
     assert sizes[2] < 1.2 * sizes[1]
 
 
-def test_a_bad_pose_withdraws_the_state_until_vision_agrees_again(euroc):
-    flight = Flight(euroc)
-    flight.disturb(15, 0.05)
-    updates = flight.run()
-    assert pattern(updates) == "..." + "+" * 12 + ".." + "+" * 13
-    assert "disagree" in updates[15].waiting_for
-    assert updates[-1].state.epoch == 1
-    assert_no_wrong_state(flight, updates)
+def test_a_bad_pose_withdraws_the_state_until_vision_agrees_again():
+    trial = with_poses(simulated(duration=4.0), 1.8, 2.0, lambda pose: moved(pose, (0.05, 0.0, 0.0)))
+    updates = trial.run()
+    assert pattern(updates) == "..." + "+" * 9 + ".." + "+" * 9
+    assert reasons(updates[12:14]) == {Reason.DISAGREEMENT}
+    assert epochs(updates) == [1]
+    assert max(scored.velocity for scored in right_states(trial, updates)) < 0.1
 
 
-def test_a_bad_first_pose_is_never_built_on(euroc):
-    flight = Flight(euroc, duration=4.0)
-    flight.disturb(0, 0.03)
-    updates = flight.run()
+def test_a_bad_first_pose_is_never_built_on():
+    trial = with_poses(simulated(duration=4.0), 0.0, 0.1, lambda pose: moved(pose, (0.05, 0.0, 0.0)))
+    updates = trial.run()
+    assert right_states(trial, updates)[0].seconds < 2
     assert updates[-1].state
-    assert_no_wrong_state(flight, updates)
 
 
-def test_the_imu_bridges_lost_tracking_but_not_for_long(euroc):
-    flight = Flight(euroc, duration=12.0)
-    for k in (*range(15, 18), *range(30, 80)):
-        flight.poses[k] = RelativePose(flight.poses[k].interval, lost="dark")
-    updates = flight.run()
-    assert pattern(updates)[3:31] == "+" * 28
-    assert pattern(updates)[42:80] == "." * 38
-    assert updates[50].waiting_for == "dark"
-    assert updates[-1].state.epoch == 2
-    assert_no_wrong_state(flight, updates)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"T_start_end": np.full((4, 4), np.nan)},
+        {"T_start_end": np.diag([2.0, 1.0, 1.0, 1.0])},
+        {"match_covariance": np.full((6, 6), np.inf)},
+        {"match_covariance": -np.eye(6)},
+        {"shared_gradient": np.full(15, np.nan)},
+    ],
+    ids=["NaN", "not rigid", "infinite covariance", "negative covariance", "NaN gradient"],
+)
+def test_a_pose_that_is_none_counts_as_lost(changes):
+    trial = with_poses(simulated(duration=5.0), 1.0, 3.0, lambda pose: replace(pose, **changes))
+    updates = trial.run()
+    assert reasons(between(trial, updates, 1.0, 1.4)) == {Reason.NONE}
+    assert reasons(between(trial, updates, 2.2, 3.0)) == {Reason.INVALID_POSE}
+    assert right_states(trial, updates)[-1].seconds > 4.9
 
 
-def test_a_missing_interval_starts_a_new_world_and_keeps_the_biases(euroc):
-    flight = Flight(euroc, "wave", duration=4.0)
-    del flight.poses[30]
-    states = [update.state for update in flight.run() if update.state]
-    first, after = (next(state for state in states if state.epoch == epoch) for epoch in (1, 2))
-    assert after.gravity_sigma_deg < 0.6 * first.gravity_sigma_deg
-    assert np.linalg.norm(after.position) < 0.5
-
-
-def test_reset_forgets_everything_and_raises_the_epoch(euroc):
-    pipeline = Pipeline(euroc.rig, euroc.settings)
-    before = [update.state for update in Flight(euroc).run(pipeline) if update.state]
-    pipeline.initializer.reset()
-    after = [update.state for update in Flight(euroc).run(pipeline) if update.state]
-    assert [state.to_json() for state in after] == [state.to_json() | {"epoch": 2} for state in before]
-
-
-def test_a_wrongly_mounted_imu_gives_no_state_in_motion(euroc):
-    flight = Flight(euroc, "wave", duration=6.0)
-    turned = replace(
-        euroc.rig, T_imu_cam=transform(exp(np.array([0.0, 0.0, 1.57])), np.zeros(3)) @ euroc.rig.T_imu_cam
+def test_poses_without_a_covariance_get_one():
+    trial = with_poses(
+        simulated(duration=3.0), 0.0, np.inf, lambda pose: replace(pose, match_covariance=np.zeros((6, 6)))
     )
-    assert_no_wrong_state(flight, updates := flight.run(Pipeline(turned, euroc.settings)))
-    assert any("disagree" in update.waiting_for for update in updates)
+    updates = trial.run()
+    right_states(trial, updates)
+    assert pattern(updates) == "..." + "+" * 15
+
+
+@pytest.mark.parametrize("motion", ["rest", "hover", "wheeled"])
+@pytest.mark.parametrize("speed", [0.3, 1.0])
+def test_a_view_that_jumps_to_a_steady_speed_is_not_followed(motion, speed):
+    """The IMU's own sigma soon admits such a speed."""
+    trial = with_moving_view(simulated(motion=motion, duration=10.0), lambda t: speed * np.clip(t - 3, 0, 4))
+    updates = trial.run()
+    right_states(trial, updates)
+    assert reasons(between(trial, updates, 3.0, 7.0)) == {Reason.DISAGREEMENT}
+    assert reasons(between(trial, updates, 8.0)) == {Reason.NONE}
+    assert epochs(updates) == [1]
+
+
+@pytest.mark.parametrize("motion", ["rest", "hover", "wheeled"])
+@pytest.mark.parametrize("acceleration", [0.5, 1.5])
+def test_a_view_that_speeds_up_is_not_followed(motion, acceleration):
+    trial = with_moving_view(
+        simulated(motion=motion, duration=9.0), lambda t: acceleration * np.clip(t - 3, 0, 2) ** 2 / 2
+    )
+    updates = trial.run()
+    right_states(trial, updates)
+    assert reasons(between(trial, updates, 3.4, 5.0)) == {Reason.DISAGREEMENT}
+    assert updates[-1].state
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_view_that_sways_is_not_taken_for_a_fault_of_the_rig(seed):
+    trial = with_moving_view(
+        simulated(seed, motion="hover", duration=8.0), lambda t: 0.15 * (1 - np.cos(2 * max(t - 3, 0)))
+    )
+    updates = trial.run()
+    assert right_states(trial, updates)
+    assert not any(update.notice for update in updates)
+
+
+def test_after_a_disagreement_it_checks_for_longer():
+    """The view moves steadily for a second at a time, and each such second agrees with the IMU."""
+    times = np.arange(12.0)
+    places = np.clip(times, 0, 7) % 2
+    trial = with_moving_view(
+        simulated(motion="rest", duration=16.0), lambda t: np.interp(t - 1, times, places)
+    )
+    trial = with_poses(trial, 1.0, 2.0, lambda pose: pose)
+    updates = trial.run()
+    right_states(trial, updates)
+    assert reasons(between(trial, updates, 7.0, 8.0)) == {Reason.DISAGREEMENT}
+    assert updates[-1].state
+
+
+def test_a_view_that_moves_for_good_becomes_the_scene_in_a_new_world():
+    trial = with_moving_view(simulated(motion="rest", duration=16.0), lambda t: max(t - 1.4, 0))
+    updates = trial.run()
+    assert reasons(between(trial, updates, 1.4, 8.0)) == {Reason.DISAGREEMENT}
+    assert epochs(updates) == [1, 2]
+    assert np.linalg.norm(updates[-1].state.velocity) == pytest.approx(1.0, abs=0.05)
+
+
+def test_the_imu_bridges_lost_tracking_but_not_for_long():
+    trial = with_poses(with_poses(simulated(duration=10.0), 1.6, 2.2, lost), 3.0, 8.0, lost)
+    updates = trial.run()
+    right_states(trial, updates)
+    assert reasons(between(trial, updates, 0.4, 3.6)) == {Reason.NONE}
+    dark = between(trial, updates, 4.2, 8.0)
+    assert {(update.reason, update.waiting_for) for update in dark} == {(Reason.TRACKING_LOST, "it is dark")}
+    assert epochs(between(trial, updates, 0.0, 8.0)) == [1]
+    assert updates[-1].state.epoch == 2
+
+
+def test_a_missing_interval_starts_a_new_world_and_keeps_the_biases():
+    trial = with_poses(simulated(duration=7.0, **WAVED), 5.0, 5.2, lambda _: None)
+    states = [scored.state for scored in right_states(trial, trial.run())]
+    first, after = (next(state for state in states if state.epoch == epoch) for epoch in (1, 2))
+    assert after.gravity_sigma_deg < 0.4 * first.gravity_sigma_deg
+    np.testing.assert_allclose(after.keyframe_positions[0], 0.0, atol=1e-3)
+
+
+@pytest.mark.parametrize("asked", [True, False], ids=["reset", "the clock goes back"])
+def test_a_fresh_start_forgets_everything_and_raises_the_epoch(asked):
+    trial = simulated(duration=3.0)
+    pipeline = Pipeline(trial.rig, UNKNOWN_RIG)
+    before = [update.state.to_json() for update in trial.run(pipeline=pipeline) if update.state]
+    if asked:
+        pipeline.initializer.reset(7)
+    after = [update.state.to_json() for update in trial.run(pipeline=pipeline) if update.state]
+    assert len(before) == 15
+    assert after == [state | {"epoch": 8 if asked else 2} for state in before]

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from synthetic import Flight
+from synthetic import simulated
 
+from maci2_ros import Pipeline
 from maci2_ros.configuration.settings import Settings
 from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.geometry.rig import ImuNoise
@@ -10,6 +11,8 @@ from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.imu_model import RawImu
 from maci2_ros.inertial.preintegration import Signal, integrate
 from maci2_ros.inertial.preintegrator import Preintegrator
+from maci2_ros.io.messages import imu_messages
+from maci2_ros.simulation.rigs.trial import UNKNOWN_RIG
 
 TIMES = np.arange(-0.002, 0.26, 0.005)
 DURATION, DENSITIES = 0.25, np.repeat([1e-3, 1e-2], 3)
@@ -108,10 +111,13 @@ def test_a_gap_widens_the_covariance_to_cover_its_error():
     assert (np.abs(difference(gapped, whole)) < 3 * np.sqrt(gapped.covariance.diagonal())).all()
 
 
-def test_either_stream_may_come_first(euroc):
-    flight = Flight(euroc)
-    early, late = (
-        [update.state.to_json() for update in flight.run(lead=lead) if update.state] for lead in (10.0, -10.0)
-    )
+def test_either_stream_may_come_first():
+    trial = simulated()
+    first, last = (Pipeline(trial.rig, UNKNOWN_RIG) for _ in range(2))
+    assert not list(first.run(imu_messages(trial.samples)))
+    early = [update for pose in trial.poses for update in first.add_pose(pose)]
+    assert not any(last.add_pose(pose) for pose in trial.poses)
+    late = list(last.run(imu_messages(trial.samples)))
+    early, late, in_step = ([u.state.to_json() for u in run if u.state] for run in (early, late, trial.run()))
     assert len(early) > 20
-    assert early == late
+    assert early == late == in_step

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -59,7 +58,7 @@ def test_every_kind_of_recording_gives_the_same_states(rendered, euroc, tmp_path
 
 
 def test_no_state_exits_1_with_the_reason(rendered):
-    result = maci2("run", rendered, "--duration", 1, "--accel-bias-sigma", 1)
+    result = maci2("run", rendered, "--duration", 1, "--max-gravity-sigma-deg", 0.01)
     assert (result.returncode, result.stdout) == (1, "")
     assert "tilt the rig" in result.stderr
 
@@ -149,10 +148,7 @@ list(maci2_ros.run({str(tumvi)!r}, start=12.0, duration=5.0, calibrate=True))
 
 
 def test_memory_stays_flat_on_a_long_track(euroc):
-    pipeline, blocks = (
-        maci2_ros.Pipeline(euroc.rig, replace(euroc.settings, max_gravity_sigma_deg=5.0)),
-        np.zeros(1500),
-    )
+    pipeline, blocks = maci2_ros.Pipeline(euroc.rig, euroc.settings), np.zeros(1500)
     for k in range(1500):  # Five minutes at rest.
         for stamp in range(k * 200_000_000, (k + 1) * 200_000_000, 10_000_000):
             pipeline.add_imu(stamp, (0.0, 0.0, 0.0), (0.0, 0.0, 9.81))
