@@ -88,7 +88,7 @@ def wrong_axes(axes: Array, conventions: Conventions) -> Cause:
         return Cause(
             Reason.ACCEL_MIRRORED,
             f"the accelerometer's signs or axes are mirrored against the gyro's: "
-            f"set accel_axes to \"{accel}\"",
+            f'set accel_axes to "{accel}"',
         )
     apart = accel != gyro or not np.array_equal(conventions.gyro_axes.matrix, conventions.accel_axes.matrix)
     return Cause(

@@ -110,5 +110,7 @@ def _regress_shared(links: Array) -> None:
     for k in range(len(links)):
         for i in range(6):
             put_vector(
-                links[k]["excited_shared"][i], 0, explained[k, i * SHARED_ERRORS : (i + 1) * SHARED_ERRORS]
+                links[k]["excited_shared"][i],
+                0,
+                (explained if k < 2 else given)[k, i * SHARED_ERRORS : (i + 1) * SHARED_ERRORS],
             )

@@ -91,7 +91,10 @@ class Smoother:
         self.prior, self.model, self.noise, self._gravity = belief.prior, belief.model, belief.noise, gravity
         quadratic = belief.data.copy()
         quadratic[:GYRO_BIAS, :GYRO_BIAS] += np.diag(_START_SIGMAS**-2)
-        self._past, self._origin_ns = Prior(belief.mean, quadratic, gravity * belief.data[ROTATION].any()), start_ns
+        self._past, self._origin_ns = (
+            Prior(belief.mean, quadratic, gravity * belief.data[ROTATION].any()),
+            start_ns,
+        )
         self._links, self._samples = np.zeros(0, LINK), np.zeros((0, 13))
         self._signals: list[Signal] = []
         self._past_matches = belief.matches
@@ -259,7 +262,10 @@ class Smoother:
         count = min(max(int(too_old), len(self._links) + 1 - _MAX_LINKS), len(self._links) - 1)
         if count > 0:
             self.noise = self.noise.retiring(self.solution, count, self._links["duration"][:count].sum())
-            self._past, self._past_matches = self.solution.marginal(count - 1, self._gravity), self._matches(count)
+            self._past, self._past_matches = (
+                self.solution.marginal(count - 1, self._gravity),
+                self._matches(count),
+            )
             self._past.quadratic[-1, -1] = 0.0
             self.unknowns, self._links = self.unknowns[count * KEYFRAME :], self._links[count:]
             del self._signals[:count], self.stamps_ns[:count]

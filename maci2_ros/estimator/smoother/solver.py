@@ -10,7 +10,18 @@ import numpy as np
 from maci2_ros.base.numerics import Array, kernel, put
 from maci2_ros.estimator.smoother import elimination, factors, signals
 from maci2_ros.estimator.smoother.excitation import excite
-from maci2_ros.estimator.smoother.layout import ACCEL_BIAS, GYRO_BIAS, KEYFRAME, NEWEST, RIG, ROTATION, VELOCITY, difference, retract, rotation
+from maci2_ros.estimator.smoother.layout import (
+    ACCEL_BIAS,
+    GYRO_BIAS,
+    KEYFRAME,
+    NEWEST,
+    RIG,
+    ROTATION,
+    VELOCITY,
+    difference,
+    retract,
+    rotation,
+)
 from maci2_ros.geometry.rotations import exp, hat
 
 GYRO, ACCEL, VISION, GYRO_WALK, ACCEL_WALK, SOURCES = range(6)
