@@ -24,7 +24,8 @@ def add_passers(
 ) -> Scene:
     """Objects that keep up with the rig, and swing in from a side to cover `share` of the view."""
     for start in np.arange(0.0, duration, _PASS_S):
-        side, distance, phases = rng.choice([-1, 1]), rng.uniform(1.0, 2.0), rng.uniform(0, 2 * np.pi, 3)
+        side = int(rng.choice([-1, 1]))
+        distance, phases = rng.uniform(1.0, 2.0), rng.uniform(0, 2 * np.pi, 3)
         boxes = _relief(np.array([1.5, 1.5]) * distance, 0.003, rng)
         boxes["during"] = start, start + _PASS_S
 

@@ -95,23 +95,23 @@ def from_tartanair(folder: Path) -> LabelledMatches:
 def _random_scenario(seed: int, rng: np.random.Generator) -> Scenario:
     street = rng.random() < 0.2
     faults = Faults(
-        exposure_ms=rng.choice([0.0, 4.0, 12.0, 25.0]),
+        exposure_ms=float(rng.choice([0.0, 4.0, 12.0, 25.0])),
         noise=rng.uniform(0.0, 3.0),
         exposure_mismatch=rng.uniform(0.0, 0.9),
-        exposure_steps=rng.choice([0.05, 1.0]),
+        exposure_steps=float(rng.choice([0.05, 1.0])),
         light=float(np.exp(rng.triangular(-2.5, 0.3, 0.9))),
         blank=rng.uniform(0.0, 0.6),
-        moving_share=rng.choice([0.0, 0.0, 0.0, 0.4]),
+        moving_share=float(rng.choice([0.0, 0.0, 0.0, 0.4])),
     )
     return Scenario(
         trajectory="drive"
         if street
-        else rng.choice(["flight", "flight", "flight", "wave", "hover", "cruise"]),
-        place="street" if street else rng.choice(["room", "hall"]),
+        else str(rng.choice(["flight", "flight", "flight", "wave", "hover", "cruise"])),
+        place="street" if street else str(rng.choice(["room", "hall"])),
         seed=seed,
         duration=6.0,
         rate=rng.uniform(10.0, 22.0),
-        calibration=rng.choice(["euroc", "euroc", "tumvi"]),
+        calibration=str(rng.choice(["euroc", "euroc", "tumvi"])),
         baseline=rng.uniform(0.12, 0.5) if street else rng.uniform(0.05, 0.25),
         faults=faults,
     )
@@ -119,7 +119,7 @@ def _random_scenario(seed: int, rng: np.random.Generator) -> Scenario:
 
 def _random_processing(rng: np.random.Generator) -> Callable[[Array], Array]:
     """What cameras and their drivers do to an image: defocus or sharpen, gamma, and JPEG."""
-    sharpening, quality = rng.choice([-1.0, 0.0, 0.0, 0.8, 1.6]), int(rng.choice([0, 0, 93, 75]))
+    sharpening, quality = float(rng.choice([-1.0, 0.0, 0.0, 0.8, 1.6])), int(rng.choice([0, 0, 93, 75]))
     curve = (255 * np.linspace(0, 1, 256) ** rng.uniform(0.55, 1.2)).round().astype(np.uint8)
 
     def develop(image: Array) -> Array:
