@@ -64,7 +64,7 @@ def test_a_single_repeated_pair_is_passed_over(first):
 
 @pytest.mark.parametrize("noise", [2.0, 0.0])
 @pytest.mark.parametrize(
-    "ride", [REST, Ride(lambda t: np.maximum(1.5 - 2.1 * t, 0), seconds=1.5)], ids=["at rest", "braking"]
+    "ride", [REST, Ride(lambda t: np.maximum(1.96 - 4 * t, 0), seconds=1.5)], ids=["at rest", "braking"]
 )
 def test_a_rig_at_rest_is_not_frozen(ride, noise):
     assert_all_right(track(*film(gravel(), ride, noise)))

@@ -38,7 +38,7 @@ def test_tiles_that_are_all_alike_are_named(name):
 
 def test_vignetting_is_no_evidence_of_rest():
     texels, ride = RIDES["exactly a tile a frame"]
-    frames, truth = film(tiles(texels), ride)
+    frames, truth = film(tiles(texels, printed=0), ride, noise=1.0)
     rows, columns = np.indices(frames[0].left.shape)
     light = 1 - 0.5 * (np.hypot(rows - 128, columns - 200) / 240) ** 2
     dimmed = [(stamp, *((light * image).astype(np.uint8) for image in pair)) for stamp, *pair in frames]

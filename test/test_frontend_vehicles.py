@@ -101,3 +101,13 @@ def test_five_points_that_move_otherwise_behind_a_body_count_against_it(matched)
         scene.solve(view if matched else replace(body, followed=view), interval)
     assert lost.value.reason == Reason.TWO_MOTIONS
     assert scene.solve(body, interval).inliers.all()
+
+
+def test_new_points_do_not_vouch_for_a_jump_in_velocity():
+    rng, scene = np.random.default_rng(0), SceneMotion(SharedErrors(RIG.stereo))
+    scene.solve(joined(rigid_points(rng, 100, 2.0, 0.0)), Interval(0, 0, 10**8))
+    moved, interval = joined(rigid_points(rng, 100, 2.0, 0.2)), Interval(0, 10**8, 2 * 10**8)
+    with pytest.raises(Lost) as lost:
+        scene.solve(replace(moved, ids=moved.ids + 100), interval)
+    assert lost.value.reason == Reason.TWO_MOTIONS
+    assert scene.solve(moved, interval).inliers.all()

@@ -87,6 +87,7 @@ class Frontend:
         self._track_id = first_track_id - 1
         self._frame_ns: int | None = None
         self._matcher: Matcher
+        self._pair: tuple[Array, Array]
         self._keyframe_ns = self._followed_ns = self._received_ns = self._hasty = 0
         self._stale_side = ""
         """The camera whose image at the last keyframe was not of that time, if any."""

@@ -35,13 +35,21 @@ def measure_coherence(template: Array, patch: Array, gain: float, size: int, out
     out[0], out[1], out[2] = x, y, (both - noise - _STAIRCASE * (xx + yy)) / (both + noise + 1e-3)
 
 
+@kernel
 def slides(coherence: Array, samples: float) -> Array:
     """Which matches noise alone may have placed, by Benjamini and Hochberg's procedure.
 
-    It judges them together, so a view of nothing but one edge has no lucky survivors. A failed match's
-    coherence is NaN. `samples` is the number of independent ones in a patch.
+    It judges them together, so a view of nothing but one edge has no lucky survivors. `coherence` has
+    `measure_coherence`'s rows, NaN for a failed match. A patch has so many independent `samples`.
     """
-    chance = np.exp(-0.5 * samples * np.maximum(coherence, 0.0) ** 2)
-    ranked = np.sort(chance[~np.isnan(chance)])
-    passed = ranked[ranked * len(ranked) <= _FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1)]
-    return chance > passed.max(initial=0.0)
+    chance, tested = np.zeros(len(coherence)), 0
+    for i in range(len(coherence)):
+        value = coherence[i, 2]
+        chance[i] = 1.0 if value < 0 else np.exp(-0.5 * samples * value**2)
+        tested += not np.isnan(value)
+    passed, before, limit = tested, -1, 0.0
+    while passed != before:
+        limit, before, passed = _FALSE_DISCOVERY_RATE * passed / max(tested, 1), passed, 0
+        for value in chance:
+            passed += int(value <= limit)
+    return chance > limit

@@ -62,7 +62,7 @@ def _change(before: Array, after: Array) -> float:
 
 def _same(first: Array, second: Array) -> bool:
     row = len(first) // 2  # It settles nearly every case.
-    return np.array_equal(first[row], second[row]) and np.array_equal(first, second)
+    return first[row].tobytes() == second[row].tobytes() and np.array_equal(first, second)
 
 
 def _block_means(values: Array) -> Array:

@@ -21,9 +21,10 @@ _KEYPOINTS, _VOTERS = 200, 80
 _SURE_AMBIGUITY, _MAX_AMBIGUITY = 0.3, 0.6
 _MAX_STRAY = 1.5  # Pixels.
 _MOST_ASTRAY = 0.25  # Of the followed keypoints. With more, some may be on other tiles.
+_MOSTLY = 0.6  # Of the keypoints. The rest are too few to hold a pattern that matters.
 _RECOVERY = 0.1  # Of the reliability, per keyframe.
 _SLIDE_SIGMA = 30.0  # Pixels: far beyond a patch.
-_TRACKING_SIGMA = 0.7  # Pixels, of a keypoint that is followed but not yet aligned.
+_TRACKING_COVARIANCE = 0.7**2 * np.eye(2)[None]  # Px², of a keypoint that is followed but not yet aligned.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,8 @@ class SparseMatcher:
             np.empty(0),
         )
         self._next_id = self._frames = 0
+        self._cleared_id = 0
+        """Keypoints with lower ids were seen to lie on nothing that repeats."""
         self._reliability = 1.0
         """The share of followed keypoints that have lately stayed on their own tile."""
 
@@ -107,7 +110,7 @@ class SparseMatcher:
     def _rough_matches(self) -> Matches:
         alive = ~np.isnan(self._followed[:, 0])
         pixels = self._followed[alive]
-        rough = np.tile(_TRACKING_SIGMA**2 * np.eye(2), (len(pixels), 1, 1))
+        rough = _TRACKING_COVARIANCE.repeat(len(pixels), axis=0)
         seen = triangulate(self._stereo, pixels, rough, np.full_like(pixels, np.nan), rough)
         return Matches(self._keyframe.ids[alive], self._keyframe.points[alive], seen)
 
@@ -124,14 +127,20 @@ class SparseMatcher:
         inverse_range = previous.points.coordinates[:, 2].copy()
         rigid = predict(camera, camera, T_end_start, previous.pixels, inverse_range).pixels
         united = np.count_nonzero(self._astray(rigid)) < _MOST_ASTRAY * len(followed)
-        if united and resolve.keeps_velocity(camera, inverse_range, T_end_start, expected_travel):
+        cleared = previous.ids[int(_MOSTLY * len(previous.ids))] < self._cleared_id
+        if united and (
+            cleared or resolve.keeps_velocity(camera, inverse_range, T_end_start, expected_travel)
+        ):
             return T_end_start, True
         tiles = resolve.in_time(
             self._stereo, previous.view, view, previous.pixels, inverse_range, T_end_start, expected_travel
         )
-        if tiles is None or tiles.value is None:
-            self._reliability *= tiles is None
-            return T_end_start, tiles is None
+        self._cleared_id = self._next_id if tiles is None else 0
+        if tiles is None:
+            return T_end_start, True
+        if tiles.value is None:
+            self._reliability = 0.0
+            return T_end_start, False
         self._lead(
             tiles.on_pattern, predict(camera, camera, tiles.value, previous.pixels, inverse_range).pixels
         )

@@ -91,6 +91,7 @@ class SceneMotion:
             raise _lost(matches, f"only {np.count_nonzero(inliers)} of {len(matches)} points move together")
         body = matches[inliers]
         if self._may_be_passing(body, interval) and self._is_contradicted(motion, body):
+            self._moving_ids = body.ids
             raise Lost(Reason.TWO_MOTIONS, TWO_MOTIONS)
         self._sight(motion, body, interval)
         self._static_ids, self._moving_ids = matches.ids[inliers], matches.ids[~inliers]
@@ -107,7 +108,7 @@ class SceneMotion:
         return two_frame.solve(matches.start, matches.end, T_end_start, self._shared)
 
     def _was_scene(self, body: Matches) -> bool:
-        return np.count_nonzero(body.among(self._static_ids)) > _KNOWN * len(body)
+        return bool(np.count_nonzero(body.among(self._static_ids)) > _KNOWN * len(body))
 
     def _may_be_passing(self, body: Matches, interval: Interval) -> bool:
         age = (interval.end_ns - self._last.since_ns) / NS_PER_S if self._last else 0.0
@@ -122,7 +123,7 @@ class SceneMotion:
         if len(far) < _MIN_RIVAL:
             return False
         strays = two_frame.squared_residuals(motion.T_end_start, *self._corrected(far)) > INLIER_CHI2
-        agreeing = np.count_nonzero(_behind(own, np.ones(len(own), bool)))
+        agreeing = int(_behind(own, np.ones(len(own), bool)).sum())
         return bool(np.count_nonzero(strays) >= max(_MIN_RIVAL, 2 * agreeing, len(far) / 2))
 
     def _backdrop(self, matches: Matches, votes: Array, majority: Motion) -> Motion | None:
@@ -190,7 +191,7 @@ def _behind(inverse_range: Array, body: Array, spared: int | None = None) -> Arr
     """Which points lie clearly behind `body`, less its farthest eighth, or its `spared` farthest points."""
     if not body.any():
         return body
-    spared = np.count_nonzero(body) // 8 if spared is None else spared
+    spared = int(body.sum()) // 8 if spared is None else spared
     return _BEHIND * inverse_range < np.sort(inverse_range[body])[spared]
 
 

@@ -112,11 +112,11 @@ def _prevails(misfits: Array, rivals: Array) -> bool:
     return bool(_beats(misfits, rivals[_in_play(misfits, rivals)]).all())
 
 
-def stands_out(voters: Voters, motion: Array, rivals: Array) -> bool:
-    """Whether a motion prevails over the first of its rivals. A few voters often suffice."""
+def stands_out(voters: Voters, motion: Array, rivals: Array) -> bool | None:
+    """Whether a few voters prefer a motion to the first of its rivals; None if those are not in play."""
     motions = np.concatenate([motion[None], rivals[:_FINALISTS]])
-    own, *others = voters.misfits(motions, _FEW_VOTERS)
-    return _prevails(own, np.array(others))
+    misfits = voters.misfits(motions, _FEW_VOTERS)
+    return _prevails(misfits[0], misfits[1:]) if _in_play(misfits[0], misfits[1:]).any() else None
 
 
 def back(voters: Voters, motion: Array, rivals: Array) -> bool:

@@ -61,15 +61,17 @@ def in_time(
     held = plane.holds(rays, inverse_range)
     patch = Patch.amid(camera, plane, rays[held], stereo.T_right_left[:3, 3])
     coarse = _search(camera.width, int(np.clip(round(np.log2(camera.width / _COARSE_WIDTH)), 1, LEVELS - 1)))
+    voters = Voters(start, end, pixels, inverse_range)
     for search in (coarse, _FINE):
-        if len(rivals := aliases(start, end, T_end_start, patch, search)):
+        rivals = aliases(start, end, T_end_start, patch, search)
+        if len(rivals) and (confirmed := stands_out(voters, T_end_start, rivals)) is not None:
             break
     else:
         return None
-    voters = Voters(start, end, pixels, inverse_range)
-    if stands_out(voters, T_end_start, rivals):
+    if confirmed:
         return Resolution(held, T_end_start)
-    rivals = aliases(start, end, T_end_start, patch, _search(camera.width, 1))
+    if len(thorough := aliases(start, end, T_end_start, patch, _search(camera.width, 1))):
+        rivals = thorough
     motions = np.concatenate([T_end_start[None], rivals[:_MOST_ALIASES]])
     chosen = choose(voters, motions, _continuing(motions, expected_travel))
     if chosen is not None:

@@ -31,7 +31,7 @@ _ROWS, _COLUMNS = 7, 9
 _BEYOND_INFINITY = 2  # Steps searched at negative disparity, so that far points are true peaks.
 _MAX_STEPS, _STRIDE = 128, 4
 _MIN_CORRELATION = 0.7
-_BORDER, _ROUND_TRIP = 4.0, 3.0  # Pixels.
+_ROUND_TRIP, _PARALLAX = 3.0, 0.1  # Pixels; and the share by which the two cameras' ranges may differ.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,33 +48,34 @@ class StereoSearch:
 
 def search(stereo: Stereo, left: Array, right: Array, pixels: Array) -> StereoSearch:
     """Search half-size images for the full-size `pixels`."""
-    found = _search_one_way(stereo, left, right, pixels)
-    # Near the border the true match may be out of view, and a look-alike then has no rival. Seen
-    # from the right it has one.
-    matched = np.flatnonzero(found.inverse_range > -np.inf)
-    if not len(matched):
-        return found
-    own, cameras = found.inverse_range[matched], (stereo.left, stereo.right, stereo.T_right_left)
-    nearer = predict(*cameras, pixels[matched], np.maximum(own, np.sort(own)[len(own) * 3 // 4])).pixels
-    limits = np.array([stereo.right.width, stereo.right.height]) - _BORDER
-    cut = matched[~((nearer > _BORDER) & (nearer < limits)).all(axis=1)]
+    lenses, T, T_back = (
+        (stereo.left.lens, stereo.right.lens),
+        stereo.T_right_left,
+        invert(stereo.T_right_left),
+    )
+    (inverse_range, runner_up, limit), ambiguity = _search(
+        *lenses, T, translation(T_back), left, right, pixels
+    )
+    cut = _cut_short(inverse_range, limit)
     if len(cut):
-        own, mirrored = (
-            found.inverse_range[cut],
-            Stereo(stereo.right, stereo.left, invert(stereo.T_right_left)),
-        )
-        back = _search_one_way(mirrored, right, left, predict(*cameras, pixels[cut], own).pixels)
-        returns = np.abs(back.inverse_range - own) < _ROUND_TRIP / (
-            stereo.left.fx * stereo.baseline
-        ) + 0.1 * np.abs(own)
-        found.ambiguity[cut] = np.where(returns, np.maximum(found.ambiguity[cut], back.ambiguity), 1.0)
-    return found
+        own = inverse_range[cut]
+        seen = predict(stereo.left, stereo.right, T, pixels[cut], own).pixels
+        ranges, back_ambiguity = _search(*lenses[::-1], T_back, translation(T), right, left, seen)
+        tolerance = _ROUND_TRIP / (stereo.left.fx * stereo.baseline) + _PARALLAX * np.abs(own)
+        returns = np.abs(ranges[0] - own) < tolerance
+        ambiguity[cut] = np.where(returns, np.maximum(ambiguity[cut], back_ambiguity), 1.0)
+    return StereoSearch(inverse_range, ambiguity, runner_up)
 
 
-def _search_one_way(stereo: Stereo, left: Array, right: Array, pixels: Array) -> StereoSearch:
-    right_in_left = translation(invert(stereo.T_right_left))
-    lenses = stereo.left.lens, stereo.right.lens
-    return StereoSearch(*_search(*lenses, stereo.T_right_left, right_in_left, left, right, pixels))
+def _cut_short(inverse_range: Array, limit: Array) -> Array:
+    """The matches whose search met the border before it reached the scene's nearer part.
+
+    The true match may be out of view, and a look-alike then has no rival. Seen from the right it has one.
+    """
+    matched = np.flatnonzero(~np.isnan(inverse_range))
+    if not len(matched):
+        return matched
+    return matched[limit[matched] < np.sort(inverse_range[matched])[len(matched) * 3 // 4]]
 
 
 @kernel
@@ -174,8 +175,9 @@ def _search(
     left: Array,
     right: Array,
     pixels: Array,
-) -> tuple[Array, Array, Array]:
-    inverse_range, ambiguity = np.full((2, len(pixels)), np.nan), np.ones(len(pixels))
+) -> tuple[Array, Array]:
+    """(3, N) inverse ranges: the best peak's, the second's, and the last in full view. Then the ambiguity."""
+    inverse_range, ambiguity = np.full((3, len(pixels)), np.nan), np.ones(len(pixels))
     template = np.empty((_ROWS, _COLUMNS), np.float32)
     strip = np.empty((_ROWS, _MAX_STEPS + _COLUMNS), np.float32)
     scores, work = np.empty(_MAX_STEPS, np.float32), np.empty((2, strip.shape[1]), np.float32)
@@ -204,8 +206,8 @@ def _search(
         _correlate(template, part, columns - _COLUMNS + 1, scores, work)
         place, best, other, second = _two_best_peaks(scores, columns - _COLUMNS + 1)
         if best > _MIN_CORRELATION:
-            for k, peak in enumerate((place, other)):
+            for k, peak in enumerate((place, other, columns - 2.0 * _COLUMNS)):
                 tangent = np.tan((peak - _BEYOND_INFINITY) * step)
                 inverse_range[k, i] = tangent / (lever + tangent * ahead)
             ambiguity[i] = (1.01 - best) / (1.01 - second)
-    return inverse_range[0], ambiguity, inverse_range[1]
+    return inverse_range, ambiguity

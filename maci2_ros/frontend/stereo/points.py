@@ -34,7 +34,10 @@ class Points:
         return len(self.coordinates)
 
     def __getitem__(self, which: Array | slice) -> "Points":
-        return Points(self.coordinates[which], self.covariance[which])
+        if isinstance(which, slice):
+            return Points(self.coordinates[which], self.covariance[which])
+        rows = which.nonzero()[0] if which.dtype == bool else which  # `take` is several times faster.
+        return Points(self.coordinates.take(rows, 0), self.covariance.take(rows, 0))
 
     @property
     def has_depth(self) -> Array:

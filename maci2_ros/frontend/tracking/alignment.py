@@ -62,7 +62,7 @@ def align(source: Array, target: Array, pixels: Array, predicted: Prediction) ->
     found, covariance, appearance, deformation, coherence = _align(
         source, target, pixels, predicted.pixels, predicted.warps, predicted.slant
     )
-    sliding = slides(coherence[:, 2], SIZE**2 / _PIXELS_PER_SAMPLE)
+    sliding = slides(coherence, SIZE**2 / _PIXELS_PER_SAMPLE)
     return Alignment(pixels, predicted, found, covariance, appearance, deformation, coherence[:, :2], sliding)
 
 

@@ -20,7 +20,7 @@ def track(before: list[Array], after: list[Array], pixels: Array, flow: Array) -
     staying = np.count_nonzero(((pixels + flow >= 0) & (pixels + flow < (width, height))).all(axis=1))
     for predict in (_shift_of_image, _flow_of_others):
         lost = np.isnan(found[:, 0])
-        if np.count_nonzero(~lost) >= _ENOUGH * max(staying, len(pixels) / 2):
+        if np.count_nonzero(~lost) >= _ENOUGH * max(int(staying), len(pixels) / 2):
             break
         guesses = predict(before, after, pixels, found)
         found[lost] = _descend(before, after, pixels[lost], guesses[lost])
