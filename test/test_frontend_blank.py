@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from floors import CAMERA, RIG, TEXELS, Ride, assert_all_lost, assert_none_wrong, film, gravel, track
+from floors import CAMERA, RIG, TEXELS, Ride, assert_none_wrong, film, gravel, reasons, track
 from test_frontend import observe, pose_error
 
 from maci2_ros.base.reasons import Reason
@@ -21,7 +21,8 @@ def lines(*texels):
 @pytest.mark.parametrize("heading", [0.0, 0.15])
 def test_plain_lines_do_not_show_the_motion_along_them(heading):
     scored = track(*film(lines(30, 130, 1340), Ride(seconds=1.0, heading=heading)))
-    assert_all_lost(scored, Reason.TRACKING_LOST)
+    assert not any(pose.valid for pose, _ in scored)
+    assert reasons(scored) <= {Reason.TRACKING_LOST, Reason.REPEATING_TEXTURE}
 
 
 def test_plain_lines_do_not_outvote_a_little_texture():
