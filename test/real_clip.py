@@ -95,7 +95,7 @@ class Clip:
         return states
 
     def assert_named(self, updates, *causes, within=2.0):
-        """From `within` seconds on there is no state. Each cause is its `Reason`, or words of its sentence."""
+        """From `within` seconds on there is no state. A cause is its `Reason`, or words of its sentence."""
         late = [update for update in updates if update.stamp_ns > self.start_ns + within * 1e9]
         assert late
         for update in late:

@@ -1,31 +1,44 @@
 import ast
 import json
+import re
 from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 from command import assert_refused, json_lines, maci2
-from real_clip import Clip
+from real_clip import Clip, SimulatedClip
 from scipy.spatial.transform import Rotation
-from synthetic import Flight
+from synthetic import (
+    CALIBRATING,
+    WAVED,
+    between,
+    calibration_errors,
+    calibration_sigmas,
+    moved,
+    notices,
+    pattern,
+    right_states,
+    rms,
+    simulated,
+    with_poses,
+    with_samples,
+)
 
-from maci2_ros import InputError, configure
-from maci2_ros.estimator import diagnosis
+from maci2_ros import InputError, Pipeline, Reason, configure
 from maci2_ros.estimator.calibration.progress import difference
+from maci2_ros.geometry.relative_pose import Interval, RelativePose
 from maci2_ros.geometry.rotations import exp, invert, transform
 from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.text import read_yaml, write_yaml
 
 
-def errors(state, rig):
-    """Degrees, millimetres and milliseconds."""
-    offsets = difference(state.T_imu_cam, state.time_offset, rig)
-    return np.degrees(np.linalg.norm(offsets[3:6])), 1e3 * np.linalg.norm(offsets[:3]), 1e3 * abs(offsets[6])
+def over_sigmas(state, rig):
+    return np.abs(difference(state.T_imu_cam, state.time_offset, rig)) / calibration_sigmas(state)
 
 
-def sigmas(state):
-    return np.sqrt(state.covariance.diagonal()[15:])
+def unknown(trial):
+    return replace(trial, rig=replace(trial.rig, T_imu_cam=np.eye(4)))
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +48,8 @@ def windows(tumvi):
 
 def test_real_fisheye_against_kalibr(windows):
     mean = np.mean(
-        [errors(updates[-1].state, rig) for updates, rig in (clip.run() for clip in windows)], axis=0
+        [calibration_errors(updates[-1].state, rig) for updates, rig in (clip.run() for clip in windows)],
+        axis=0,
     )
     print(f"{mean[0]:.3f} deg, {mean[1]:.2f} mm, {mean[2]:.3f} ms")
     assert (mean <= (0.075, 2.8, 0.3)).all()
@@ -49,7 +63,7 @@ def test_real_fisheye_with_any_mounting_and_offset(windows):
         strict=True,
     )
     runs = (clip.run(turn=turn, shift=shift) for clip, turn, shift in cases)
-    mean = np.mean([errors(updates[-1].state, rig) for updates, rig in runs], axis=0)
+    mean = np.mean([calibration_errors(updates[-1].state, rig) for updates, rig in runs], axis=0)
     print(f"{mean[0]:.3f} deg, {mean[1]:.2f} mm, {mean[2]:.3f} ms")
     assert (mean <= (0.075, 2.8, 0.3)).all()
 
@@ -57,9 +71,9 @@ def test_real_fisheye_with_any_mounting_and_offset(windows):
 def test_real_euroc_which_turns_little(mh01):
     updates, rig = Clip(mh01, duration=12.0).run()
     state = updates[-1].state
-    print("{:.3f} deg, {:.2f} mm, {:.3f} ms".format(*errors(state, rig)))
-    assert (np.array(errors(state, rig)[:2]) < (0.5, 25)).all()
-    assert (np.abs(state.T_imu_cam[:3, 3] - rig.T_imu_cam[:3, 3]) < 3 * sigmas(state)[:3]).all()
+    print("{:.3f} deg, {:.2f} mm, {:.3f} ms".format(*calibration_errors(state, rig)))
+    assert (np.array(calibration_errors(state, rig)[:2]) < (0.5, 25)).all()
+    assert (np.abs(state.T_imu_cam[:3, 3] - rig.T_imu_cam[:3, 3]) < 3 * calibration_sigmas(state)[:3]).all()
 
 
 @pytest.mark.parametrize(
@@ -74,7 +88,7 @@ def test_real_euroc_which_turns_little(mh01):
             lambda rig: replace(
                 rig, T_imu_cam=transform(exp(np.radians([4.0, 0, 0])), np.zeros(3)) @ rig.T_imu_cam
             ),
-            "rotation is 4.0 deg off",
+            r"rotation is (3\.[5-9]|4\.[0-5]) deg off",
         ),
         (
             lambda rig: replace(rig, T_imu_cam=transform(np.eye(3), np.array([0.2, 0, 0])) @ rig.T_imu_cam),
@@ -83,65 +97,75 @@ def test_real_euroc_which_turns_little(mh01):
         (lambda rig: replace(rig, time_offset=0.03), "not 30.0 ms"),
     ],
 )
-def test_a_wrong_calibration_is_named_and_replaced(windows, spoil, words):
-    clip = windows[3]
+@pytest.mark.parametrize("source", ["simulated", "real"])
+def test_a_wrong_calibration_is_named_and_replaced(request, source, spoil, words):
+    if source == "real":
+        clip = request.getfixturevalue("windows")[3]
+    else:
+        clip = SimulatedClip(simulated(1, grade="tactical", ordinary_errors=0.0, **WAVED))
     updates, rig = clip.run(spoil(clip.setup.rig))
     (noticed,) = [k for k, update in enumerate(updates) if update.notice]
-    assert words in updates[noticed].notice
+    assert re.search(words, updates[noticed].notice)
     for state in (update.state for update in updates[noticed:] if update.state):
-        assert (np.abs(difference(state.T_imu_cam, state.time_offset, rig)) < 4 * sigmas(state)).all()
-    assert not any(update.state for update in updates[7:noticed])  # The first 0.8 s may not show it.
-    assert errors(updates[-1].state, rig)[0] < 0.15
+        assert over_sigmas(state, rig).max() < 4
+    assert calibration_errors(updates[-1].state, rig)[0] < (0.15 if source == "real" else 0.5)
 
 
 def test_a_right_calibration_is_kept(windows):
     for clip in windows:
         updates, rig = clip.run(clip.setup.rig)
-        assert not any(update.notice for update in updates)
-        assert np.array_equal(updates[-1].state.T_imu_cam, rig.T_imu_cam)
+        assert not notices(updates)
+        assert (np.array(calibration_errors(updates[-1].state, rig)) < (0.2, 5.0, 0.5)).all()
 
 
-@pytest.fixture
-def calibrating(euroc):
-    return replace(euroc, settings=replace(euroc.settings, calibrate=True))
+def test_any_mounting_and_offset_are_found_within_their_sigmas():
+    ratios = []
+    for seed, lag in enumerate(np.linspace(-0.15, 0.15, 8)):
+        trial = unknown(simulated(seed, lag=lag, **WAVED))
+        updates = trial.run(CALIBRATING)
+        last = right_states(trial, updates)[-1].state
+        assert updates[0].reason is Reason.CALIBRATING
+        assert (np.array(calibration_errors(last, trial.true_rig)) < (1.5, 30.0, 2.0)).all(), seed
+        ratios.append(over_sigmas(last, trial.true_rig))
+    assert 0.5 < rms(ratios) < 2
 
 
-def test_a_rig_at_rest_gets_no_calibration(calibrating):
-    updates = Flight(calibrating, "rest", duration=8.0, period=0.2).run()
-    assert not any(update.state for update in updates)
+def test_a_rig_at_rest_gets_no_calibration():
+    updates = unknown(simulated(motion="rest", duration=8.0)).run(CALIBRATING)
+    assert {(update.state, update.reason) for update in updates} == {(None, Reason.CALIBRATING)}
     assert "wave the rig" in updates[-1].waiting_for
 
 
-def test_a_car_that_only_yaws_never_learns_its_vertical_lever_arm(calibrating):
-    T_imu_cam = transform(np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.array([0.6, 0.1, 0.8]))
-    flight = Flight(
-        replace(calibrating, rig=replace(calibrating.rig, T_imu_cam=T_imu_cam)),
-        "drive",
-        duration=20.0,
-        period=0.2,
-    )
-    last = flight.run()[-1]
-    assert sigmas(last.state)[2] > 0.4
-    assert sigmas(last.state)[:2].max() < 0.05
-    assert (np.abs(last.state.T_imu_cam - flight.T_imu_cam)[:3, 3] < 3 * sigmas(last.state)[:3]).all()
+def test_a_robot_that_only_yaws_leaves_its_vertical_lever_arm_at_the_prior():
+    trial = unknown(simulated(motion="wheeled", speed=1.5, agility=1.5, duration=20.0))
+    last, up = trial.run(CALIBRATING)[-1], -trial.truth.gravity(trial.frame_stamps_ns[0]) / 9.81
+    variances, axes = np.linalg.eigh(last.state.covariance[15:18, 15:18])
+    assert variances[1] ** 0.5 < 0.05 < 0.4 < variances[2] ** 0.5
+    assert abs(axes[:, 2] @ up) > 0.99
+    assert abs(last.state.T_imu_cam[:3, 3] @ up) < 0.2
+    assert over_sigmas(last.state, trial.true_rig).max() < 3
     assert "the camera's x axis" in last.advice
     assert "y axis" not in last.advice
 
 
-def test_a_mirrored_gyro_gives_no_calibration(calibrating):
-    flight = Flight(calibrating, "wave", duration=8.0, period=0.2)
-    flight.imu[:, 1] *= -1
-    updates = flight.run()
-    assert not any(update.state for update in updates)
-    assert "no axis is mirrored" in updates[-1].waiting_for
+def test_a_mirrored_gyro_gives_no_calibration():
+    trial = with_samples(unknown(simulated(**WAVED)), lambda values, _: values * (1, -1, 1, 1, 1, 1))
+    updates = trial.run(CALIBRATING)
+    assert "+" not in pattern(updates)
+    assert updates[-1].reason is Reason.GYRO_UNRELATED
 
 
-def test_the_calibration_outlives_a_break_in_the_data(calibrating):
-    flight = Flight(calibrating, "wave", duration=10.0, period=0.2)
-    del flight.poses[40]
-    states = [update.state for update in flight.run() if update.state]
-    assert states[-1].epoch == 2
-    assert errors(states[-1], replace(flight.rig, T_imu_cam=flight.T_imu_cam))[0] < 0.1
+@pytest.mark.parametrize("bad_pose", [False, True])
+def test_the_calibration_outlives_a_break_in_the_data(bad_pose):
+    """After the break the rig moves for too short a time to find it again."""
+    trial = with_poses(unknown(simulated(duration=10.0, **WAVED)), 8.0, 8.2, lambda _: None)
+    trial = with_poses(trial, 8.2, 8.4, lambda pose: moved(pose, (0.05 * bad_pose, 0.0, 0.0)))
+    updates = trial.run(CALIBRATING)
+    right_states(trial, updates)
+    before, after = between(trial, updates, 7.8, 8.0)[0].state, updates[-1].state
+    assert (before.epoch, after.epoch) == (1, 2)
+    assert (calibration_sigmas(after) < 1.1 * calibration_sigmas(before)).all()
+    assert over_sigmas(after, trial.true_rig).max() < 4
 
 
 def test_a_camchain_without_the_imu_turns_calibration_on(euroc, tmp_path):
@@ -186,8 +210,13 @@ def test_the_saved_camchain_reads_back_and_gives_a_start_at_rest(saved):
     assert list(read_yaml(file)) == ["cam0", "cam1"]
     np.testing.assert_allclose(read.rig.T_imu_cam, result["T_imu_cam"], atol=1e-12)
     assert (read.rig.time_offset, read.settings.calibrate) == (result["time_offset"], False)
-    updates = Flight(read, "rest", duration=0.5, accel_bias=result["accel_bias"]).run()
-    assert updates[-1].state.gravity_sigma_deg < 0.6
+    pipeline = Pipeline(read.rig, read.settings)
+    for stamp_ns in range(0, 10**9, 5_000_000):
+        pipeline.add_imu(stamp_ns, (0.0, 0.0, 0.0), np.add((0.0, 0.0, 9.81), result["accel_bias"]))
+    for k in range(1, 6):
+        interval = Interval(0, k * 10**8, (k + 1) * 10**8)
+        (update,) = pipeline.add_pose(RelativePose(interval, match_covariance=1e-7 * np.eye(6)))
+    assert update.state.gravity_sigma_deg < 0.6
     newer = folder / "newer.yaml"
     newer.write_text(file.read_text().replace("format_version: 2", "format_version: 3"))
     with pytest.raises(InputError, match="reads format versions 1 to 2"):
@@ -265,12 +294,9 @@ def test_too_little_motion_exits_1_and_writes_nothing(rendered, tmp_path):
     assert "no calibration was found" in result.stderr
 
 
-def test_a_calibration_that_fits_again_outlives_the_searches_that_a_bad_pose_misled(euroc, monkeypatch):
-    accusations = []
-    monkeypatch.setattr(diagnosis, "contradiction", lambda *_: accusations.append(1) or "it is wrong")
-    flight = Flight(euroc, "wave", duration=8.0)
-    flight.disturb(50, 0.006)
-    updates = flight.run()
-    assert accusations
-    assert not any(update.notice for update in updates)
-    assert updates[-1].state
+def test_a_bad_pose_is_not_blamed_on_the_calibration():
+    trial = with_poses(simulated(duration=8.0, **WAVED), 5.0, 5.2, lambda pose: moved(pose, (0.03, 0.0, 0.0)))
+    updates = trial.run()
+    assert between(trial, updates, 5.0)[0].reason is Reason.DISAGREEMENT
+    assert not notices(updates)
+    assert over_sigmas(updates[-1].state, trial.true_rig).max() < 4

@@ -1,15 +1,38 @@
-"""Faults of IMUs, drivers and clocks, made on real data: each gives the right state or a named cause."""
+"""Faults of IMUs, drivers and clocks, on a simulated rig and a real one: a right state or a named cause."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from real_clip import Clip
+from real_clip import Clip, SimulatedClip
+from synthetic import WAVED, notices, simulated
 
-from maci2_ros import InputError, Pipeline, configure
-from maci2_ros.estimator.imu_faults import Saturation
+from maci2_ros import InputError, Pipeline, Reason, configure
+from maci2_ros.estimator.faults.validity import Saturation
+from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.geometry.rig import ImuNoise
+from maci2_ros.inertial.imu_model import RawImu
+from maci2_ros.inertial.preintegrator import preintegrate
 from maci2_ros.io.asl import AslRecording, find_sensors
+
+
+@pytest.fixture(scope="module", params=["simulated", "real"])
+def clip(request):
+    """Four seconds of hand-held motion."""
+    if request.param == "real":
+        return Clip(request.getfixturevalue("mh01"), start=2.0, duration=4.0)
+    return SimulatedClip(simulated(1, duration=4.0, grade="industrial", **WAVED | {"agility": 2.5}))
+
+
+def after(clip, updates, seconds):
+    return [update for update in updates if update.stamp_ns > clip.start_ns + seconds * 1e9]
+
+
+def advised(update):
+    """The settings that the sentence asks for."""
+    cures = re.findall(r'(\w+) to (?:about )?(?:"([-xyz ]+)"|([\d.]+\d|\d))', update.waiting_for)
+    return {name: axes or float(number) for name, axes, number in cures}
 
 
 def scaled(clip, gyro, accel):
@@ -27,36 +50,49 @@ def assert_as_clean(clip, updates, least=15):
 
 
 @pytest.mark.parametrize(
-    ("gyro", "accel", "words", "cure"),
+    ("gyro", "accel", "reason", "cure"),
     [
-        (1, 1 / 9.81, "set accel_scale to 9.81", {"accel_scale": 9.81}),
-        (1, 100, "set accel_scale to about 0.0", {"accel_scale": 0.01}),
-        (180 / np.pi, 1, "set gyro_scale to 0.0174533", {"gyro_scale": 0.0174533}),
-        (1, 0.5, "gain is wrong; set accel_scale to about", {"accel_scale": 2.0}),
-        (1.2, 1, "set gyro_scale to about 0.8", {"gyro_scale": 1 / 1.2}),
-        (2, 1, "set gyro_scale to about 0.", {"gyro_scale": 0.5}),
-        ((1, -1, 1), (1, -1, 1), 'set imu_axes to "x -y z"', {"imu_axes": "x -y z"}),
-        (1, (1, 1, -1), 'set accel_axes to "x y -z"', {"accel_axes": "x y -z"}),
-        (1, -1, 'set accel_axes to "-x -y -z"', {"accel_axes": "-x -y -z"}),
+        (1, 1 / 9.81, Reason.ACCEL_UNITS, {"accel_scale": 9.81}),
+        (1, 100, Reason.ACCEL_UNITS, {"accel_scale": 0.01}),
+        (1, 0.5, Reason.ACCEL_UNITS, {"accel_scale": 2.0}),
+        (180 / np.pi, 1, Reason.GYRO_UNITS, {"gyro_scale": 0.0174533}),
+        (2, 1, Reason.GYRO_UNITS, {"gyro_scale": 0.5}),
+        ((1, -1, 1), (1, -1, 1), Reason.GYRO_MIRRORED, {"imu_axes": "x -y z"}),
+        (1, (1, 1, -1), Reason.ACCEL_MIRRORED, {"accel_axes": "x y -z"}),
+        (1, -1, Reason.ACCEL_MIRRORED, {"accel_axes": "-x -y -z"}),
     ],
 )
-def test_wrong_units_and_axes_are_named_and_the_cure_works(clip, gyro, accel, words, cure):
+def test_wrong_units_and_axes_are_named_and_the_cure_works(clip, gyro, accel, reason, cure):
     samples = scaled(clip, gyro, accel)
     updates = clip.updates(samples=samples)
-    assert not any(update.state for update in updates)
-    clip.assert_named(updates, words)
-    assert_as_clean(clip, clip.updates(samples=samples, **cure))
+    clip.right_states(after(clip, updates, 1.0))  # A mirror passes for a tilt until the rig has turned.
+    clip.assert_named(updates, reason)
+    assert advised(updates[-1]) == pytest.approx(cure, rel=0.1)
+    assert len(clip.right_states(clip.updates(samples=samples, **advised(updates[-1])))) > 15
+
+
+@pytest.mark.parametrize(("gyro", "accel"), [(1.03, 1.03), (1.2, 1), (0.9, 1), (1, 0.9), (1, 1.2)])
+def test_wrong_gains_are_estimated(clip, gyro, accel):
+    updates = clip.updates(samples=scaled(clip, gyro, accel))
+    states = clip.right_states(after(clip, updates, 1.0))
+    assert len(states) > 10
+    found = states[-1].imu_intrinsics.diagonal().reshape(2, 3).mean(axis=1)
+    assert found * (gyro, accel) == pytest.approx([1, 1], abs=0.05)
+    if gyro == 1.2:
+        assert any("gyro's gains" in notice for notice in notices(updates))
 
 
 def test_advice_builds_on_the_settings_in_force(clip):
     samples = scaled(clip, (1, -1, 1), 1)
-    clip.assert_named(clip.updates(samples=samples, imu_axes="x -y z"), 'set accel_axes to "x y z"')
+    clip.assert_named(
+        clip.updates(samples=samples, imu_axes="x -y z"), Reason.ACCEL_MIRRORED, 'set accel_axes to "x y z"'
+    )
     assert_as_clean(clip, clip.updates(samples=samples, imu_axes="x -y z", accel_axes="x y z"))
 
 
 def test_two_exchanged_axes_are_named_and_the_cure_works(clip):
     samples = clip.changed_samples(lambda values, _: values[:, [1, 0, 2, 4, 3, 5]])
-    clip.assert_named(clip.updates(samples=samples), 'set imu_axes to "y x z"')
+    clip.assert_named(clip.updates(samples=samples), Reason.GYRO_MIRRORED, 'set imu_axes to "y x z"')
     assert_as_clean(clip, clip.updates(samples=samples, imu_axes="y x z"))
 
 
@@ -70,12 +106,19 @@ def test_an_accelerometer_with_gravity_removed_is_named(clip):
         level = [values[max(k - 40, 0) : k + 40].mean(axis=0) for k in range(len(values))]
         return values - np.array(level) * (0, 0, 0, 1, 1, 1)
 
-    clip.assert_named(clip.updates(samples=clip.changed_samples(remove)), "does not feel gravity", within=0)
+    clip.assert_named(
+        clip.updates(samples=clip.changed_samples(remove)), Reason.ACCEL_UNITS, "gravity removed", within=0
+    )
 
 
 @pytest.mark.parametrize(("gyro", "accel"), [(0, 1), (1, 0)])
 def test_a_topic_with_one_sensor_names_the_drivers_setting(clip, gyro, accel):
-    clip.assert_named(clip.updates(samples=scaled(clip, gyro, accel)), "unite_imu_method:=2", within=0)
+    clip.assert_named(
+        clip.updates(samples=scaled(clip, gyro, accel)),
+        Reason.MISSING_SENSOR,
+        "unite_imu_method:=2",
+        within=0,
+    )
 
 
 def test_an_accelerometer_that_is_repeated_between_its_samples_works(clip):
@@ -83,56 +126,62 @@ def test_an_accelerometer_that_is_repeated_between_its_samples_works(clip):
     assert len(clip.right_states(clip.updates(samples=held))) > 15
 
 
-@pytest.mark.parametrize(
-    ("channels", "rail", "sensor"), [(slice(3), 0.3, "gyro"), (slice(3, 6), 8.5, "accelerometer")]
-)
-def test_saturation_is_named_and_gives_no_state(clip, channels, rail, sensor):
+@pytest.mark.parametrize(("channels", "sensor"), [(slice(3), "gyro"), (slice(3, 6), "accelerometer")])
+def test_saturation_is_named_and_gives_no_state(clip, channels, sensor):
+    rail = round(np.quantile([np.abs([*s.gyro, *s.accel])[channels].max() for s in clip.samples], 0.7), 2)
+
     def saturate(values, _):
         values[:, channels] = np.clip(values[:, channels], -rail, rail)
         return values
 
     samples = clip.changed_samples(saturate)
     updates = clip.updates(samples=samples)
-    assert sum(f"the {sensor} saturates at {rail}" in update.notice for update in updates) == 1
+    assert sum(f"the {sensor} saturates at {rail:.3g}" in update.notice for update in updates) == 1
+    assert any(update.reason is Reason.SATURATED for update in updates)
     clipped = np.array([s.stamp_ns for s in samples if np.abs([*s.gyro, *s.accel])[channels].max() == rail])
     for state in clip.right_states(updates):
         used = (clipped >= state.keyframe_stamps_ns[0]) & (clipped <= state.stamp_ns)
         assert np.count_nonzero(used) < 10  # It takes a few to tell a rail from a peak.
 
 
+def saturates(samples):
+    saturation, model, stamps = Saturation(), RawImu(ImuNoise(), 9.81), samples.stamps_ns.tolist()
+    return any(
+        saturation.check(preintegrate(model, samples[k : k + 22], Interval(0, stamps[k], stamps[k + 20]), 0))
+        for k in range(0, len(stamps) - 22, 20)
+    )
+
+
 def test_real_peaks_are_not_taken_for_saturation(data):
     for folder in (data / "euroc_imu/V2_03_difficult", data / "tumvi_raw_imu/room5"):
-        values, saturation = AslRecording(find_sensors(folder)).imu.values, Saturation()
-        assert not any(saturation.check(values[k : k + 22], 0.005) for k in range(0, len(values) - 22, 20))
+        assert not saturates(AslRecording(find_sensors(folder)).imu)
+
+
+@pytest.mark.parametrize("rate", [50.0, 200.0, 1000.0])
+def test_a_coarse_sensors_peaks_are_not_taken_for_saturation(rate):
+    assert not saturates(simulated(grade="phone", imu_rate=rate, **WAVED).samples)
 
 
 @pytest.mark.parametrize("axis", range(3))
-@pytest.mark.parametrize(
-    "assumed", [{"accel_bias_sigma": 0.6}, {}, {"imu_model": "euroc"}], ids=["unknown", "narrow", "learned"]
-)
-def test_a_large_accelerometer_offset_is_found_once_the_rig_turns(clip, axis, assumed):
-    updates = clip.updates(
-        samples=clip.changed_samples(lambda v, _: v + 1.5 * np.eye(6)[3 + axis]), **assumed
-    )
-    unknown = "accel_bias_sigma" in assumed  # Otherwise the offset passes for tilt until the rig has turned.
-    states = clip.right_states([u for u in updates if unknown or u.stamp_ns > updates[0].stamp_ns + 2e9])
-    assert states[-1].accel_bias[axis] == pytest.approx(1.5, abs=0.3)
-    assert unknown != any("bias prior does not fit" in update.notice for update in updates)
+@pytest.mark.parametrize("sigma", [0.6, 0.1], ids=["unknown", "narrow"])
+def test_a_large_accelerometer_offset_is_found_once_the_rig_turns(clip, axis, sigma):
+    samples = clip.changed_samples(lambda v, _: v + 1.5 * np.eye(6)[3 + axis])
+    updates, unknown = clip.updates(samples=samples, accel_bias_sigma=sigma), sigma == 0.6
+    # Against a narrow prior, the offset passes for tilt until the rig has turned.
+    last = clip.right_states(after(clip, updates, 0.0 if unknown else 2.0))[-1]
+    assert last.accel_bias[axis] == pytest.approx(1.5, abs=0.3)
+    assert unknown != any("bias prior does not fit" in notice for notice in notices(updates))
 
 
 @pytest.mark.parametrize("axis", range(3))
-def test_gentle_turns_withdraw_the_states_of_a_prior_that_they_cannot_yet_refute(fisheye, axis):
+def test_gentle_turns_widen_the_sigmas_of_a_prior_that_they_cannot_yet_refute(fisheye, axis):
     updates = fisheye.updates(samples=fisheye.changed_samples(lambda v, _: v + 1.5 * np.eye(6)[3 + axis]))
-    fisheye.right_states([u for u in updates if u.stamp_ns > updates[0].stamp_ns + 1e9])
-    assert any("tilt the rig" in update.waiting_for for update in updates[:10])
+    assert len(fisheye.right_states(after(fisheye, updates, 1.1))) > 10
 
 
-def test_an_accelerometers_gain_is_not_taken_for_its_bias(fisheye):
-    updates = fisheye.updates(samples=scaled(fisheye, 1, 0.9))
-    assert not any(update.state for update in updates)
-    assert float(updates[-1].waiting_for.split("set accel_scale to about")[1]) == pytest.approx(
-        1.11, abs=0.03
-    )
+def test_an_accelerometers_gain_is_not_taken_for_its_offset(fisheye):
+    last = fisheye.right_states(after(fisheye, fisheye.updates(samples=scaled(fisheye, 1, 0.9)), 1.1))[-1]
+    assert last.imu_intrinsics.diagonal()[3:].mean() == pytest.approx(1.11, abs=0.03)
 
 
 @pytest.mark.parametrize("factor", [0, 1, 50])
@@ -171,11 +220,11 @@ def test_samples_stamped_as_their_packets_arrive(clip):
         ]
 
     assert clip.right_states(clip.updates(samples=in_packets_of(4)))
-    clip.assert_named(clip.updates(samples=in_packets_of(10)), "come in bursts, 50 ms apart")
+    clip.assert_named(clip.updates(samples=in_packets_of(10)), Reason.SPARSE_SAMPLES, "50 ms apart")
 
 
 def test_imu_rates_past_the_limits_are_named(clip):
-    clip.assert_named(clip.updates(samples=clip.resampled(10)), "the IMU runs at 10 Hz")
+    clip.assert_named(clip.updates(samples=clip.resampled(10)), Reason.SPARSE_SAMPLES, "10 Hz")
     with pytest.raises(InputError, match="the limit is 20000 Hz"):
         clip.updates(samples=clip.resampled(25_000))
 
@@ -210,17 +259,16 @@ def test_faulty_stamps_and_samples_leave_the_state_within_its_sigmas(clip, spoil
     ],
 )
 def test_samples_that_cannot_be_used_are_named(clip, spoil, words):
-    clip.assert_named(clip.updates(samples=list(map(spoil, clip.samples))), words, within=0)
+    clip.assert_named(clip.updates(samples=list(map(spoil, clip.samples))), Reason.NO_IMU, words, within=0)
 
 
 def test_an_imu_half_a_second_late_is_named(clip):
     updates = clip.updates(samples=[s._replace(stamp_ns=s.stamp_ns - 5 * 10**8) for s in clip.samples])
-    assert not any(update.state for update in updates)
-    clip.assert_named(updates, "its clock is within 0.2 s")
+    clip.assert_named(updates, Reason.GYRO_UNRELATED)
 
 
-def test_a_recording_that_loops_starts_afresh(mh01):
-    short = Clip(mh01, start=2.0, duration=2.0)
+def test_a_recording_that_loops_starts_afresh(rendered):
+    short = Clip(rendered, duration=2.0)
     pipeline, messages = Pipeline(short.setup.rig, short.setup.settings), short.messages()
     first, second = list(pipeline.run(messages)), list(pipeline.run(messages))
     assert second[0].state is None

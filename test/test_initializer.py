@@ -194,7 +194,6 @@ def test_after_a_disagreement_it_checks_for_longer():
     trial = with_moving_view(
         simulated(motion="rest", duration=16.0), lambda t: np.interp(t - 1, times, places)
     )
-    trial = with_poses(trial, 1.0, 2.0, lambda pose: pose)
     updates = trial.run()
     right_states(trial, updates)
     assert reasons(between(trial, updates, 7.0, 8.0)) == {Reason.DISAGREEMENT}

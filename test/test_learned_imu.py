@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from command import assert_refused, maci2
 from safetensors.numpy import save_file
-from synthetic import Flight
+from synthetic import WAVED, notices, right_states, simulated
 
 import maci2_ros
 from maci2_ros import InputError, Pipeline, configure
@@ -21,6 +21,7 @@ from maci2_ros.io.messages import imu_messages
 from maci2_ros.io.recording import open_recording
 from maci2_ros.models.weights import MODELS
 from maci2_ros.pipeline.imu import make_preintegrator
+from maci2_ros.simulation.rigs.trial import UNKNOWN_RIG
 
 torch = pytest.importorskip("torch")
 
@@ -111,6 +112,10 @@ def test_on_another_sensor_it_says_so_and_goes_on_raw(tumvi):
     np.testing.assert_allclose(updates[-1].state.gravity, raw[-1].state.gravity, atol=1e-6)
 
 
+def like_euroc(**fields):
+    return simulated(duration=4.0, ordinary_errors=0.0, **WAVED, **fields)
+
+
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
@@ -120,19 +125,26 @@ def test_on_another_sensor_it_says_so_and_goes_on_raw(tumvi):
         ("noise", "noise is unlike"),
     ],
 )
-def test_each_defence_names_its_cause(euroc, fault, words):
-    flight = Flight(
-        replace(euroc, settings=replace(euroc.settings, accel_bias_sigma=0.5)), "wave", period=0.2
+def test_each_defence_names_its_cause_and_the_raw_imu_takes_over(fault, words):
+    trial = like_euroc(
+        imu_rate=100.0 if fault == "rate" else 200.0,
+        gyro_bias=(-0.002, 0.071 if fault == "gyro" else 0.021, 0.077),
+        accel_bias=(-0.02, 0.9 if fault == "accelerometer" else 0.1, 0.07),
     )
-    flight.imu += np.array([-0.002, 0.021, 0.077, -0.02, 0.1, 0.07]) - flight.bias
-    if fault == "rate":
-        flight.imu, flight.imu_stamps = flight.imu[::2], flight.imu_stamps[::2]
-    elif fault == "noise":
-        flight.imu[:, 3] += 200 * (-1) ** np.arange(len(flight.imu))
-    else:
-        flight.imu[:, 1 if fault == "gyro" else 4] += 0.05 if fault == "gyro" else 0.8
-    updates = flight.run(Pipeline(euroc.rig, replace(flight.settings, imu_model="euroc")))
-    assert words in "".join(update.notice for update in updates)
+    if fault == "noise":
+        trial.samples.values[:, 3] += 200 * (-1) ** np.arange(len(trial.samples))
+    updates = trial.run(replace(UNKNOWN_RIG, imu_model="euroc"))
+    (notice,) = notices(updates)
+    assert "not for this sensor" in notice
+    assert words in notice
+    assert updates[-1].state.to_json() | {"epoch": 1} == trial.run()[-1].state.to_json()
+
+
+def test_a_sensor_like_its_own_keeps_the_model():
+    trial = like_euroc(gyro_bias=(-0.002, 0.021, 0.077), accel_bias=(-0.02, 0.1, 0.07))
+    updates = trial.run(replace(UNKNOWN_RIG, imu_model="euroc"))
+    assert not notices(updates)
+    assert right_states(trial, updates)[0].state.gravity_sigma_deg < 1.0
 
 
 @pytest.mark.parametrize(

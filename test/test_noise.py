@@ -69,7 +69,8 @@ def test_sigmas_equal_the_errors_of_many_runs(fields):
         trial = simulated(seed, duration=1.6, grade=("phone", "consumer")[seed % 2], **fields)
         last.append(right_states(trial, trial.run())[-1])
         state = last[-1].state
-        error = np.linalg.norm(state.gyro_bias - trial.true_imu.bias[:3])
+        felt = trial.true_imu.gain[:3, 3:] @ state.gravity  # The gyro's response to gravity acts as a bias.
+        error = np.linalg.norm(state.gyro_bias + felt - trial.true_imu.bias[:3])
         gyro.append(error / np.sqrt(state.covariance.diagonal()[9:12].sum()))
     ratios = np.array([*over_sigma(last), rms(gyro)])
     assert ((ratios > 0.5) & (ratios < 2)).all(), ratios
