@@ -69,13 +69,13 @@ _TAILS: dict[Part, list[tuple[Array | float, float]]] = {
         ((0.03 / BASELINE_SIGMA) ** 2, _SOMETIMES),
         ((0.1 / BASELINE_SIGMA) ** 2, _SOMETIMES),
     ],
-    Part.LENSES: [(4.0**2, _RARELY)],
+    Part.LENSES: [],  # The matches measure these; `lenses` doubts them where they ask for too much.
     Part.GYRO_GAIN: [(_gains(*sigmas, GAINS[:3]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.ACCEL_GAIN: [(_gains(*sigmas, GAINS[3:]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.GYRO_BIAS: [(_ANY_IMU.gyro_bias_sigma**2, _SOMETIMES), (0.15**2, _RARELY)],
     Part.ACCEL_BIAS: [(_ANY_IMU.accel_bias_sigma**2, _SOMETIMES), (1.5**2, _SOMETIMES)],
 }
-_GAIN_SIGMA = 0.002  # Of a calibrated IMU.
+_GAIN_SIGMA = 0.001  # Of a calibrated IMU.
 _TURN_ON_SIGMA = 0.04  # m/s²: how far a stored accelerometer bias is off at the next start.
 # Stated random walks are measured at rest, or inflated at will. A MEMS IMU in use lies in this range.
 _LOWEST_WALK, _HIGHEST_WALK = np.repeat([1e-4, 0.01], 3), np.repeat([5e-4, 0.02], 3)
@@ -155,7 +155,7 @@ def rig_prior(rig: Rig, settings: Settings, learned_bias_sigmas: Array | None = 
         first = claimed[own, own]
         added = [(size if np.ndim(size) else size * np.eye(len(first)), chance) for size, chance in tail]
         # What is no wider than the claim adds nothing to it.
-        widths = [(first + size, chance * (size.max() > first.diagonal().min())) for size, chance in added]
+        widths = [(first + size, chance * (np.max(size) > first.diagonal().min())) for size, chance in added]
         if unknown and part >= Part.GYRO_BIAS:
             good = np.minimum(
                 first, np.diag(_CALIBRATED_BIAS_SIGMAS**2)[own.start - RIG :, own.start - RIG :][:3, :3]
