@@ -90,8 +90,9 @@ class Clip:
         states = [update.state for update in updates if update.state]
         for state in states:
             gravity, velocity = self.truth.errors(state.stamp_ns, state.gravity, state.velocity)
-            assert gravity < max(2.0, 3 * state.gravity_sigma_deg)
-            assert velocity < max(0.1, 3 * state.velocity_sigma)
+            when = f"at {(state.stamp_ns - self.start_ns) / 1e9:.1f} s"
+            assert gravity < max(2.0, 3 * state.gravity_sigma_deg), (when, gravity, state.gravity_sigma_deg)
+            assert velocity < max(0.1, 3 * state.velocity_sigma), (when, velocity, state.velocity_sigma)
         return states
 
     def assert_named(self, updates, *causes, within=2.0):
@@ -99,7 +100,7 @@ class Clip:
         late = [update for update in updates if update.stamp_ns > self.start_ns + within * 1e9]
         assert late
         for update in late:
-            assert update.state is None
+            assert update.state is None, f"a state at {(update.stamp_ns - self.start_ns) / 1e9:.1f} s"
             for cause in causes:
                 named = update.reason == cause if isinstance(cause, Reason) else cause in update.waiting_for
                 assert named, (update.reason, update.waiting_for)

@@ -105,7 +105,7 @@ def test_a_wrong_calibration_is_named_and_replaced(request, source, spoil, words
         clip = SimulatedClip(simulated(1, grade="tactical", ordinary_errors=0.0, **WAVED))
     updates, rig = clip.run(spoil(clip.setup.rig))
     (noticed,) = [k for k, update in enumerate(updates) if update.notice]
-    assert re.search(words, updates[noticed].notice)
+    assert re.search(words, updates[noticed].notice), updates[noticed].notice
     for state in (update.state for update in updates[noticed:] if update.state):
         assert over_sigmas(state, rig).max() < 4
     assert calibration_errors(updates[-1].state, rig)[0] < (0.15 if source == "real" else 0.5)
@@ -125,7 +125,11 @@ def test_any_mounting_and_offset_are_found_within_their_sigmas():
         updates = trial.run(CALIBRATING)
         last = right_states(trial, updates)[-1].state
         assert updates[0].reason is Reason.CALIBRATING
-        assert (np.array(calibration_errors(last, trial.true_rig)) < (1.5, 30.0, 2.0)).all(), seed
+        assert (np.array(calibration_errors(last, trial.true_rig)) < (1.5, 30.0, 2.0)).all(), (
+            seed,
+            calibration_errors(last, trial.true_rig),
+            calibration_sigmas(last),
+        )
         ratios.append(over_sigmas(last, trial.true_rig))
     assert 0.5 < rms(ratios) < 2
 
@@ -225,7 +229,9 @@ def test_the_saved_camchain_reads_back_and_gives_a_start_at_rest(saved):
 
 def test_exports_read_as_openvins_and_vins_fusion_read_them(saved):
     folder, result, given = saved
-    T_imu_right = np.array(result["T_imu_cam"]) @ invert(given.stereo.T_right_left)
+    stereo = configure(calibration=folder / "out").rig.stereo  # With the baseline that was found.
+    assert stereo.baseline == pytest.approx(given.stereo.baseline, rel=0.01)
+    T_imu_right = np.array(result["T_imu_cam"]) @ invert(stereo.T_right_left)
     camera = given.stereo.right
     names = (
         "openvins/kalibr_imucam_chain",

@@ -125,7 +125,7 @@ def about_the_vertical(degrees):
 
 @pytest.mark.parametrize(("source", "degrees", "rest"), [("target", 7.0, 1.0), ("guess", 10.0, 0.0)])
 def test_a_robot_whose_mounting_is_off_in_yaw_finds_it(source, degrees, rest):
-    trial = robot(source=source, rest=rest, mounting_deg=about_the_vertical(degrees))
+    trial = robot(source=source, rest=rest, ordinary_errors=0.3, mounting_deg=about_the_vertical(degrees))
     updates = trial.run()
     last = right_states(trial, updates)[-1]
     assert pattern(updates).endswith("+" * 15)

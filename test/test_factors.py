@@ -29,6 +29,7 @@ def problem(request):
     links["start"], links["duration"], links["excited_change"] = 0.0, 0.2, True
     links["delta_rotation"] = exp(0.3 * rng.standard_normal(3))
     links["camera_rotation"] = exp(0.3 * rng.standard_normal(3))
+    links["excited_shared"] = links["shared_jacobian"]
     links["excited_shared"][..., 0] = 0.0  # The baseline has a model of its own.
     unknowns = 0.5 * rng.standard_normal(2 * KEYFRAME + RIG)
     unknowns[-RIG:][GYRO_GAIN:TURN_ON] *= 0.1

@@ -67,7 +67,8 @@ def test_wrong_units_and_axes_are_named_and_the_cure_works(clip, gyro, accel, re
     updates = clip.updates(samples=samples)
     clip.right_states(after(clip, updates, 1.0))  # A mirror passes for a tilt until the rig has turned.
     clip.assert_named(updates, reason)
-    assert advised(updates[-1]) == pytest.approx(cure, rel=0.1)
+    ((name, value),) = cure.items()
+    assert advised(updates[-1]) == {name: value if isinstance(value, str) else pytest.approx(value, rel=0.1)}
     assert len(clip.right_states(clip.updates(samples=samples, **advised(updates[-1])))) > 15
 
 

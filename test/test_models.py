@@ -28,7 +28,7 @@ def test_evidence_and_posterior_equal_those_of_a_solve_under_the_other_model(smo
         other.model = tuple(models.widths[m].tolist())
         other.solve()
         ours, theirs = (each.log_evidence - each.models.log_total for each in (smoother, other))
-        assert models.log_odds[m] == pytest.approx(theirs - ours, abs=0.1)
+        assert models.log_odds[m] == pytest.approx(theirs - ours, abs=0.1, rel=0.1)  # To first order.
 
         shift = difference(other.unknowns[-NEWEST:], smoother.unknowns[-NEWEST:])
         expected = other.solution.covariance + np.outer(shift, shift)

@@ -28,7 +28,8 @@ def fitted_variances(trial):
     ],
 )
 def test_the_fit_recovers_the_simulated_noise(source, field, sigma):
-    trials = (simulated(seed, motion="hover", vibration=0.0, **{field: sigma}) for seed in range(3))
+    motion = "flight" if source == VISION else "hover"  # Each shows only where it is the noisier sensor.
+    trials = (simulated(seed, motion=motion, vibration=0.0, **{field: sigma}) for seed in range(3))
     found = np.sqrt(np.mean([fitted_variances(trial)[source] for trial in trials]))
     assert found == pytest.approx(sigma, rel=0.25)
 
