@@ -11,7 +11,7 @@ from maci2_ros.estimator.priors import WIDTHS, rig_prior
 from maci2_ros.estimator.smoother.fixed_lag import Belief, Smoother
 from maci2_ros.estimator.smoother.layout import TURN_ON, rotation
 from maci2_ros.geometry.relative_pose import RelativePose
-from maci2_ros.geometry.rotations import invert, level
+from maci2_ros.geometry.rotations import exp, invert, level
 from maci2_ros.inertial.preintegration import Preintegration, Signal, integrate
 from maci2_ros.simulation.rigs.trial import UNKNOWN_RIG
 
@@ -45,9 +45,9 @@ class TenKeyframes:
             middles = np.column_stack(
                 [np.interp((edges[1:] + edges[:-1]) / 2, times, channel) for channel in values.T]
             )
-            self.steps.append(
+            self.steps.append(  # GTSAM takes a step's force in the frame of its start.
                 [
-                    (row[3:].copy(), row[:3].copy(), dt)
+                    (exp(row[:3] * dt / 2) @ row[3:], row[:3].copy(), dt)
                     for row, dt in zip(middles, np.diff(edges), strict=True)
                 ]
             )

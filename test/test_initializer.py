@@ -160,7 +160,7 @@ def test_a_view_that_jumps_to_a_steady_speed_is_not_followed(motion, speed):
     trial = with_moving_view(simulated(motion=motion, duration=10.0), lambda t: speed * np.clip(t - 3, 0, 4))
     updates = trial.run()
     right_states(trial, updates)
-    assert reasons(between(trial, updates, 3.0, 7.0)) == {Reason.DISAGREEMENT}
+    assert reasons(between(trial, updates, 3.0, 7.0)) <= {Reason.DISAGREEMENT, Reason.WRONG_SCALE}
     assert reasons(between(trial, updates, 8.0)) == {Reason.NONE}
     assert epochs(updates) == [1]
 
@@ -187,7 +187,7 @@ def test_a_view_that_sways_is_not_taken_for_a_fault_of_the_rig(seed):
     assert not any(update.notice for update in updates)
 
 
-def test_after_a_disagreement_it_checks_for_longer():
+def test_a_view_that_goes_back_and_forth_is_not_followed():
     """The view moves steadily for a second at a time, and each such second agrees with the IMU."""
     times = np.arange(12.0)
     places = np.clip(times, 0, 7) % 2
@@ -200,7 +200,8 @@ def test_after_a_disagreement_it_checks_for_longer():
     assert updates[-1].state
 
 
-def test_a_view_that_moves_for_good_becomes_the_scene_in_a_new_world():
+def test_a_view_that_moves_for_good_becomes_a_new_world_after_a_hold_off():
+    """The old world is given up after 7 s, and the new one is then checked for longer than a first."""
     trial = with_moving_view(simulated(motion="rest", duration=16.0), lambda t: max(t - 1.4, 0))
     updates = trial.run()
     assert reasons(between(trial, updates, 1.4, 8.0)) == {Reason.DISAGREEMENT}

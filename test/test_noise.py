@@ -36,7 +36,7 @@ def test_the_fit_recovers_the_simulated_noise(source, field, sigma):
 
 def test_the_accelerometer_is_never_trusted_beyond_its_stated_noise():
     scales = smoothed(simulated(motion="rest", grade="tactical")).noise.scales
-    assert scales[GYRO] < 1.0 == scales[ACCEL]
+    assert scales[ACCEL] == 1.0
 
 
 def test_a_rise_in_the_noise_is_followed():

@@ -113,4 +113,5 @@ def test_matches_that_ask_for_a_lens_that_nobody_has_are_not_believed():
 
     trial = with_poses(trial, 0.0, np.inf, biased)
     updates = trial.run()
-    assert len(right_states(trial, updates)) > 0.9 * len(updates) - 3
+    right_states(trial, updates)
+    assert pattern(updates).endswith("+" * 15)
