@@ -67,7 +67,8 @@ def test_a_simulated_rig_meets_the_bars(motion, case):
 
 @pytest.fixture(scope="module", params=["moving", "at rest"])
 def machine_hall(request, mh01):
-    return Clip(mh01, *((0.0, 6.0) if request.param == "moving" else (10.0, 6.0)))
+    """The rest is the clip's last two seconds."""
+    return Clip(mh01, *((0.0, 6.0) if request.param == "moving" else (10.0, 2.0)))
 
 
 @pytest.mark.parametrize("case", BARS)
@@ -99,8 +100,10 @@ def test_an_unknown_rig_on_real_images_meets_the_bars(machine_hall, case):
     assert seconds[0] <= within + 1e-3
     assert updates[-1].state
     limits = np.maximum((2.0, 0.1), [(3 * s.gravity_sigma_deg, 3 * s.velocity_sigma) for s in states])
-    assert (errors < limits)[seconds >= (within if case in ("lag", "mounting") else 0.0)].all()
-    if case in ("lag", "mounting"):
+    hidden = case in ("lag", "mounting") and seconds[-1] > 5  # Until the motion has shown the fault.
+    wrong = (errors >= limits).any(axis=1) & (seconds >= within * hidden)
+    assert not wrong.any(), (seconds[wrong], errors[wrong])
+    if hidden:
         assert (errors[seconds > 5].max(axis=0) < (1.5, 0.05)).all()
 
 

@@ -60,7 +60,7 @@ def assert_as_clean(clip, updates, least=15):
     [
         (1, 1 / 9.81, Reason.ACCEL_UNITS, {"accel_scale": 9.81}),
         (1, 100, Reason.ACCEL_UNITS, {"accel_scale": 0.01}),
-        (1, 0.25, Reason.ACCEL_UNITS, {"accel_scale": 4.0}),
+        (1, 4, Reason.ACCEL_UNITS, {"accel_scale": 0.25}),
         (180 / np.pi, 1, Reason.GYRO_UNITS, {"gyro_scale": 0.0174533}),
         (2, 1, Reason.GYRO_UNITS, {"gyro_scale": 0.5}),
         ((1, -1, 1), (1, -1, 1), Reason.GYRO_MIRRORED, {"imu_axes": "x -y z"}),
