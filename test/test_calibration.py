@@ -31,6 +31,8 @@ from maci2_ros.geometry.relative_pose import Interval, RelativePose
 from maci2_ros.geometry.rotations import exp, invert, transform
 from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.text import read_yaml, write_yaml
+from maci2_ros.simulation.recorder import record
+from maci2_ros.simulation.scenario import Scenario
 
 
 def over_sigmas(state, rig):
@@ -294,9 +296,10 @@ def test_calibrate_overwrites_only_when_asked_and_only_its_own_files(saved):
     assert (folder / "out/report.html").read_text("utf-8").count('src="data:image/png') == 2
 
 
-def test_too_little_motion_exits_1_and_writes_nothing(rendered, tmp_path):
-    result = maci2("calibrate", rendered, "--duration", 1, "--output", tmp_path / "out")
-    assert (result.returncode, list(tmp_path.iterdir())) == (1, [])
+def test_too_little_motion_exits_1_and_writes_nothing(tmp_path):
+    record(Scenario("rest", duration=1.0), tmp_path / "rest")
+    result = maci2("calibrate", tmp_path / "rest", "--output", tmp_path / "out")
+    assert (result.returncode, list(tmp_path.iterdir())) == (1, [tmp_path / "rest"])
     assert "no calibration was found" in result.stderr
 
 
