@@ -115,3 +115,14 @@ def test_matches_that_ask_for_a_lens_that_nobody_has_are_not_believed():
     updates = trial.run()
     right_states(trial, updates)
     assert pattern(updates).endswith("+" * 15)
+
+
+def test_the_matches_alone_do_not_move_the_baseline():
+    """Images cannot show their own scale, but real matches have a gradient of about this size along it."""
+
+    def pulling(pose):
+        return replace(pose, shared_gradient=pose.shared_gradient - 0.2 * np.eye(SHARED_ERRORS)[0])
+
+    trial = with_poses(simulated(motion="hover", duration=2.0), 0.0, np.inf, pulling)
+    scales = [scored.state.baseline_scale for scored in trial.score(trial.run())]
+    assert scales == pytest.approx([1.0] * 10, abs=0.03)
