@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from command import json_lines
 from real_clip import Clip
 from synthetic import (
     CALIBRATING,
@@ -20,6 +19,7 @@ from synthetic import (
 )
 
 from maci2_ros import Reason, configure
+from maci2_ros.evaluation.scoring import score, summarize
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.geometry.rotations import exp, transform
 from maci2_ros.io.calibration_export import calibration_files, save_files
@@ -108,8 +108,13 @@ def test_an_unknown_rig_on_real_images_meets_the_bars(machine_hall, case):
 
 
 def test_a_real_car(data):
-    (result,) = json_lines("evaluate", data / "kitti_0039_clip", "--stride", 2.5)
-    print({key: value for key, value in result.items() if key != "sequences"})
+    path, segments = data / "kitti_0039_clip", []
+    for start in np.arange(0.5, 15.0, 2.5):
+        clip = Clip(path, start, 2.5)
+        truth = replace(clip.truth, outdoors=True)  # So success is at 0.3 m/s.
+        segments.append(score(start, clip.start_ns, clip.updates(), [], truth, clip.setup.rig))
+    result = summarize(segments)
+    print({key: value for key, value in result.items() if key != "notices"})
     assert (result["success"], result["wrong_accepts"]) == (1.0, 0)
     assert result["gravity_deg"] < 0.6
     assert result["velocity_rmse"] < 0.11
