@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from command import json_lines
 from real_clip import Clip
 from synthetic import (
     CALIBRATING,
@@ -20,6 +19,7 @@ from synthetic import (
 )
 
 from maci2_ros import Reason, configure
+from maci2_ros.evaluation.scoring import score, summarize
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.geometry.rotations import exp, transform
 from maci2_ros.io.calibration_export import calibration_files, save_files
@@ -67,7 +67,8 @@ def test_a_simulated_rig_meets_the_bars(motion, case):
 
 @pytest.fixture(scope="module", params=["moving", "at rest"])
 def machine_hall(request, mh01):
-    return Clip(mh01, *((0.0, 6.0) if request.param == "moving" else (10.0, 6.0)))
+    """The rest is the clip's last two seconds."""
+    return Clip(mh01, *((0.0, 6.0) if request.param == "moving" else (10.0, 2.0)))
 
 
 @pytest.mark.parametrize("case", BARS)
@@ -99,14 +100,21 @@ def test_an_unknown_rig_on_real_images_meets_the_bars(machine_hall, case):
     assert seconds[0] <= within + 1e-3
     assert updates[-1].state
     limits = np.maximum((2.0, 0.1), [(3 * s.gravity_sigma_deg, 3 * s.velocity_sigma) for s in states])
-    assert (errors < limits)[seconds >= (within if case in ("lag", "mounting") else 0.0)].all()
-    if case in ("lag", "mounting"):
+    hidden = case in ("lag", "mounting") and seconds[-1] > 5  # Until the motion has shown the fault.
+    wrong = (errors >= limits).any(axis=1) & (seconds >= within * hidden)
+    assert not wrong.any(), (seconds[wrong], errors[wrong])
+    if hidden:
         assert (errors[seconds > 5].max(axis=0) < (1.5, 0.05)).all()
 
 
 def test_a_real_car(data):
-    (result,) = json_lines("evaluate", data / "kitti_0039_clip", "--stride", 2.5)
-    print({key: value for key, value in result.items() if key != "sequences"})
+    path, segments = data / "kitti_0039_clip", []
+    for start in np.arange(0.5, 15.0, 2.5):
+        clip = Clip(path, start, 2.5)
+        truth = replace(clip.truth, outdoors=True)  # So success is at 0.3 m/s.
+        segments.append(score(start, clip.start_ns, clip.updates(), [], truth, clip.setup.rig))
+    result = summarize(segments)
+    print({key: value for key, value in result.items() if key != "notices"})
     assert (result["success"], result["wrong_accepts"]) == (1.0, 0)
     assert result["gravity_deg"] < 0.6
     assert result["velocity_rmse"] < 0.11
@@ -125,7 +133,7 @@ def about_the_vertical(degrees):
 
 @pytest.mark.parametrize(("source", "degrees", "rest"), [("target", 7.0, 1.0), ("guess", 10.0, 0.0)])
 def test_a_robot_whose_mounting_is_off_in_yaw_finds_it(source, degrees, rest):
-    trial = robot(source=source, rest=rest, mounting_deg=about_the_vertical(degrees))
+    trial = robot(source=source, rest=rest, ordinary_errors=0.3, mounting_deg=about_the_vertical(degrees))
     updates = trial.run()
     last = right_states(trial, updates)[-1]
     assert pattern(updates).endswith("+" * 15)

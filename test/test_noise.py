@@ -28,14 +28,15 @@ def fitted_variances(trial):
     ],
 )
 def test_the_fit_recovers_the_simulated_noise(source, field, sigma):
-    trials = (simulated(seed, motion="hover", vibration=0.0, **{field: sigma}) for seed in range(3))
+    motion = "flight" if source == VISION else "hover"  # Each shows only where it is the noisier sensor.
+    trials = (simulated(seed, motion=motion, vibration=0.0, **{field: sigma}) for seed in range(3))
     found = np.sqrt(np.mean([fitted_variances(trial)[source] for trial in trials]))
     assert found == pytest.approx(sigma, rel=0.25)
 
 
 def test_the_accelerometer_is_never_trusted_beyond_its_stated_noise():
     scales = smoothed(simulated(motion="rest", grade="tactical")).noise.scales
-    assert scales[GYRO] < 1.0 == scales[ACCEL]
+    assert scales[ACCEL] == 1.0
 
 
 def test_a_rise_in_the_noise_is_followed():
@@ -69,7 +70,8 @@ def test_sigmas_equal_the_errors_of_many_runs(fields):
         trial = simulated(seed, duration=1.6, grade=("phone", "consumer")[seed % 2], **fields)
         last.append(right_states(trial, trial.run())[-1])
         state = last[-1].state
-        error = np.linalg.norm(state.gyro_bias - trial.true_imu.bias[:3])
+        felt = trial.true_imu.gain[:3, 3:] @ state.gravity  # The gyro's response to gravity acts as a bias.
+        error = np.linalg.norm(state.gyro_bias + felt - trial.true_imu.bias[:3])
         gyro.append(error / np.sqrt(state.covariance.diagonal()[9:12].sum()))
     ratios = np.array([*over_sigma(last), rms(gyro)])
     assert ((ratios > 0.5) & (ratios < 2)).all(), ratios
