@@ -61,6 +61,7 @@ class Monitor:
             self._rejected
         ):  # A rejected pose teaches nothing, so a rise in the IMU's noise would never be learned.
             covariance += smoother.imu_headroom()
+            explained = 0.0  # Over a blind stretch, some fault of the rig explains anything.
         self.nis = float(innovation @ np.linalg.solve(covariance, innovation))
         # The noise is itself estimated, so the tail is Student's.
         freedom, surprise = max(smoother.solution.redundancy.sum(), 1.0), max(self.nis - 2 * explained, 0.0)
@@ -70,8 +71,8 @@ class Monitor:
             self._spread = 2 * spread + (_OBJECT_ACCELERATION * duration) ** 2 * np.eye(3)
         elif admitted:
             scene = _log_density(velocity, spread) + np.log(_LEAVING_ODDS / self._rejected)
-            admitted = scene + max(explained, 0.0) > _log_density(velocity - self._velocity, self._spread)
-        if admitted and freedom > 6 and self.nis > _SUSPECT_NIS:
+            admitted = scene > _log_density(velocity - self._velocity, self._spread)
+        if admitted and freedom > 6 and (self.nis > _SUSPECT_NIS or self._rejected):
             admitted = not scene_moves(smoother)
         self._rejected, self._velocity = 0 if admitted else self._rejected + 1, velocity
         return bool(admitted)

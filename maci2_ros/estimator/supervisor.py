@@ -221,7 +221,9 @@ class Supervisor:
             return lost or (status.HOLDING_OFF if self._failures else status.COLLECTING)
         if lost and run.blind_s > _MAX_BRIDGE_S:
             return lost
-        if not state.mounting_sigma < _LINEAR_ANGLE:
+        # A few poses fit many mountings, so one that owes nothing to the given one must first be found.
+        unfound = run.smoother.model[Part.MOUNTING] == ANY and run.poses <= 3 * MIN_POSES and not self._memory
+        if unfound or not state.mounting_sigma < _LINEAR_ANGLE:
             return self._explainer.calibrating()
         if not state.velocity_sigma <= (
             limit := settings.velocity_limit(float(np.linalg.norm(state.velocity)))

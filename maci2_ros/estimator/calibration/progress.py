@@ -74,12 +74,9 @@ def _calibration_error(given: Rig, state: State) -> str:
     offsets, variances = difference(T_imu_cam, time_offset, given), state.covariance.diagonal()[CALIBRATION]
     tolerances = _CONTRADICTED * np.sqrt(variances + given.calibration_covariance.diagonal())
     wrong, causes = np.abs(offsets) > tolerances, []
-    if (
-        wrong[:6].any()
-        and (
-            np.abs(difference(invert(T_imu_cam), time_offset, given)[:6])
-            < np.linalg.norm(tolerances[:6].reshape(2, 3), axis=1).repeat(3)
-        ).all()
+    inverted = difference(invert(T_imu_cam), time_offset, given)[:6] / tolerances[:6]
+    if wrong[:6].any() and np.linalg.norm(inverted) < min(
+        2.0, np.linalg.norm(offsets[:6] / tolerances[:6]) / 3
     ):
         causes.append("its transform is inverted (T_cam_imu in place of T_imu_cam, or the reverse)")
     elif wrong[3:6].any():

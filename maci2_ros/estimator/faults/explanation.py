@@ -59,8 +59,11 @@ class Explainer:
             return alone
         if alone := detectors.sparse_samples(pairs):
             return alone
-        if cause.reason not in (Reason.DISAGREEMENT, Reason.CALIBRATING):
+        if cause.reason is Reason.COLLECTING:
             return cause
+        if cause.reason not in (Reason.DISAGREEMENT, Reason.CALIBRATING):
+            shown = detectors.gyro_against_camera(pairs, self._conventions)
+            return shown if shown and shown.reason is Reason.GYRO_UNITS else cause
         if shown := detectors.gyro_against_camera(pairs, self._conventions):
             self._shown = shown
         elif smoother and strain(smoother)[Part.BASELINE] > 1:

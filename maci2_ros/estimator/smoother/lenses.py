@@ -11,11 +11,14 @@ from maci2_ros.base.numerics import Array
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 
 _UNLIKELY_CHI2 = 18.0  # One of the shared errors is this far out in one rig of three thousand.
+# Images cannot show the baseline, which is the first. What the matches say of it is rounding and bias.
+_SHOWN = np.outer(*[np.arange(SHARED_ERRORS + 1) > 0] * 2)
 _IDENTITY = np.eye(SHARED_ERRORS)
 
 
 def believed(quadratic: Array) -> Array:
     """The matches' quadratic in the shared errors, with the lasting error fitted and marginalized."""
+    quadratic = quadratic * _SHOWN
     information, bordered = quadratic[:-1, :-1], quadratic.T[:-1]
     alone = np.linalg.solve(_IDENTITY + information, bordered)
     worst = np.max(alone[:, -1] ** 2 / (alone.diagonal() + 1e-9))
