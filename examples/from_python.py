@@ -9,6 +9,8 @@ import cv2
 
 import maci2_ros
 
+MAX_GRAVITY_SIGMA_DEG = 2.0  # Until an unknown IMU has been tilted, it is about 5.
+
 
 def rows(folder):
     with (folder / "data.csv").open() as file:
@@ -30,9 +32,9 @@ def first_state(folder):
             if int(imu_stamp) >= int(stamp):
                 break
         for update in updates:
-            if update.state:
+            if update.state and update.state.gravity_sigma_deg <= MAX_GRAVITY_SIGMA_DEG:
                 return update.state
-            print(update.waiting_for, file=sys.stderr)
+            print(update.waiting_for or "tilt the rig, for a better gravity", file=sys.stderr)
     sys.exit("no state was accepted")
 
 

@@ -8,6 +8,9 @@ import sys
 
 from scipy.spatial.transform import Rotation
 
+# That call takes no covariance, so it must not be given a state that is far from certain.
+MAX_GRAVITY_SIGMA_DEG, MAX_VELOCITY_SIGMA = 2.0, 0.1
+
 
 def to_openvins(state):
     """t, q, p, v, gyro bias, accelerometer bias. An InitState message has the same fields."""
@@ -22,5 +25,9 @@ def to_openvins(state):
 
 
 if __name__ == "__main__":
-    for line in sys.stdin:
-        print(*to_openvins(json.loads(line)))
+    for state in map(json.loads, sys.stdin):
+        if (
+            state["gravity_sigma_deg"] <= MAX_GRAVITY_SIGMA_DEG
+            and state["velocity_sigma"] <= MAX_VELOCITY_SIGMA
+        ):
+            print(*to_openvins(state))

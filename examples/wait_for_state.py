@@ -1,8 +1,16 @@
-"""Waits for a valid state from the running nodes, and prints it."""
+"""Waits for a valid state that is certain enough from the running nodes, and prints it."""
 
 import rclpy
 from maci2_interfaces.msg import InitState
 from rclpy.qos import DurabilityPolicy, QoSProfile
+
+# What your robot can start on. Until an unknown IMU has been tilted, gravity is known to about 5 deg.
+MAX_GRAVITY_SIGMA_DEG, MAX_VELOCITY_SIGMA = 2.0, 0.1
+
+
+def usable(state):
+    certain = state.gravity_sigma_deg <= MAX_GRAVITY_SIGMA_DEG and state.velocity_sigma <= MAX_VELOCITY_SIGMA
+    return state.valid and certain
 
 
 def wait_for_state(node):
@@ -10,7 +18,7 @@ def wait_for_state(node):
     received = []
     latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
     subscription = node.create_subscription(InitState, "/maci2/init_state", received.append, latched)
-    while not (received and received[-1].valid):
+    while not (received and usable(received[-1])):
         rclpy.spin_once(node)
     node.destroy_subscription(subscription)
     return received[-1]
