@@ -28,6 +28,7 @@ from synthetic import (
 from maci2_ros import InputError, Pipeline, Reason, configure
 from maci2_ros.estimator.calibration.progress import difference
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
+from maci2_ros.geometry.rig import TARGET_SIGMAS
 from maci2_ros.geometry.rotations import exp, invert, transform
 from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.text import read_yaml, write_yaml
@@ -96,7 +97,10 @@ def test_real_euroc_which_turns_little(mh01):
             lambda rig: replace(rig, T_imu_cam=transform(np.eye(3), np.array([0.2, 0, 0])) @ rig.T_imu_cam),
             "lever arm is",
         ),
-        (lambda rig: replace(rig, time_offset=0.03), "not 30.0 ms"),
+        (
+            lambda rig: replace(rig, time_offset=0.03, calibration_covariance=np.diag(TARGET_SIGMAS**2)),
+            "not 30.0 ms",
+        ),
     ],
 )
 @pytest.mark.parametrize("source", ["simulated", "real"])

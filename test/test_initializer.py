@@ -71,7 +71,7 @@ def test_limits_hold_states_back(limit, reason):
 
 
 def test_the_default_velocity_limit_grows_with_the_speed():
-    trial = simulated(motion="car", speed=30.0, source="driver", duration=1.5)
+    trial = simulated(motion="car", speed=30.0, baseline=0.5, source="driver", duration=1.5)
     first = right_states(trial, trial.run())[0]
     assert first.seconds <= 0.501
     assert first.state.velocity_sigma > UNKNOWN_RIG.velocity_limit(0.0)

@@ -73,7 +73,7 @@ _TAILS: dict[Part, list[tuple[Array | float, float]]] = {
     Part.GYRO_GAIN: [(_gains(*sigmas, GAINS[:3]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.ACCEL_GAIN: [(_gains(*sigmas, GAINS[3:]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.GYRO_BIAS: [(_ANY_IMU.gyro_bias_sigma**2, _SOMETIMES), (0.15**2, _RARELY)],
-    Part.ACCEL_BIAS: [(_ANY_IMU.accel_bias_sigma**2, _SOMETIMES), (1.5**2, _SOMETIMES)],
+    Part.ACCEL_BIAS: [(_ANY_IMU.accel_bias_sigma**2, _SOMETIMES), (1.5**2, 2 * _SOMETIMES)],
 }
 _GAIN_SIGMA = 0.001  # Of a calibrated IMU.
 _TURN_ON_SIGMA = 0.04  # m/s²: how far a stored accelerometer bias is off at the next start.
@@ -85,7 +85,7 @@ _LOWEST_WALK, _HIGHEST_WALK = np.repeat([1e-4, 0.01], 3), np.repeat([5e-4, 0.02]
 _GRADES = np.array([0.3, 0.7])
 _CALIBRATED_BIAS_SIGMAS = np.repeat([0.002, 0.05], 3)
 _SECOND_WIDTHS = np.array(
-    [[0.02, 0.02, 0.1, 0.25], [0.5, 0.5, 0.9, 0.9]]
+    [[0.02, 0.02, 0.1, 0.25], [0.5, 0.5, 0.9, 0.96]]
 )  # By grade; the gains and the biases.
 
 
