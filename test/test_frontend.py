@@ -81,6 +81,15 @@ def test_shared_jacobian_predicts_the_effect_of_a_wrong_baseline(euroc):
     np.testing.assert_allclose(pose_error(invert(MOTION), invert(motion.T_end_start)), predicted, atol=5e-5)
 
 
+def test_the_matches_say_nothing_of_the_baseline(euroc):
+    stereo, rng = euroc.rig.stereo, np.random.default_rng(0)
+    positions = scatter(rng)
+    seen = (observe(stereo, points, rng) for points in (positions, move(positions)))
+    motion = two_frame.solve(*seen, MOTION, SharedErrors(stereo))
+    assert abs(motion.shared_gradient[0]) < 1e-4
+    assert motion.shared_information[0, 0] < 1e-5
+
+
 def test_the_matches_reveal_a_vergence_error_and_its_effect(euroc):
     stereo, rng = euroc.rig.stereo, np.random.default_rng(0)
     wrong = Stereo(stereo.left, replace(stereo.right, cx=stereo.right.cx + 0.5), stereo.T_right_left)

@@ -183,30 +183,19 @@ def _whitened(
 
 
 @kernel
-def _whitened_at_best_fit(
-    start: Array,
-    start_covariance: Array,
-    end: Array,
-    end_covariance: Array,
-    T: Array,
-    rows: Array,
-    work: Array,
-) -> float:
-    """As `_whitened`, but with the Jacobian by the position at the range that both keyframes agree on.
+def _move_to_best_fit(r: float, variance: float, rows: Array) -> float:
+    """The inverse range that both keyframes agree on. The Jacobian by the position is moved there.
 
-    The measured range's noise is in the residual too. Taken there, the Jacobian shortens every step,
+    The measured one's noise is in the residual too. Taken there, the Jacobian shortens every step,
     and where the view is narrow a turn makes up for it (Gauss-Helmert's model, to first order).
     """
-    chi2 = _whitened(start, start_covariance, end, end_covariance, T, rows, work)
-    change = -start_covariance[2, 2] * dot(
-        (rows[0, 9], rows[1, 9], rows[2, 9]), (rows[0, 6], rows[1, 6], rows[2, 6])
-    )
-    r = start[2]
-    if abs(r) > 1e-9:
-        for i in range(3):
-            for j in range(3):
-                rows[i, j] *= 1.0 + change / r
-    return chi2
+    if r == 0.0:
+        return r
+    fitted = r - variance * dot((rows[0, 9], rows[1, 9], rows[2, 9]), (rows[0, 6], rows[1, 6], rows[2, 6]))
+    for i in range(3):
+        for j in range(3):
+            rows[i, j] *= fitted / r
+    return fitted
 
 
 @kernel
@@ -235,10 +224,9 @@ def _refine(
     for _ in range(iterations):
         information, gradient = np.eye(6), np.zeros(6)  # The identity damps what no point shows.
         for i in chosen:
-            chi2 = _whitened_at_best_fit(
-                start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work
-            )
+            chi2 = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
             if chi2 < max_chi2:
+                _move_to_best_fit(start[i, 2], start_covariance[i, 2, 2], rows)
                 _accumulate(rows, 1.0 / (1.0 + chi2 / cauchy_chi2), information, gradient)
         step = -gradient
         cholesky(information)
@@ -296,17 +284,17 @@ def _weighted_rows(
     rows, work, chi2 = np.empty((3, 13)), np.empty((2, 3, 3)), np.empty(len(start))
     stacked, errors = np.zeros((3 * len(start), 7 + SHARED_ERRORS)), np.empty((2, 3, SHARED_ERRORS))
     for i in range(len(start)):
-        chi2[i] = _whitened_at_best_fit(
-            start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work
-        )
+        chi2[i] = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
         if chi2[i] >= 2 * INLIER_CHI2:
             continue
         u, v, r = start[i, 0], start[i, 1], start[i, 2]
-        fill_point_errors(scale, u, v, r, errors[0])
+        # Both Jacobians need the same range, or the matches would seem to show the baseline.
+        fitted = _move_to_best_fit(r, start_covariance[i, 2, 2], rows)
+        fill_point_errors(scale, u, v, fitted, errors[0])
         # At the predicted end, not the measured one, whose noise would pass for a scale error.
         moved = blend(1.0, rotate(T, chart_to_ray(u, v)), r, translation(T))
         u, v = ray_to_chart(moved)
-        fill_point_errors(scale, u, v, r / np.sqrt(dot(moved, moved)), errors[1])
+        fill_point_errors(scale, u, v, fitted / np.sqrt(dot(moved, moved)), errors[1])
         weight = 1.0 / np.sqrt(1.0 + chi2[i] / _CAUCHY_CHI2)
         for row in range(3):
             out = stacked[3 * i + row]
