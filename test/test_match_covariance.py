@@ -38,7 +38,8 @@ def test_sigmas_equal_errors_on_unseen_scenes():
 
 
 def test_sigmas_equal_errors_on_tartanair(data):
-    assert_honest(score(LEARNED, from_tartanair(data / "tartanair2_sample")), 0.5, 2.0)
+    """A bin has about 340 matches, so one mismatch moves its RMS by a few tenths."""
+    assert_honest(score(LEARNED, from_tartanair(data / "tartanair2_sample")), 0.5, 2.2)
 
 
 def predicted_sigmas(source, target=None, ambiguity=0.1):

@@ -18,7 +18,7 @@ from maci2_ros.frontend.tracking.patches import pyramid
 from maci2_ros.geometry.rig import Stereo
 
 _KEYPOINTS, _VOTERS = 200, 80
-_SURE_AMBIGUITY, _MAX_AMBIGUITY = 0.3, 0.6
+_SURE_AMBIGUITY = 0.3
 _MAX_STRAY = 1.5  # Pixels.
 _MOST_ASTRAY = 0.25  # Of the followed keypoints. With more, some may be on other tiles.
 _MOSTLY = 0.6  # Of the keypoints. The rest are too few to hold a pattern that matters.
@@ -205,7 +205,7 @@ class SparseMatcher:
         self, left: Array, right: Array, pixels: Array, found: epipolar.StereoSearch
     ) -> tuple[Array, Array]:
         stereo = self._stereo
-        inverse_range = np.where(found.ambiguity < _MAX_AMBIGUITY, found.inverse_range, np.nan)
+        inverse_range = np.where(found.ambiguity < epipolar.MAX_AMBIGUITY, found.inverse_range, np.nan)
         predicted = predict(stereo.left, stereo.right, stereo.T_right_left, pixels, inverse_range)
         alignment = align(left, right, pixels, predicted)
         matched, covariance = self._covariance(Candidates(alignment, found.ambiguity, is_stereo=True))

@@ -27,6 +27,8 @@ from maci2_ros.geometry.rotations import invert
 
 MIN_RANGE = 0.3
 """Metres. Nothing nearer is matched."""
+MAX_AMBIGUITY = 0.6
+"""A match with more is not used."""
 _ROWS, _COLUMNS = 7, 9
 _BEYOND_INFINITY = 2  # Steps searched at negative disparity, so that far points are true peaks.
 _MAX_STEPS, _STRIDE = 128, 4
@@ -63,7 +65,7 @@ def search(stereo: Stereo, left: Array, right: Array, pixels: Array) -> StereoSe
         ranges, back_ambiguity = _search(*lenses[::-1], T_back, translation(T), right, left, seen)
         tolerance = _ROUND_TRIP / (stereo.left.fx * stereo.baseline) + _PARALLAX * np.abs(own)
         returns = np.abs(ranges[0] - own) < tolerance
-        ambiguity[cut] = np.where(returns, np.maximum(ambiguity[cut], back_ambiguity), 1.0)
+        ambiguity[cut] = np.where(returns & (back_ambiguity < MAX_AMBIGUITY), ambiguity[cut], 1.0)
     return StereoSearch(inverse_range, ambiguity, runner_up)
 
 
