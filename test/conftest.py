@@ -22,7 +22,6 @@ from maci2_ros.io.recording import excerpt, open_recording  # noqa: E402
 from maci2_ros.simulation.recorder import record  # noqa: E402
 from maci2_ros.simulation.scenario import Scenario  # noqa: E402
 
-
 # What the estimator still gets wrong. Each must fail, so a cure takes its line out.
 KNOWN_FAULTS = {
     "test_a_view_that_sways_is_not_taken_for_a_fault_of_the_rig[1]": "a gently swaying view is followed",
