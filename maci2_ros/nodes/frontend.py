@@ -25,6 +25,7 @@ _LANDMARK_FIELDS = ["x", "y", "z", "cov_xx", "cov_xy", "cov_xz", "cov_yy", "cov_
 _MAX_DELAY_S = 0.5  # That a frame may wait.
 _OVERLOAD_S = 5.0  # After a longer wait, only the newest frame is taken for this long.
 _DRAINED_TURNS = 3  # Without an image. An empty turn ends each batch, and another may be the timer's.
+_MAX_DRAIN_S = 0.01  # So that a flood of images leaves time to track some.
 
 
 class FrontendNode(StageNode):
@@ -73,9 +74,9 @@ class FrontendNode(StageNode):
         if not self._pairs:
             super().work(executor)
             return
-        self._idle_turns = 0
+        self._idle_turns, deadline = 0, time.monotonic() + _MAX_DRAIN_S
         # A backlog left in the middleware's queues would hide an overload.
-        while self._idle_turns < _DRAINED_TURNS and max(len(self._pairs), self._unpaired) < IMAGE_DEPTH:
+        while self._idle_turns < _DRAINED_TURNS and time.monotonic() < deadline:
             self._idle_turns += 1
             executor.spin_once(timeout_sec=0.0)
         self._track(*self._next_pair())
