@@ -292,6 +292,7 @@ class Supervisor:
 
     def _fail(self, run: _Run) -> None:
         """What made vision and the IMU disagree may also make them agree, for about as long again."""
+        self._explainer.examine(run.smoother)
         self._failures += 1
         self._hold_off_s = min(self._hold_off_s + 2 * run.held_s, _MAX_HOLD_OFF_S)
 

@@ -42,6 +42,11 @@ class Explainer:
         turn = log(pair[0].T_start_end[:3, :3].copy())
         self.turning += np.outer(turn, turn)
 
+    def examine(self, smoother: Smoother) -> None:
+        """Note what a smoother that does not fit has to show, before it is dropped."""
+        if strain(smoother)[Part.BASELINE] > 1:
+            self._shown = detectors.wrong_scale(baseline_scale(smoother.rig))
+
     def clear(self) -> None:
         self._shown = None
 
@@ -66,6 +71,6 @@ class Explainer:
             return shown if shown and shown.reason is Reason.GYRO_UNITS else cause
         if shown := detectors.gyro_against_camera(pairs, self._conventions):
             self._shown = shown
-        elif smoother and strain(smoother)[Part.BASELINE] > 1:
-            self._shown = detectors.wrong_scale(baseline_scale(smoother.rig))
+        elif smoother:
+            self.examine(smoother)
         return self._shown or cause
