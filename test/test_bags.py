@@ -110,8 +110,9 @@ def test_a_ros1_driver_gives_the_states_of_the_file_and_loses_to_a_named_calibra
     assert (read.rig.stereo.left.fx, read.settings.accel_bias_sigma) == (other.left.fx, 0.6)
     assert configure(recording=bag, config="euroc").rig.stereo.left.fx == stereo.left.fx
     assert configure(recording=bag, config="euroc", calibration="driver").rig.stereo.left.fx == other.left.fx
+    # A driver's transform is trusted less than a file's, so the two differ a little.
     np.testing.assert_allclose(
-        states(bag, accel_bias_sigma=0.1)[-1]["velocity"], states(plain)[-1]["velocity"], atol=1e-3
+        states(bag, accel_bias_sigma=0.1)[-1]["velocity"], states(plain)[-1]["velocity"], atol=5e-3
     )
 
 

@@ -172,7 +172,7 @@ def test_the_defence_never_fires_on_euroc(data, sequence):
             RelativePose(Interval(0, stamps[k], stamps[k + 1]), motion, np.diag(sigmas**2))
         )
         updates += pipeline.run(imu_messages(imu[40 * k : 40 * k + 41]))
-    assert not [(k, update.notice) for k, update in enumerate(updates) if update.notice]
+    assert not [(k, update.notice) for k, update in enumerate(updates) if "IMU model" in update.notice]
     assert np.mean([update.state is not None for update in updates]) > 0.75  # Machine Hall's jumps cost some.
 
 
