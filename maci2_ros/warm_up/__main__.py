@@ -1,4 +1,4 @@
-"""`python -m maci2_ros.warm_up` compiles ahead of the first start. That takes about a minute, once."""
+"""`python -m maci2_ros.warm_up` compiles ahead of the first start. That takes minutes, once."""
 
 from maci2_ros.configuration.request import configure
 from maci2_ros.pipeline.frontend import warm_up_frontend

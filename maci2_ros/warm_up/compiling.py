@@ -13,7 +13,7 @@ class _Listener(event.Listener):
     def on_start(self, event: Any) -> None:
         if not self._told:
             self._told = True
-            self._tell("compiling for this machine, which takes up to a minute and is needed only once")
+            self._tell("compiling for this machine, which takes a few minutes and is needed only once")
 
     def on_end(self, event: Any) -> None:
         pass
