@@ -57,9 +57,8 @@ class Monitor:
         through the view. So after a rejection, the scene must also beat that object going on as it did.
         """
         innovation, covariance = smoother.innovation()
-        if (
-            self._rejected
-        ):  # A rejected pose teaches nothing, so a rise in the IMU's noise would never be learned.
+        if self._rejected:
+            # A rejected pose teaches nothing, so a rise in the IMU's noise would never be learned.
             covariance += smoother.imu_headroom()
             explained = 0.0  # Over a blind stretch, some fault of the rig explains anything.
         self.nis = float(innovation @ np.linalg.solve(covariance, innovation))

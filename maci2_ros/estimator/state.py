@@ -7,7 +7,7 @@ import numpy as np
 
 from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.estimator.smoother.factors import baseline_scale
-from maci2_ros.estimator.smoother.fixed_lag import Smoother
+from maci2_ros.estimator.smoother.fixed_lag import Smoother, mounting_sigma
 from maci2_ros.estimator.smoother.layout import (
     ACCEL_BIAS,
     BIASES,
@@ -97,7 +97,7 @@ class State:
     @property
     def mounting_sigma(self) -> float:
         """The expected RMS error of `T_imu_cam`'s rotation, in radians."""
-        return float(np.sqrt(self.covariance.diagonal()[CALIBRATION][ROTATION:TIME_SHIFT].sum()))
+        return mounting_sigma(self.covariance)
 
     def to_json(self) -> dict[str, Any]:
         """The line that `maci2 run --json` prints."""

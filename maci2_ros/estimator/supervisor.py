@@ -169,7 +169,7 @@ class Supervisor:
         if self._unsearched_s < _SEARCH_PERIOD_S:
             return
         self._unsearched_s, pairs = 0.0, list(self._history)
-        belief = self._recall(pairs[-1][0].interval.end_ns)
+        belief = None if run else self._recall(pairs[-1][0].interval.end_ns)
         held = run.smoother.rig if run else belief.mean[KEYFRAME:] if belief else None
         attempt = partial(search, prior=self._prior, held=held, raw=self._raw, gravity=self._gravity)
         recent = pairs[-INTERVALS // 2 :]  # Whatever spoilt the older ones may be over.

@@ -66,10 +66,10 @@ class Explainer:
             return alone
         if cause.reason is Reason.COLLECTING:
             return cause
+        shown = detectors.gyro_against_camera(pairs, self._conventions)
         if cause.reason not in (Reason.DISAGREEMENT, Reason.CALIBRATING):
-            shown = detectors.gyro_against_camera(pairs, self._conventions)
             return shown if shown and shown.reason is Reason.GYRO_UNITS else cause
-        if shown := detectors.gyro_against_camera(pairs, self._conventions):
+        if shown:
             self._shown = shown
         elif smoother:
             self.examine(smoother)

@@ -48,6 +48,11 @@ _SENSORS, _TILT = np.arange(GYRO_BIAS, NEWEST), np.array([ROTATION, ROTATION + 1
 _SHARED = np.ix_(*[np.append(KEYFRAME + np.arange(SHARED, GYRO_GAIN), NEWEST)] * 2)
 
 
+def mounting_sigma(covariance: Array) -> float:
+    """The expected RMS error of the mounting's rotation, in radians, from a keyframe's and the rig's."""
+    return float(np.sqrt(covariance.diagonal()[KEYFRAME:][ROTATION:TIME_SHIFT].sum()))
+
+
 @dataclass(frozen=True, eq=False)
 class Belief:
     """What a smoother starts from, and all that it hands on to the next."""
@@ -120,8 +125,8 @@ class Smoother:
 
     @property
     def mounting_sigma(self) -> float:
-        """The expected RMS error of the mounting's rotation under the present model, in radians."""
-        return float(np.sqrt(self.solution.covariance.diagonal()[KEYFRAME:][ROTATION:TIME_SHIFT].sum()))
+        """Under the present model alone."""
+        return mounting_sigma(self.solution.covariance)
 
     @property
     def log_evidence(self) -> float:
@@ -183,11 +188,12 @@ class Smoother:
         tried: dict[Model, float] = {}
         stride = np.zeros(solver.SOURCES)
         for _ in range(_MAX_ROUNDS if len(self._links) >= MIN_POSES else 0):
-            if not np.isfinite(self.log_evidence):
+            if not np.isfinite(evidence := self.log_evidence):
                 return
             # A far model is weighed only to first order, so among those solved for, their solves decide.
-            tried[self.model] = self.log_evidence - self.models.log_total
-            best = self.models.best if self.models.best not in tried else max(tried, key=tried.__getitem__)
+            tried[self.model] = evidence - self.models.log_total
+            if (best := self.models.best) in tried:
+                best = max(tried, key=tried.__getitem__)
             if best != self.model:
                 self.model = best
             else:
