@@ -51,6 +51,8 @@ class RelativePose:
     """Why there is no pose, and the cure; or empty."""
     reason: Reason = Reason.TRACKING_LOST
     """The code that goes with `lost`."""
+    bridge: "RelativePose | None" = None
+    """When vision returns: the motion from a keyframe before it was lost to this interval's end."""
 
     @property
     def valid(self) -> bool:
