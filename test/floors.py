@@ -99,13 +99,14 @@ class Scored(NamedTuple):
         return np.sqrt(np.square(self.error).reshape(2, 3).sum(axis=1) / variances).max()
 
 
+def scored_against(pose, truth):
+    error = invert(truth[pose.interval.start_ns] @ pose.T_start_end) @ truth[pose.interval.end_ns]
+    return Scored(pose, np.concatenate([error[:3, 3], log(error[:3, :3].copy())]))
+
+
 def track(frames, truth, rig=RIG):
-    frontend, scored = make_frontend(rig, configure(imu_model="none").settings), []
-    for frame in frames:
-        if pose := frontend.add(*frame):
-            error = invert(truth[pose.interval.start_ns] @ pose.T_start_end) @ truth[pose.interval.end_ns]
-            scored.append(Scored(pose, np.concatenate([error[:3, 3], log(error[:3, :3].copy())])))
-    return scored
+    frontend = make_frontend(rig, configure(imu_model="none").settings)
+    return [scored_against(pose, truth) for frame in frames if (pose := frontend.add(*frame))]
 
 
 def reasons(scored):

@@ -191,7 +191,7 @@ def test_a_covered_lens_gives_invalid_intervals_without_a_break(euroc):
 
 def test_a_clock_jump_starts_a_new_track(euroc):
     frontend, image = make_frontend(euroc.rig, euroc.settings), np.zeros((480, 752), np.uint8)
-    poses = [frontend.add(int(seconds * 1e9), image, image) for seconds in (10.0, 10.2, 3.0, 3.2, 9.0, 9.2)]
+    poses = [frontend.add(int(time * 1e9), image, image) for time in (10.0, 10.2, 3.0, 3.2, 19.0, 19.2)]
     assert [pose and pose.interval.track_id for pose in poses] == [None, 0, None, 1, None, 2]
 
 

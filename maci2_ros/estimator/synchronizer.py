@@ -1,6 +1,7 @@
 """Brings each interval's two measurements together for the supervisor."""
 
 from collections import deque
+from dataclasses import replace
 
 from maci2_ros.estimator.status import Update
 from maci2_ros.estimator.supervisor import Supervisor
@@ -22,6 +23,10 @@ class Synchronizer:
         self.supervisor.reset(epoch)
 
     def add_pose(self, pose: RelativePose) -> list[Update]:
+        """A pose's bridge may come by itself, just before it."""
+        before = self._poses[-1].interval if self._poses else pose.interval
+        if before.end_ns == pose.interval.end_ns and before.spans(pose.interval):
+            pose = replace(pose, bridge=self._poses.pop())
         self._poses.append(pose)
         return self._pair(pose.interval)
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from maci2_ros.base.numerics import Array
-from maci2_ros.frontend.odometry import Keyframe
+from maci2_ros.frontend.keyframe import Keyframe
 from maci2_ros.frontend.stereo.points import Points
 
 _SIGMAS = 30  # One sigma is mostly a fraction of a pixel.

@@ -1,36 +1,38 @@
 """The frontend: chooses keyframes, and turns their matches into relative poses."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.base.reasons import Reason
+from maci2_ros.frontend.bridging.bridges import Bridges
 from maci2_ros.frontend.covariance.jitter import Jitter
+from maci2_ros.frontend.covariance.match_covariance import MatchCovariance, analytic
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.faults.ego_body import EgoBody, Mask
 from maci2_ros.frontend.faults.frozen import FrozenImages, frozen, lagging_side
 from maci2_ros.frontend.faults.stereo_check import StereoCheck
+from maci2_ros.frontend.keyframe import Keyframe
 from maci2_ros.frontend.matching.matcher import Lost, Matcher, Matches
+from maci2_ros.frontend.matching.patch_matches import PatchMatcher
 from maci2_ros.frontend.pose.scene_motion import SceneMotion, seconds
 from maci2_ros.frontend.pose.shutter import ROLLING, Shutter
-from maci2_ros.frontend.stereo.points import Points
 from maci2_ros.frontend.tracking.patches import pyramid
-from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.clocks import frozen_stamps, too_fast
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import invert
 
 _MAX_WORKING_PIXELS = 640_000  # Larger images are halved.
-_MAX_FRAME_GAP_S = 1.0
+_MAX_FRAME_GAP_S = 1.0  # Keypoints are not followed over a longer one.
+_MAX_PAUSE_S = 10.0  # Up to here a gap is lost vision, and beyond it a jump in time.
 _MAX_RATE, _MAX_HASTY = 1000.0, 10
 _EARLY_S, _EARLY_PERIOD_S = 0.6, 0.1  # A track starts with close keyframes, for an early state.
 _MIN_IN_VIEW = 0.6
-_UNMODELLED_SHARE = 0.2
-_EVIDENCE_VARIANCE = 0.3
+_EVIDENCE_VARIANCE = 0.3  # What the shared errors leave unmodelled blurs what the residuals say of them.
 
 
 def check_image(stereo: Stereo, side: str, image: Array) -> None:
@@ -44,26 +46,12 @@ def check_image(stereo: Stereo, side: str, image: Array) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Keyframe:
-    """What a keyframe's pose was made from, at the size at which the frontend works."""
-
-    camera: Camera
-    image: Array
-    matches: Matches
-    inliers: Array
-    """(N,): which matches moved with the scene."""
-
-    @property
-    def landmarks(self) -> Points:
-        return self.matches.end[self.inliers & (self.matches.end.coordinates[:, 2] > 0)]
-
-
 class Frontend:
     """Stereo visual odometry by MAC-VO's method.
 
     Keyframes are `keyframe_period` seconds apart, or closer when `adaptive` and the view changes
     fast or the track is new. `mask` is false where the left image is to be ignored.
+    `bridge_covariance` is that of the matches across lost vision, which the frontend makes by itself.
     """
 
     def __init__(
@@ -75,11 +63,13 @@ class Frontend:
         adaptive: bool = True,
         mask: Array | None = None,
         first_track_id: int = 0,
+        bridge_covariance: MatchCovariance = analytic,
     ) -> None:
         self._calibrated, self._levels = stereo, 1
         while stereo.left.width * stereo.left.height > _MAX_WORKING_PIXELS:
             stereo, self._levels = stereo.halved(), self._levels + 1
         self._stereo, self._make_matcher = stereo, make_matcher
+        self._bridge_patches = PatchMatcher(stereo, bridge_covariance)
         self._mask = None if mask is None else Mask(mask, stereo.left)
         self._shutter, self._jitter = Shutter(stereo.left), Jitter()
         self._frozen = FrozenImages()
@@ -113,10 +103,12 @@ class Frontend:
         if self._mask:
             self._mask.hide(left)
         stale = self._frozen.is_stale(left, received)
-        if not 0 < gap <= _MAX_FRAME_GAP_S:
+        if not 0 < gap <= _MAX_PAUSE_S:
             self._start_track(stamp_ns, left, self._right_image(right))
             self._stale_side = "left" if stale else ""
             return None
+        if gap > _MAX_FRAME_GAP_S:
+            return self._resume(stamp_ns, left, self._right_image(right), gap, stale)
         self._jitter.add(gap)
         if stale:
             return self._pass_over(stamp_ns, left, gap)
@@ -130,9 +122,20 @@ class Frontend:
         try:
             if frozen_side:
                 raise frozen(frozen_side)
-            return self._measure(interval, left, right, matches, step)
+            pose = self._measure(interval, left, right, matches, step)
         except Lost as lost:
-            return self._lose(interval, left, matches, lost)
+            pose = self._lose(interval, left, matches, lost)
+        # A bridge has no flows by which to correct a rolling shutter.
+        bridge = None if lagging or self._shutter.readout else self._bridges.find(interval, left, right)
+        return replace(pose, bridge=bridge) if bridge else pose
+
+    def _resume(self, stamp_ns: int, left: Array, right: Array, gap: float, stale: bool) -> RelativePose:
+        interval, self._followed_ns = self._end_interval(stamp_ns), stamp_ns
+        self._pair, self._stale_side = (left, right), "left" if stale else ""
+        self._matcher.follow(left)
+        self._matcher.match(right)
+        lost = Lost(Reason.NO_IMAGES, f"no images came for {gap:.1f} s: check the driver and the bandwidth")
+        return self._lose(interval, left, Matches.none(), lost)
 
     def _pass_over(self, stamp_ns: int, left: Array, gap: float) -> RelativePose | None:
         """A stale image is as good as a dropped one, until there is no other for a whole interval."""
@@ -150,6 +153,7 @@ class Frontend:
 
     def _lose(self, interval: Interval, left: Array, matches: Matches, lost: Lost) -> RelativePose:
         self.keyframe = Keyframe(self._stereo.left, left, matches, np.zeros(len(matches), bool))
+        self._bridges.lose()
         return RelativePose(interval, lost=str(lost), reason=lost.reason)
 
     def _too_soon(self, stamp_ns: int) -> bool:
@@ -190,6 +194,7 @@ class Frontend:
         self._track_id += 1
         self._shared = SharedErrors(self._stereo)
         self._scene = SceneMotion(self._shared)
+        self._bridges = Bridges(self._bridge_patches, self._shared)
 
     def _is_keyframe(self, stamp_ns: int, gap: float, in_view: float) -> bool:
         period = self._period
@@ -211,24 +216,14 @@ class Frontend:
         motion = self._scene.solve(matches, interval)
         self._ego_body.require_scene(matches[motion.inliers])
         self.keyframe = Keyframe(self._stereo.left, left, matches, motion.inliers)
-        # The shared errors are only the smoothest part of what is wrong with a calibration. The
-        # rest moves the pose anew in each interval, and blurs what the residuals say of them.
-        shared = motion.shared_jacobian
-        covariance = motion.covariance + _UNMODELLED_SHARE**2 * shared @ shared.T
-        T_start_end, readout = invert(motion.T_end_start), self._shutter.readout
-        covariance += self._jitter.covariance(T_start_end, seconds(interval))
-        covariance += self._shutter.learn(matches, motion, self._shared)
+        readout = self._shutter.readout
+        jitter = self._jitter.covariance(invert(motion.T_end_start), seconds(interval))
+        pose = motion.pose(interval, jitter + self._shutter.learn(matches, motion, self._shared))
         if self._shutter.readout and not readout:
             self._restart_measurements()  # What came before was skewed.
             return RelativePose(interval, lost=ROLLING, reason=Reason.ROLLING_SHUTTER)
         blur = np.linalg.inv(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * motion.shared_information)
         evidence = blur @ motion.shared_information, blur @ motion.shared_gradient
         self._shared.learn(*evidence)
-        return RelativePose(
-            interval,
-            T_start_end,
-            covariance,
-            shared,
-            *evidence,
-            inliers=int(motion.inliers.sum()),
-        )
+        self._bridges.remember(pose, self.keyframe, right, jitter)
+        return replace(pose, shared_information=evidence[0], shared_gradient=evidence[1])

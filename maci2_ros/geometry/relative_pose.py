@@ -29,6 +29,11 @@ class Interval:
     def follows(self, earlier: "Interval") -> bool:
         return (self.track_id, self.start_ns) == (earlier.track_id, earlier.end_ns)
 
+    def spans(self, other: "Interval") -> bool:
+        """Whether it holds the other and more, as only a bridge's does."""
+        holds = self.start_ns <= other.start_ns and other.end_ns <= self.end_ns
+        return holds and self.track_id == other.track_id and self != other
+
 
 @dataclass(frozen=True, eq=False)
 class RelativePose:

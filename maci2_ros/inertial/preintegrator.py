@@ -28,6 +28,7 @@ class Preintegrator:
         self._model, self._offset_ns = model, round(time_offset * NS_PER_S)
         self._buffer = ImuBuffer()
         self._waiting: deque[Interval] = deque(maxlen=MAX_WAITING)
+        self._taken: deque[Interval] = deque(maxlen=MAX_WAITING)
         self._last_ns = self._repeats = self._image_ns = self._stalled = 0
 
     def add_sample(self, stamp_ns: int, values: tuple[float, ...]) -> list[Preintegration]:
@@ -38,8 +39,13 @@ class Preintegrator:
         return self._drain()
 
     def add_interval(self, interval: Interval) -> list[Preintegration]:
-        if self._waiting and interval.start_ns < self._waiting[-1].end_ns:
+        """A bridge's interval is passed over: those that it spans have the same samples."""
+        if self._taken and interval.start_ns < self._taken[-1].end_ns:
+            if any(map(interval.spans, self._taken)):
+                return []
+            self._taken.clear()
             self._waiting.clear()  # The clock went back; the samples for these will never come.
+        self._taken.append(interval)
         self._waiting.append(interval)
         self._image_ns, self._stalled = interval.end_ns, self._stalled + 1
         return self._drain()

@@ -118,6 +118,8 @@ class FrontendNode(StageNode):
             return
         if pose is None:
             return
+        if pose.bridge:
+            self._poses.publish(pose_message(pose.bridge, self._frame))
         self._poses.publish(pose_message(pose, self._frame))
         if time.monotonic() < self._overloaded_until:
             self.report(

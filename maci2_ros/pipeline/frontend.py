@@ -20,15 +20,20 @@ from maci2_ros.geometry.rotations import to_xyzw, transform
 from maci2_ros.io.images import read_mask
 
 
+def _covariance(settings: Settings) -> match_covariance.MatchCovariance:
+    name = settings.match_covariance
+    return match_covariance.load("constant" if name == "identity" else name)
+
+
 def _matcher_factory(settings: Settings) -> Callable[[Stereo], Matcher]:
     if settings.matcher == "macvo":
         from maci2_ros.frontend.matching.macvo import load_network
 
         network = load_network(settings.macvo_path, settings.macvo_checkpoint)
         return lambda stereo: DenseMatcher(stereo, network)
+    covariance = _covariance(settings)
     if settings.match_covariance == "identity":
-        return lambda stereo: IdentityCovariance(SparseMatcher(stereo, match_covariance.constant))
-    covariance = match_covariance.load(settings.match_covariance)
+        return lambda stereo: IdentityCovariance(SparseMatcher(stereo, covariance))
     return lambda stereo: SparseMatcher(stereo, covariance)
 
 
@@ -40,6 +45,7 @@ def make_frontend(rig: Rig, settings: Settings, first_track_id: int = 0) -> Fron
         adaptive=settings.adaptive_keyframes,
         mask=read_mask(settings.mask) if settings.mask else None,
         first_track_id=first_track_id,
+        bridge_covariance=_covariance(settings),
     )
 
 

@@ -5,25 +5,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maci2_ros.base.numerics import Array, kernel
-from maci2_ros.frontend.covariance.match_covariance import Candidates, MatchCovariance
+from maci2_ros.frontend.covariance.match_covariance import MatchCovariance
 from maci2_ros.frontend.matching.matcher import Matches
+from maci2_ros.frontend.matching.patch_matches import SURE_AMBIGUITY, PatchMatcher
 from maci2_ros.frontend.pose.two_frame import dominant_motion
 from maci2_ros.frontend.repetition import resolve
 from maci2_ros.frontend.repetition.aliases import View
 from maci2_ros.frontend.stereo import epipolar
 from maci2_ros.frontend.stereo.points import Points, predict, triangulate
 from maci2_ros.frontend.tracking import corners, flow
-from maci2_ros.frontend.tracking.alignment import align
 from maci2_ros.frontend.tracking.patches import pyramid
 from maci2_ros.geometry.rig import Stereo
 
 _KEYPOINTS, _VOTERS = 200, 80
-_SURE_AMBIGUITY = 0.3
 _MAX_STRAY = 1.5  # Pixels.
 _MOST_ASTRAY = 0.25  # Of the followed keypoints. With more, some may be on other tiles.
 _MOSTLY = 0.6  # Of the keypoints. The rest are too few to hold a pattern that matters.
 _RECOVERY = 0.1  # Of the reliability, per keyframe.
-_SLIDE_SIGMA = 30.0  # Pixels: far beyond a patch.
 _TRACKING_COVARIANCE = 0.7**2 * np.eye(2)[None]  # Px², of a keypoint that is followed but not yet aligned.
 
 
@@ -42,7 +40,7 @@ class SparseMatcher:
     """Implements `Matcher`. It works in the images as they arrive, distortion and all."""
 
     def __init__(self, stereo: Stereo, covariance: MatchCovariance) -> None:
-        self._stereo, self._covariance = stereo, covariance
+        self._stereo, self._patches = stereo, PatchMatcher(stereo, covariance)
         self._pyramid: list[Array] = []
         self._followed = self._flow = np.empty((0, 2))
         self._flows: list[Array] = []
@@ -86,11 +84,8 @@ class SparseMatcher:
         pixels = np.concatenate([pixels, fresh])
         covariance = np.concatenate([covariance, np.zeros((len(fresh), 2, 2))])
         found, unresolved = self._search(left, other, pixels, expected, previous.ambiguity[matched])
-        points = triangulate(
-            self._stereo,
-            pixels,
-            covariance,
-            *self._match_in_stereo(left.smoothed, other.smoothed, pixels, found),
+        points = self._patches.in_stereo(
+            left.smoothed, other.smoothed, pixels, covariance, found.inverse_range, found.ambiguity
         )
         nearest = self._nearest_followed(pixels)
         flows = self._flows_at_ends(nearest[: len(matched)]) if len(matched) else None
@@ -100,8 +95,7 @@ class SparseMatcher:
         ids = np.concatenate([matches.ids, self._next_id + np.arange(len(fresh))])
         self._next_id, self._frames = self._next_id + len(fresh), 0
         kept = np.concatenate([keep, np.ones(len(fresh), bool)]) & points.has_depth
-        anchors = points[kept]
-        anchors.covariance[:, :2, :2] = 0.0  # The next template is cut here, so the pixel is exact.
+        anchors = points[kept].anchored()
         self._keyframe = _Keyframe(left, ids[kept], pixels[kept], anchors, found.ambiguity[kept], unresolved)
         self._flow = self._flow[nearest[kept]] if len(nearest) else np.zeros_like(pixels[kept])
         self._flows, self._followed = [self._flow] if len(nearest) else [], pixels[kept]
@@ -170,12 +164,12 @@ class SparseMatcher:
         rigid = predicted.pixels.copy()
         # The motion finds again the points that tracking lost.
         predicted.pixels[alive] = self._followed[alive]
-        alignment = align(previous.view.smoothed, left, previous.pixels, predicted)
-        pixels, covariance = self._covariance(Candidates(alignment, previous.ambiguity, is_stereo=False))
-        matched = np.flatnonzero(~np.isnan(pixels[:, 0]) & ~alignment.slides)
-        strays = np.hypot(*(pixels - rigid).T) > _MAX_STRAY
-        expected = np.where(strays, np.nan, previous.points.inverse_range_from(T_end_start))
-        return matched, pixels[matched], covariance[matched], expected[matched]
+        matched, pixels, covariance = self._patches.in_time(
+            previous.view.smoothed, left, previous.pixels, predicted, previous.ambiguity
+        )
+        strays = np.hypot(*(pixels - rigid[matched]).T) > _MAX_STRAY
+        expected = np.where(strays, np.nan, previous.points.inverse_range_from(T_end_start)[matched])
+        return matched, pixels, covariance, expected
 
     def _search(
         self, left: View, right: View, pixels: Array, expected: Array, ambiguity: Array
@@ -187,32 +181,19 @@ class SparseMatcher:
         found = epipolar.StereoSearch(
             np.full(len(pixels), np.nan), np.ones(len(pixels)), np.full(len(pixels), np.nan)
         )
-        found.inverse_range[: len(expected)] = np.where(ambiguity < _SURE_AMBIGUITY, expected, np.nan)
+        found.inverse_range[: len(expected)] = np.where(ambiguity < SURE_AMBIGUITY, expected, np.nan)
         found.ambiguity[: len(expected)] = ambiguity
         unknown = np.isnan(found.inverse_range)
         searched = epipolar.search(self._stereo, left.pyramid[1], right.pyramid[1], pixels[unknown])
         found.inverse_range[unknown], found.ambiguity[unknown] = searched.inverse_range, searched.ambiguity
-        found.runner_up[unknown] = np.where(searched.ambiguity < _SURE_AMBIGUITY, np.nan, searched.runner_up)
+        found.runner_up[unknown] = np.where(searched.ambiguity < SURE_AMBIGUITY, np.nan, searched.runner_up)
         tiles = resolve.in_stereo(self._stereo, left, right, pixels, found, ~unknown)
         if tiles is None:
             return found, False
         settled = tiles.on_pattern & unknown
         found.inverse_range[settled] = np.nan if tiles.value is None else tiles.value[settled]
-        found.ambiguity[settled] = np.minimum(found.ambiguity[settled], _SURE_AMBIGUITY / 2)
+        found.ambiguity[settled] = np.minimum(found.ambiguity[settled], SURE_AMBIGUITY / 2)
         return found, tiles.value is None
-
-    def _match_in_stereo(
-        self, left: Array, right: Array, pixels: Array, found: epipolar.StereoSearch
-    ) -> tuple[Array, Array]:
-        stereo = self._stereo
-        inverse_range = np.where(found.ambiguity < epipolar.MAX_AMBIGUITY, found.inverse_range, np.nan)
-        predicted = predict(stereo.left, stereo.right, stereo.T_right_left, pixels, inverse_range)
-        alignment = align(left, right, pixels, predicted)
-        matched, covariance = self._covariance(Candidates(alignment, found.ambiguity, is_stereo=True))
-        # The epipolar curve still places a match on an edge that crosses it.
-        slide = _SLIDE_SIGMA * alignment.plainest[alignment.slides]
-        covariance[alignment.slides] += slide[:, :, None] * slide[:, None, :]
-        return matched, covariance
 
     def _nearest_followed(self, pixels: Array) -> Array:
         """For each pixel, the index of the nearest keypoint that is still followed; empty if none is."""

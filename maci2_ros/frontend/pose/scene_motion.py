@@ -14,8 +14,8 @@ from maci2_ros.frontend.stereo.points import Points
 from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.geometry.rotations import invert
 
-_MIN_INLIERS = 12
-_MIN_AGREEMENT = 0.4
+MIN_INLIERS = 12
+MIN_AGREEMENT = 0.4
 _MIN_RIVAL = 4  # Points. Any three fit some motion.
 _MIN_BACKDROP = 8
 _MISMATCHES = 2  # A body's farthest points may be those.
@@ -73,7 +73,7 @@ class SceneMotion:
         return last.velocity * seconds(interval) if last and interval.follows(last.interval) else None
 
     def solve(self, matches: Matches, interval: Interval) -> Motion:
-        if len(matches) < _MIN_INLIERS:
+        if len(matches) < MIN_INLIERS:
             raise _lost(matches, f"only {len(matches)} points were matched")
         was_static, was_moving = matches.among(self._static_ids), matches.among(self._moving_ids)
         inverse_range = matches.start.coordinates[:, 2]
@@ -87,7 +87,7 @@ class SceneMotion:
             motion, explained = rival, explained | rival.inliers
 
         inliers = motion.inliers
-        if np.count_nonzero(inliers) < _MIN_INLIERS or votes[explained].sum() < _MIN_AGREEMENT * votes.sum():
+        if np.count_nonzero(inliers) < MIN_INLIERS or votes[explained].sum() < MIN_AGREEMENT * votes.sum():
             raise _lost(matches, f"only {np.count_nonzero(inliers)} of {len(matches)} points move together")
         body = matches[inliers]
         if self._may_be_passing(body, interval) and self._is_contradicted(motion, body):
@@ -157,7 +157,7 @@ class SceneMotion:
             return None
         if not known:
             rival = self._refine(matches, T_end_start)
-            if np.count_nonzero(rival.inliers & strays) >= _MIN_INLIERS:
+            if np.count_nonzero(rival.inliers & strays) >= MIN_INLIERS:
                 return rival
             self._static_ids, self._moving_ids = matches.ids[agree & strays], body.ids
         raise Lost(Reason.TWO_MOTIONS, TWO_MOTIONS)
@@ -168,7 +168,7 @@ class SceneMotion:
         sigma = np.sqrt(motion.covariance[:3, :3].trace()) / duration
         inverse_range = middle(body.start.coordinates[:, 2])
         # Many points that were the scene vouch for any motion, even a collision's.
-        if last and not (known and len(body) >= 2 * _MIN_INLIERS):
+        if last and not (known and len(body) >= 2 * MIN_INLIERS):
             elapsed = (interval.start_ns - last.interval.end_ns) / NS_PER_S
             elapsed += (seconds(last.interval) + duration) / 2
             change = np.linalg.norm(invert(motion.T_end_start)[:3, 3] / duration - last.velocity)

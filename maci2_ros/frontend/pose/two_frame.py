@@ -23,8 +23,8 @@ from maci2_ros.base.numerics import (
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors, fill_point_errors
 from maci2_ros.frontend.stereo.points import Points, add_propagated, ray_derivatives
 from maci2_ros.geometry.camera import chart_to_ray, ray_to_chart
-from maci2_ros.geometry.relative_pose import SHARED_ERRORS
-from maci2_ros.geometry.rotations import exp, transform
+from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
+from maci2_ros.geometry.rotations import exp, invert, transform
 
 INLIER_CHI2 = 16.0
 FAR_OFF_CHI2 = 30.0**2
@@ -34,6 +34,9 @@ _MEDIAN_CHI2 = 2.37  # With three degrees of freedom.
 _FIRST_WIDENING, _MAX_WIDENING = 2.0, 9.0
 _ROUNDS, _SETTLED_CHI2 = 4, 15.0
 _HYPOTHESES, _SAMPLE = 64, 4
+# The shared errors are only the smoothest part of what is wrong with a calibration. The rest moves
+# the pose anew in each interval.
+_UNMODELLED_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,12 @@ class Motion:
     @property
     def inliers(self) -> Array:
         return self.chi2 < INLIER_CHI2
+
+    def pose(self, interval: Interval, added_covariance: Array) -> RelativePose:
+        """Without what the matches say of the shared errors."""
+        shared, inliers = self.shared_jacobian, int(np.count_nonzero(self.inliers))
+        covariance = self.covariance + _UNMODELLED_SHARE**2 * shared @ shared.T + added_covariance
+        return RelativePose(interval, invert(self.T_end_start), covariance, shared, inliers=inliers)
 
 
 def dominant_motion(start: Points, end: Points, votes: Array) -> Array:

@@ -43,6 +43,12 @@ class Points:
     def has_depth(self) -> Array:
         return self.covariance[:, 2, 2] < _NO_DEPTH_VARIANCE
 
+    def anchored(self) -> "Points":
+        """As the source of templates: each is cut at its point's pixel, which makes that exact."""
+        covariance = self.covariance.copy()
+        covariance[:, :2, :2] = 0.0
+        return Points(self.coordinates, covariance)
+
     def pixels(self, camera: Camera) -> Array:
         """(N, 2)."""
         return _pixels(camera.lens, self.coordinates)
