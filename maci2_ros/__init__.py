@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from maci2_ros.configuration.request import configure
     from maci2_ros.estimator.state import State
     from maci2_ros.estimator.status import Update
+    from maci2_ros.odometry.motion import Odometry
     from maci2_ros.pipeline.offline import run
     from maci2_ros.pipeline.online import Pipeline
 
-__all__ = ["InputError", "Pipeline", "Reason", "State", "Update", "configure", "run"]
+__all__ = ["InputError", "Odometry", "Pipeline", "Reason", "State", "Update", "configure", "run"]
 _HOMES = {
     "InputError": "base.errors",
+    "Odometry": "odometry.motion",
     "Pipeline": "pipeline.online",
     "Reason": "base.reasons",
     "State": "estimator.state",

@@ -28,7 +28,7 @@ def test_json_has_the_documented_keys_and_equals_the_api(rendered):
     assert lines == [update.state.to_json() for update in maci2_ros.run(rendered) if update.state]
     assert set(lines[0]) == {
         "stamp_ns", "gravity", "velocity", "orientation", "position", "epoch", "gyro_bias", "accel_bias",
-        "T_imu_cam", "time_offset", "gravity_sigma_deg", "velocity_sigma",
+        "T_imu_cam", "time_offset", "gravity_sigma_deg", "velocity_sigma", "covariance",
     }  # fmt: skip
 
 

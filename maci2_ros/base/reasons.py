@@ -46,3 +46,12 @@ class Reason(StrEnum):
     CALIBRATING = auto()
     GRAVITY_UNCERTAIN = auto()
     VELOCITY_UNCERTAIN = auto()
+
+
+IMU_FAULTS = frozenset(
+    {
+        Reason.MISSING_SENSOR, Reason.SATURATED, Reason.SPARSE_SAMPLES, Reason.ACCEL_UNITS,
+        Reason.GYRO_UNITS, Reason.GYRO_MIRRORED, Reason.GYRO_UNRELATED, Reason.ACCEL_MIRRORED,
+    }
+)  # fmt: skip
+"""With one of these, the IMU alone cannot be followed either."""

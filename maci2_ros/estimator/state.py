@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.estimator.handoff import fix_of
 from maci2_ros.estimator.smoother.factors import baseline_scale
 from maci2_ros.estimator.smoother.fixed_lag import Smoother, mounting_sigma
 from maci2_ros.estimator.smoother.layout import (
@@ -28,6 +29,7 @@ from maci2_ros.geometry.relative_pose import TURNING_ERRORS
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import to_xyzw
 from maci2_ros.inertial.preintegration import Signal
+from maci2_ros.odometry.fix import Fix
 
 CALIBRATION = slice(KEYFRAME, KEYFRAME + SHARED)
 """Of a state's covariance: the lever arm, the mounting's rotation and the time offset."""
@@ -83,6 +85,8 @@ class State:
     """(2, 3): the accelerometer's part of that offset, and its sigma."""
     baseline_scale: float
     """The true stereo baseline over the given one."""
+    fix: Fix
+    """The same keyframe, for the odometry to start from."""
 
     @property
     def gravity_sigma_deg(self) -> float:
@@ -103,7 +107,7 @@ class State:
         """The line that `maci2 run --json` prints."""
         keys = (
             "stamp_ns", "gravity", "velocity", "orientation", "position", "epoch", "gyro_bias",
-            "accel_bias", "T_imu_cam", "time_offset", "gravity_sigma_deg", "velocity_sigma",
+            "accel_bias", "T_imu_cam", "time_offset", "gravity_sigma_deg", "velocity_sigma", "covariance",
         )  # fmt: skip
         return {key: np.asarray(getattr(self, key)).tolist() for key in keys}
 
@@ -157,4 +161,7 @@ def state_of(smoother: Smoother, signal: Signal, rig: Rig, epoch: int, gravity: 
         imu_intrinsics=correct @ rig.imu_intrinsics,
         accel_offset=np.array([offset, np.sqrt(mixed.diagonal()[ACCEL_BIAS:KEYFRAME])]),
         baseline_scale=float(baseline_scale(own)),
+        fix=fix_of(
+            smoother, mixed, smoother.stamps_ns[-1] + offset_ns, epoch, bool(abs(by_model).max() > 1e-9)
+        ),
     )

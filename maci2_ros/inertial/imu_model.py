@@ -19,6 +19,9 @@ _GAP_S, _SLOWEST_PERIOD_S = 0.012, 0.025  # A step is a gap beyond the first, or
 
 
 class ImuModel(Protocol):
+    intrinsics: Array
+    """6x6: the part of the correction that is linear in the sample."""
+
     def __call__(self, times: Array, samples: Array) -> Signal:
         """From (N,) seconds and (N, 6) raw samples."""
 
@@ -32,7 +35,7 @@ class RawImu:
     def __init__(self, stated: ImuNoise, gravity: float, intrinsics: Array | None = None) -> None:
         self._gravity = gravity
         densities = np.repeat([stated.gyroscope_noise_density, stated.accelerometer_noise_density], 3)
-        self._stated, self._intrinsics = densities**2, np.eye(6) if intrinsics is None else intrinsics
+        self._stated, self.intrinsics = densities**2, np.eye(6) if intrinsics is None else intrinsics
 
     def __call__(self, times: Array, samples: Array) -> Signal:
         noise = _LOWEST_DENSITY**2
@@ -40,7 +43,7 @@ class RawImu:
             noise = _densities(
                 np.ascontiguousarray(samples), middle(np.diff(times)), self._stated, self._gravity
             )
-        return Signal(times, samples, samples @ self._intrinsics.T, noise + gap_noise(times), np.zeros(9))
+        return Signal(times, samples, samples @ self.intrinsics.T, noise + gap_noise(times), np.zeros(9))
 
 
 @kernel

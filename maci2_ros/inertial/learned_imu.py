@@ -24,6 +24,7 @@ class LearnedImu:
 
     def __init__(self, weights: Weights, gravity: float = Settings.gravity_magnitude) -> None:
         self._tensors = {name: tensor.astype(float) for name, tensor in weights.tensors.items()}
+        self.intrinsics = np.eye(6) + self._tensors["affine.weight"].T
         about = weights.about
         self.sensor, self.rate = str(about["sensor"]), float(about["rate"])
         self._quietest, self._loudest = np.array(about["vibration_range"], float)

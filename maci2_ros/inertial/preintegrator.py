@@ -24,9 +24,8 @@ class Preintegrator:
     """Samples and intervals may arrive in either order; the results are the same."""
 
     def __init__(self, model: ImuModel, time_offset: float, conventions: Conventions) -> None:
-        self._conventions = conventions
-        self._model, self._offset_ns = model, round(time_offset * NS_PER_S)
-        self._buffer = ImuBuffer()
+        self.model, self.conventions, self.buffer = model, conventions, ImuBuffer()
+        self._offset_ns = round(time_offset * NS_PER_S)
         self._waiting: deque[Interval] = deque(maxlen=MAX_WAITING)
         self._taken: deque[Interval] = deque(maxlen=MAX_WAITING)
         self._last_ns = self._repeats = self._image_ns = self._stalled = 0
@@ -35,7 +34,7 @@ class Preintegrator:
         """Take angular rate and specific force, six numbers. One that isn't finite drops the sample."""
         self._repeats, self._last_ns = self._repeats + 1 if stamp_ns == self._last_ns else 0, stamp_ns
         if math.isfinite(sum(values)):
-            self._buffer.add(stamp_ns, values)
+            self.buffer.add(stamp_ns, values)
         return self._drain()
 
     def add_interval(self, interval: Interval) -> list[Preintegration]:
@@ -61,27 +60,27 @@ class Preintegrator:
             return frozen_stamps("IMU's", self._last_ns)
         if self._stalled < _STALLED_INTERVALS or not self._last_ns:
             return ""
-        if self._last_ns - (self._buffer.newest_ns or 0) > NS_PER_S:
+        if self._last_ns - (self.buffer.newest_ns or 0) > NS_PER_S:
             return "the IMU's samples are NaN or infinite: check the driver"
         apart = abs(self._image_ns + self._offset_ns - self._last_ns) > tolerance_s * NS_PER_S
         return different_clocks(self._image_ns, self._last_ns) if apart else ""
 
     def _drain(self) -> list[Preintegration]:
         done: list[Preintegration] = []
-        newest_ns = self._buffer.newest_ns
+        newest_ns = self.buffer.newest_ns
         while (
             self._waiting and newest_ns is not None and self._waiting[0].end_ns + self._offset_ns <= newest_ns
         ):
             interval = self._waiting.popleft()
-            samples = self._buffer.around(
+            samples = self.buffer.around(
                 interval.start_ns + self._offset_ns, interval.end_ns + self._offset_ns
             )
             if samples is not None:
                 rate = (len(samples) - 2) / (interval.end_ns - interval.start_ns) * NS_PER_S
                 if rate > _MAX_RATE:
                     raise InputError(too_fast("IMU's", rate, _MAX_RATE))
-                self._stalled, samples = 0, self._conventions.convert(samples)
-                done.append(preintegrate(self._model, samples, interval, self._offset_ns))
+                self._stalled, samples = 0, self.conventions.convert(samples)
+                done.append(preintegrate(self.model, samples, interval, self._offset_ns))
         return done
 
 

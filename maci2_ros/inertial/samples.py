@@ -16,6 +16,7 @@ _HISTORY_NS = 30 * NS_PER_S
 _MAX_SAMPLES = 200_000
 _CLOCK_JUMP_NS = NS_PER_S // 2
 _MAX_EXTRAPOLATION_NS = 30_000_000
+_MAX_GAP_NS = 10 * NS_PER_S  # A longer silence is a jump in time: nothing is known of the pose after it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,7 @@ class ImuBuffer:
     def __init__(self) -> None:
         self._stamps: list[int] = []
         self._values: list[tuple[float, ...]] = []
+        self._unbroken_ns = 0
 
     @property
     def newest_ns(self) -> int | None:
@@ -50,6 +52,8 @@ class ImuBuffer:
         if stamps and stamp_ns < stamps[-1] - _CLOCK_JUMP_NS:
             stamps.clear()
             self._values.clear()
+        if not stamps or stamp_ns > stamps[-1] + _MAX_GAP_NS:
+            self._unbroken_ns = stamp_ns
         place = bisect_left(stamps, stamp_ns)
         if place < len(stamps) and stamps[place] == stamp_ns:
             return
@@ -59,10 +63,16 @@ class ImuBuffer:
             half = len(stamps) // 2
             del stamps[:half], self._values[:half]
 
+    def unbroken_since(self, stamp_ns: int) -> bool:
+        """Whether the samples reach from that time to the newest, with no jump of the clock."""
+        return max(self._unbroken_ns, self._stamps[0]) <= stamp_ns <= self._stamps[-1]
+
     def around(self, start_ns: int, end_ns: int) -> ImuSamples | None:
         """The fewest samples that span the interval, or None if it began before they did."""
-        if start_ns < self._stamps[0] - _MAX_EXTRAPOLATION_NS:
-            return None
+        return None if start_ns < self._stamps[0] - _MAX_EXTRAPOLATION_NS else self.spanning(start_ns, end_ns)
+
+    def spanning(self, start_ns: int, end_ns: int) -> ImuSamples:
+        """The fewest samples that span as much of the interval as they can."""
         first = max(bisect_right(self._stamps, start_ns) - 1, 0)
         span = slice(first, bisect_left(self._stamps, end_ns) + 1)
         return ImuSamples(np.array(self._stamps[span]), np.array(self._values[span]))

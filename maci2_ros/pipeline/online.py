@@ -1,6 +1,7 @@
 """The frontend, the preintegrator and the initializer, joined as the three nodes join them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from maci2_ros.base.numerics import Array
 from maci2_ros.base.reasons import Reason
@@ -10,9 +11,11 @@ from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.inertial.preintegration import Preintegration
 from maci2_ros.io.messages import ImuSample, StereoFrame
+from maci2_ros.odometry.motion import Odometry
 from maci2_ros.pipeline.frontend import make_frontend
 from maci2_ros.pipeline.imu import make_preintegrator
 from maci2_ros.pipeline.initializer import make_initializer
+from maci2_ros.pipeline.odometer import make_odometer
 
 _MAX_LEAD_S = 1000.0  # No stream runs further ahead of the other on the same clock.
 
@@ -24,6 +27,7 @@ class Pipeline:
         self.frontend = make_frontend(rig, settings)
         self.preintegrator = make_preintegrator(rig, settings)
         self.initializer = make_initializer(rig, settings)
+        self.odometer = make_odometer(rig, settings, self.preintegrator)
 
     def add_stereo(self, stamp_ns: int, left: Array, right: Array) -> list[Update]:
         """Take two 8-bit grey images, as the cameras give them."""
@@ -32,7 +36,8 @@ class Pipeline:
 
     def add_pose(self, pose: RelativePose) -> list[Update]:
         """Take a keyframe's motion, from `self.frontend` or from any other visual odometry."""
-        updates = self.initializer.add_pose(pose) + self._fuse(self.preintegrator.add_interval(pose.interval))
+        updates = self._hand_on(self.initializer.add_pose(pose))
+        updates += self._fuse(self.preintegrator.add_interval(pose.interval))
         if not updates and (complaint := self.preintegrator.complaint(_MAX_LEAD_S)):
             return [Update(pose.interval.end_ns, None, Reason.NO_IMU, complaint)]
         return updates
@@ -41,12 +46,38 @@ class Pipeline:
         """Take angular rate in rad/s and specific force in m/s²."""
         return self._fuse(self.preintegrator.add_sample(stamp_ns, (*gyro, *accel)))
 
-    def run(self, messages: Iterable[StereoFrame | ImuSample]) -> Iterator[Update]:
+    def odometry(self) -> Odometry | None:
+        """At the newest IMU sample. None before the first state, and while dead reckoning is of no use."""
+        return self.odometer.read()
+
+    def run(
+        self,
+        messages: Iterable[StereoFrame | ImuSample],
+        on_odometry: Callable[[Odometry], object] | None = None,
+    ) -> Iterator[Update]:
+        """`on_odometry` is given each sample's, up to the last image."""
+        since_image: deque[Odometry] = deque()
         for message in messages:
             if isinstance(message, ImuSample):
                 yield from self.add_imu(*message)
+                if on_odometry and (odometry := self.odometer.read_new()):
+                    since_image.append(odometry)
             else:
+                while on_odometry and since_image:
+                    on_odometry(since_image.popleft())
                 yield from self.add_stereo(*message)
 
     def _fuse(self, preintegrations: list[Preintegration]) -> list[Update]:
-        return [update for item in preintegrations for update in self.initializer.add_preintegration(item)]
+        return [
+            update
+            for item in preintegrations
+            for update in self._hand_on(self.initializer.add_preintegration(item))
+        ]
+
+    def _hand_on(self, updates: list[Update]) -> list[Update]:
+        for update in updates:
+            if update.state:
+                self.odometer.add_fix(update.state.fix)
+            else:
+                self.odometer.withdraw(update.reason)
+        return updates
