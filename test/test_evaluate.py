@@ -1,23 +1,30 @@
+import re
 import shutil
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 import pytest
 from command import assert_refused, json_lines, maci2
 from scipy.spatial.transform import Rotation
+from synthetic import simulated
 
 import maci2_ros
 from maci2_ros.evaluation.scoring import score, summarize
 from maci2_ros.evaluation.truth import load_truth
-from maci2_ros.geometry.rotations import exp, invert, transform
+from maci2_ros.evaluation.whole_run import absolute_error, kitti_drift
+from maci2_ros.geometry.rotations import exp, invert, to_xyzw, transform
 from maci2_ros.io.bag_writer import write_bag
 from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.ground_truth import read_ground_truth
+from maci2_ros.io.messages import imu_messages
 from maci2_ros.io.recording import excerpt, open_recording
 from maci2_ros.io.text import write_yaml
-from maci2_ros.io.writers import write_states
+from maci2_ros.io.trajectory_file import write_lines
+from maci2_ros.io.writers import write_asl, write_states
 from maci2_ros.simulation.choices import EVENTS, Faults
 from maci2_ros.simulation.recorder import record
+from maci2_ros.simulation.rigs.trial import UNKNOWN_RIG
 from maci2_ros.simulation.scenario import Scenario
 
 
@@ -109,6 +116,54 @@ def test_segments_over_a_jump_or_a_gap_are_listed_and_left_out(as_if_real):
         {"start": 3, "why": "a gap in the ground truth"},
     ]
     assert (result["segments"], result["success"]) == (2, 1.0)
+    odometry = evaluate(as_if_real, "--length", "inf")["sequences"][0]["odometry"]
+    assert 570 < odometry["poses"] < 610
+    assert odometry["ate_m"] < 0.01
+    assert 0.1 < odometry["position_over_sigma"] < 3
+
+
+def test_the_odometrys_figures_equal_evos(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))  # evo writes its settings there.
+    files = pytest.importorskip("evo.tools.file_interface", reason="evo is not installed")
+    from evo.core import metrics
+
+    rng, count = np.random.default_rng(0), 400
+    steps = np.array(
+        [transform(exp(turn), np.array([0.7, 0, 0])) for turn in rng.normal(0, 0.03, (count, 3))]
+    )
+    slips = np.array([transform(exp(error[:3]), error[3:]) for error in rng.normal(0, 2e-3, (count, 6))])
+    true, poses = (np.array(list(accumulate(motions, np.matmul))) for motions in (steps, steps @ slips))
+
+    def through_a_file(matrices):
+        rows = (
+            maci2_ros.Odometry(k * 10**8, T[:3, 3], to_xyzw(T[:3, :3].copy()), *[None] * 3)
+            for k, T in enumerate(matrices)
+        )
+        write_lines(tmp_path / "poses.txt", (row.to_tum() for row in rows))
+        return files.read_tum_trajectory_file(tmp_path / "poses.txt")
+
+    reference, estimate = through_a_file(true), through_a_file(poses)
+    drift = []
+    for relation in (metrics.PoseRelation.translation_part, metrics.PoseRelation.rotation_angle_rad):
+        rpe = metrics.RPE(relation, 143, metrics.Unit.frames, all_pairs=True)  # The first beyond 100 m.
+        rpe.process_data((reference, estimate))
+        drift.append(rpe.error[::10].mean() / 100)
+    assert kitti_drift(poses, true, np.array([100.0])) == pytest.approx(drift, rel=1e-5)
+    estimate.align(reference)
+    ape = metrics.APE()
+    ape.process_data((reference, estimate))
+    assert absolute_error(poses[:, :3, 3], true[:, :3, 3]) == pytest.approx(ape.get_all_statistics()["rmse"])
+
+
+@pytest.mark.parametrize(("tilt_deg", "overridden"), [(0.0, False), (30.0, True)])
+def test_on_a_straight_road_a_bias_does_not_tilt_the_ground_truth(tmp_path, tilt_deg, overridden):
+    trial = simulated(motion="car", agility=0.0, accel_bias=(0.7, -0.7, 0.7), ordinary_errors=0.0)
+    poses, tilt = trial.truth.poses, Rotation.from_rotvec([tilt_deg, 0, 0], degrees=True)
+    xyzw = (tilt * Rotation.from_quat(poses.xyzw)).as_quat()
+    write_asl(tmp_path / "mav0", imu_messages(trial.samples))
+    write_states(tmp_path / "mav0", replace(poses, positions=tilt.apply(poses.positions), xyzw=xyzw))
+    truth = load_truth(tmp_path, UNKNOWN_RIG)
+    assert (truth.world_gravity[:2].any(), bool(truth.notes)) == (overridden, overridden)
 
 
 def test_ground_truth_that_disagrees_with_the_accelerometer_is_named(data, euroc, tmp_path):
@@ -150,14 +205,24 @@ def test_a_sequence_laid_out_as_vbr(euroc, tmp_path):
 
 def test_the_report_is_self_contained_and_keeps_names_as_text(rendered, tmp_path):
     folder = shutil.copytree(rendered, tmp_path / "<script>$x_$")
-    result = maci2("evaluate", folder, "--report", tmp_path / "report.html")
+    options = "--length", "inf", "--velocity-threshold", 0.001, "--report", tmp_path / "report.html"
+    result = maci2("evaluate", folder, *options)
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "overall" in result.stdout
+    assert "ATE" in result.stdout
+    assert re.search(r"overall +rendered +1 +0.000 ", result.stdout)
+    assert "within 0.001 m/s" in page
     assert "<script>" not in page
     assert "&lt;script&gt;$x_$" in page
-    assert page.count('src="') == page.count('src="data:image/') == 6
+    assert page.count('src="') == page.count('src="data:image/') == 7
 
 
 def test_a_recording_without_ground_truth_is_refused(as_if_real):
     shutil.rmtree(as_if_real / "mav0/state_groundtruth_estimate0")
     assert_refused(maci2("evaluate", as_if_real), "has no ground truth")
+
+
+def test_real_whole_runs(mh01, data):
+    indoors, road = evaluate(mh01, data / "kitti_0039_clip", "--length", "inf")["sequences"]
+    assert indoors["odometry"]["ate_m"] < 0.0045
+    assert road["odometry"]["ate_percent"] < 0.5
+    assert not road["notes"]

@@ -1,4 +1,4 @@
-"""Score cold starts against ground truth, by the paper's protocol."""
+"""Score cold starts against ground truth, by the paper's protocol, or the odometry of whole runs."""
 
 import argparse
 import json
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=number(0.5),
         default=2.5,
         metavar="S",
-        help="Of a segment; inf runs each recording whole. Default: 2.5.",
+        help="Of a segment; inf runs each recording whole, and scores its odometry too. Default: 2.5.",
     )
     parser.add_argument(
         "--keyframes",
@@ -51,6 +51,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--true-calibration",
         action="store_true",
         help="For rendered images: leave out the calibration errors.",
+    )
+    parser.add_argument(
+        "--velocity-threshold",
+        type=number(1e-3, 100.0),
+        default=0.0,
+        metavar="M/S",
+        help="For success. Default: 0.1, and 0.3 on VBR and on rendered streets.",
     )
     parser.add_argument("--json", action="store_true", help="Print JSON in place of the table.")
     parser.add_argument("--report", type=Path, metavar="FILE.html", help="Also write a self-contained page.")

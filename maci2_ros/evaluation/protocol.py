@@ -18,9 +18,11 @@ from maci2_ros.estimator.status import Update
 from maci2_ros.evaluation.ablation import Unsupervised
 from maci2_ros.evaluation.scoring import Segment, score
 from maci2_ros.evaluation.truth import Truth, load_truth
+from maci2_ros.evaluation.whole_run import WholeRun, whole_run
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.io.messages import ImuSample, StereoFrame
 from maci2_ros.io.recording import JITTER_NS, Recording, excerpt, open_recording, paired
+from maci2_ros.odometry.motion import Odometry
 from maci2_ros.pipeline.frontend import warm_up_frontend
 from maci2_ros.pipeline.initializer import warm_up_initializer
 from maci2_ros.pipeline.online import Pipeline
@@ -41,6 +43,11 @@ class Protocol:
     smooth_truth: bool = False
     true_calibration: bool = False
     """Give the product the rig that rendered the images, in place of its slightly wrong calibration."""
+    velocity_threshold: float = 0.0
+
+    @property
+    def whole(self) -> bool:
+        return math.isinf(self.length)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +65,10 @@ class Evaluated:
     @property
     def name(self) -> str:
         return self.path.parent.name if self.path.name == "mav0" else self.path.name
+
+    @property
+    def whole_run(self) -> WholeRun | None:
+        return self.segments[0].whole_run
 
     @property
     def images(self) -> str:
@@ -98,8 +109,9 @@ def _plan(path: Path, protocol: Protocol, options: Mapping[str, Any]) -> tuple[E
     configuration = configure(recording=path, **options)
     first_ns, last_ns = _open(path, configuration.settings).span_ns
     truth = load_truth(path, configuration.settings, protocol.smooth_truth)
+    truth = replace(truth, velocity_threshold=protocol.velocity_threshold)
     end = min((last_ns - first_ns + JITTER_NS) / NS_PER_S, protocol.start + protocol.duration + 1e-6)
-    length = protocol.length if np.isfinite(protocol.length) else end - protocol.start - 1e-6
+    length = end - protocol.start - 1e-6 if protocol.whole else protocol.length
     starts = np.arange(protocol.start, end - length, protocol.stride).tolist()
     if length <= 0 or not starts:
         raise InputError(
@@ -116,6 +128,8 @@ def _plan(path: Path, protocol: Protocol, options: Mapping[str, Any]) -> tuple[E
     flaws = [
         truth.flaw(*(origin_ns + round(t * NS_PER_S) for t in (start, start + length))) for start in starts
     ]
+    if protocol.whole and truth.knows(origin_ns + NS_PER_S * np.arange(protocol.start, end, 0.1)).any():
+        flaws = [""]  # Its parts are left out, one by one.
     if all(flaws):
         raise InputError(f"no segment of {path} can be scored: {flaws[0]}")
     left_out = [(start, flaw) for start, flaw in zip(starts, flaws, strict=True) if flaw]
@@ -144,12 +158,17 @@ class _ColdStart:
             )
         self._updates: list[Update] = []
         self._poses: list[RelativePose] = []
+        self._whole = protocol.whole
+        self._odometry: list[Odometry] = []
 
     def add(self, message: StereoFrame | ImuSample) -> None:
         if not self._start_ns - JITTER_NS <= message.stamp_ns <= self._end_ns + NS_PER_S // 2:
             return
         if isinstance(message, ImuSample):
             self._updates += self._pipeline.add_imu(*message)
+            wanted = self._whole and message.stamp_ns <= self._end_ns
+            if wanted and (odometry := self._pipeline.odometer.read_new()):
+                self._odometry.append(odometry)
             return
         wanted = message.stamp_ns <= self._end_ns and len(self._poses) + 1 < self._keyframes
         if wanted and (pose := self._pipeline.frontend.add(*message)):
@@ -158,9 +177,13 @@ class _ColdStart:
 
     def score(self) -> Segment:
         result = self._result
-        return score(
+        segment = score(
             self._start, self._start_ns, self._updates, self._poses, result.truth, result.configuration.rig
         )
+        if not self._odometry:
+            return segment
+        first = next(update.state for update in self._updates if update.state)
+        return replace(segment, whole_run=whole_run(self._odometry, first, self._end_ns, result.truth))
 
 
 def _run_batch(batch: tuple[int, list[float]]) -> list[Segment]:

@@ -12,10 +12,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from maci2_ros.base.numerics import Array
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.evaluation import summary as tables
 from maci2_ros.evaluation.protocol import Evaluated
 from maci2_ros.evaluation.scoring import MAX_GRAVITY_DEG, Segment, max_velocity
+from maci2_ros.evaluation.whole_run import WholeRun, aligned
 from maci2_ros.io.messages import Image
 from maci2_ros.io.recording import excerpt
 
@@ -35,6 +36,10 @@ def render(results: Sequence[Evaluated], summary: dict[str, Any], command: str) 
         summary=summary,
         columns=tables.COLUMNS,
         rows=tables.rows(summary),
+        odometry_columns=tables.ODOMETRY_COLUMNS,
+        odometry_rows=tables.odometry_rows(summary),
+        trajectories=[(result, _trajectory(result.whole_run)) for result in results if result.whole_run],
+        thresholds=" or ".join(sorted({f"{max_velocity(result.truth):g}" for result in results})),
         remarks=tables.remarks(summary),
         calibration=_predicted_against_actual([segment for result in results for segment in result.segments]),
         timelines=[(result, _timeline(result)) for result in results],
@@ -99,6 +104,30 @@ def _timeline(result: Evaluated) -> str:
         axes.set(ylabel=label, ylim=(0, None))
     axes.set_xlabel("start of the segment, s")
     figure.axes[0].legend(loc="lower right", bbox_to_anchor=(1, 1), ncol=3, frameon=False, borderaxespad=0)
+    return figure_uri(figure)
+
+
+def _trajectory(run: WholeRun) -> str:
+    figure = Figure((11, 4.6), layout="constrained")
+    panels = figure.subplot_mosaic([["above", name] for name in ("height", "position", "yaw")])
+    seconds, true = (run.stamps_ns - run.stamps_ns[0]) / NS_PER_S, run.true[:, :3, 3]
+    for (x, y, z), label, colour, width in (
+        (true.T, "truth", "darkgrey", 2.5),
+        (aligned(run.published[:, :3, 3], true).T, "published", _BLUE, 0.9),
+    ):
+        panels["above"].plot(x, y, color=colour, linewidth=width, label=label)
+        panels["height"].plot(seconds, z, color=colour, linewidth=width)
+    panels["above"].set(xlabel="x, m", ylabel="y, m", aspect="equal", adjustable="datalim")
+    panels["height"].set(ylabel="z, m", xticklabels=[])
+    for k, (name, unit, scale) in enumerate((("position", "m", 1.0), ("yaw", "deg", 180 / np.pi))):
+        band = 3 * scale * run.sigmas[:, k]
+        panels[name].fill_between(seconds, band, color=_BLUE, alpha=0.18, linewidth=0, label="3 sigma")
+        panels[name].plot(seconds, scale * run.errors[:, k], color=_BLUE, linewidth=0.8, label="error")
+        panels[name].set(ylabel=f"{name}, {unit}", ylim=(0, None))
+    panels["position"].set_xticklabels([])
+    panels["yaw"].set_xlabel("from the first pose, s")
+    panels["above"].legend(frameon=False)
+    panels["position"].legend(frameon=False, ncol=2, loc="upper left")
     return figure_uri(figure)
 
 

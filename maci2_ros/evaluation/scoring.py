@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.estimator.status import Update
 from maci2_ros.evaluation.truth import Truth
+from maci2_ros.evaluation.whole_run import WholeRun
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import invert, log
@@ -18,7 +19,7 @@ MAX_GRAVITY_DEG = 2.0
 
 
 def max_velocity(truth: Truth) -> float:
-    return 0.3 if truth.outdoors else 0.1
+    return truth.velocity_threshold or (0.3 if truth.outdoors else 0.1)
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Segment:
     wrong_accepts: int = 0
     pose_errors: list[tuple[float, float, float, float]] = field(default_factory=list)
     """Per relative pose: position error and sigma in metres, rotation error and sigma in degrees."""
+    whole_run: WholeRun | None = None
 
 
 def score(
@@ -60,8 +62,14 @@ def score(
     truth: Truth,
     rig: Rig,
 ) -> Segment:
-    states = [update.state for update in updates if update.state]
-    pose_errors = [_pose_error(pose, truth, rig) for pose in poses if pose.valid]
+    """What the ground truth does not cover is left out. Only a whole run has any of that."""
+    states = [u.state for u in updates if u.state and not truth.flaw(u.stamp_ns, u.stamp_ns)]
+    offset_ns = round(rig.time_offset * NS_PER_S)
+    pose_errors = [
+        _pose_error(pose, truth, rig)
+        for pose in poses
+        if pose.valid and not truth.flaw(pose.interval.start_ns + offset_ns, pose.interval.end_ns + offset_ns)
+    ]
     if not states:
         return Segment(
             start, refusal=updates[-1].waiting_for if updates else "no keyframes", pose_errors=pose_errors
@@ -86,7 +94,8 @@ def score(
         velocity_sigma=last.velocity_sigma,
         gyro_bias=float(np.linalg.norm(last.gyro_bias - truth.biases(last.stamp_ns)[:3])),
         body_rotation_deg=_rms(np.degrees((estimated.inv() * true).magnitude())),
-        first_state_s=(states[0].stamp_ns - start_ns) / NS_PER_S - rig.time_offset,
+        first_state_s=(next(u.state.stamp_ns for u in updates if u.state) - start_ns) / NS_PER_S
+        - rig.time_offset,
     )
     return Segment(
         start,

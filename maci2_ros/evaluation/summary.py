@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from maci2_ros.evaluation.protocol import Evaluated
-from maci2_ros.evaluation.scoring import summarize
+from maci2_ros.evaluation.scoring import max_velocity, summarize
 
 # Key, heading, unit and format.
 COLUMNS = (
@@ -22,6 +22,19 @@ COLUMNS = (
     ("outside_thresholds", "states", "outside", "d"),
     ("wrong_accepts", "wrong", "accepts", "d"),
 )
+ODOMETRY_COLUMNS = (
+    ("poses", "poses", "", "d"),
+    ("coverage", "coverage", "", ".3f"),
+    ("path_m", "path", "m", ".1f"),
+    ("ate_m", "ATE", "m", ".4f"),
+    ("ate_percent", "ATE", "% of path", ".3f"),
+    ("drift_percent", "drift", "%", ".3f"),
+    ("drift_deg_per_m", "drift", "deg/m", ".4f"),
+    ("drift_from_m", "stretches", "from, m", ".0f"),
+    ("position_over_sigma", "position", "/ sigma", ".2f"),
+    ("yaw_over_sigma", "yaw", "/ sigma", ".2f"),
+)
+Columns = Sequence[tuple[str, str, str, str]]
 
 
 def to_json(results: Sequence[Evaluated]) -> dict[str, Any]:
@@ -31,6 +44,8 @@ def to_json(results: Sequence[Evaluated]) -> dict[str, Any]:
         | {
             "left_out": [{"start": start, "why": why} for start, why in result.left_out],
             "notes": result.truth.notes,
+            "velocity_threshold": max_velocity(result.truth),
+            "odometry": result.whole_run and result.whole_run.figures(),
         }
         for result in results
     ]
@@ -43,12 +58,22 @@ def to_json(results: Sequence[Evaluated]) -> dict[str, Any]:
 
 def rows(summary: dict[str, Any]) -> list[list[str]]:
     """A row per sequence, then the overall one."""
-    entries = [*summary["sequences"], summary | {"name": "overall"}]
+    return _rows([*summary["sequences"], summary | {"name": "overall"}], COLUMNS)
+
+
+def odometry_rows(summary: dict[str, Any]) -> list[list[str]]:
+    """A row per sequence that was run whole."""
+    return _rows(
+        [entry | entry["odometry"] for entry in summary["sequences"] if entry["odometry"]], ODOMETRY_COLUMNS
+    )
+
+
+def _rows(entries: Sequence[dict[str, Any]], columns: Columns) -> list[list[str]]:
     return [
         [
             entry["name"],
             entry["images"],
-            *("-" if entry[key] is None else format(entry[key], form) for key, _, _, form in COLUMNS),
+            *("-" if entry[key] is None else format(entry[key], form) for key, _, _, form in columns),
         ]
         for entry in entries
     ]
@@ -70,17 +95,19 @@ def remarks(summary: dict[str, Any]) -> list[str]:
 
 
 def table(summary: dict[str, Any]) -> str:
-    cells = [
-        ["sequence", "images", *(c[1] for c in COLUMNS)],
-        ["", "", *(c[2] for c in COLUMNS)],
-        *rows(summary),
-    ]
+    lines = _lines(COLUMNS, rows(summary))
+    if odometry := odometry_rows(summary):
+        lines += ["", *_lines(ODOMETRY_COLUMNS, odometry)]
+    return "\n".join(lines + remarks(summary))
+
+
+def _lines(columns: Columns, body: list[list[str]]) -> list[str]:
+    cells = [["sequence", "images", *(c[1] for c in columns)], ["", "", *(c[2] for c in columns)], *body]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = [
+    return [
         "  ".join(
             cell.ljust(width) if k < 2 else cell.rjust(width)
             for k, (cell, width) in enumerate(zip(row, widths, strict=True))
         )
         for row in cells
     ]
-    return "\n".join(lines + remarks(summary))

@@ -1,6 +1,6 @@
 """A recording's ground truth, in the terms that a state has."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,8 @@ from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import angle_between, invert
 from maci2_ros.geometry.trajectory import GRAVITY, Poses, Trajectory, interpolate
 from maci2_ros.inertial.conventions import Conventions
-from maci2_ros.inertial.trajectory_fit import Fit, fit_trajectory
+from maci2_ros.inertial.samples import ImuSamples
+from maci2_ros.inertial.trajectory_fit import Fit, fit_trajectory, position_jumps
 from maci2_ros.io.calibration import VBR_CALIBRATION, parse_camchain
 from maci2_ros.io.ground_truth import SIMULATION_FILE, STATE_FILE, read_ground_truth
 from maci2_ros.io.recording import open_recording, recording_root
@@ -21,6 +22,7 @@ from maci2_ros.io.section import Section
 _DOWN = np.array([0.0, 0.0, -GRAVITY])
 _MAX_BRIDGED_GAP_S = 0.5
 _NOTABLE_TILT_DEG, _UNALIGNED_DEG = 0.3, 5.0
+_STEADY = 0.9  # The share of a bias that outlasts averaging in the world frame, at turns of 25 deg RMS.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,16 @@ class Truth:
     rendering_rig: Rig | None = None
     """The rig that took the images, if they are rendered."""
     outdoors: bool = False
+    velocity_threshold: float = 0.0
+    """For success, in m/s. Zero leaves it to `outdoors`."""
+
+    def knows(self, stamps_ns: Array) -> Array:
+        """Which of these instants can be scored."""
+        times = self.trajectory.seconds(stamps_ns)
+        known = (times >= 0) & (times <= self.trajectory.duration)
+        for first, last, _ in self.flaws:
+            known &= (stamps_ns < first) | (stamps_ns > last)
+        return known
 
     def flaw(self, start_ns: int, end_ns: int) -> str:
         """Why this span cannot be scored, or nothing."""
@@ -92,21 +104,19 @@ def load_truth(path: Path, settings: Settings, smooth: bool = False) -> Truth:
         return Truth(interpolate(poses), poses, _DOWN, rendering_rig=rig, outdoors=outdoors)
 
     vbr = (root / VBR_CALIBRATION).exists()
-    fit = fit_trajectory(poses, Conventions.of(settings).convert(open_recording(path, settings).imu))
+    imu = Conventions.of(settings).convert(open_recording(path, settings).imu)
+    fit = fit_trajectory(poses, imu)
     tilt = float(np.degrees(angle_between(fit.gravity, _DOWN)))
-    aligned = not vbr and tilt < _UNALIGNED_DEG
-    notes = (
-        _disagreements(fit, tilt, settings)
-        if aligned
-        else [
-            f"The ground truth's z axis is {tilt:.1f} deg from up; gravity is taken from the accelerometer."
-        ]
-    )
+    shown = _tilt_shows(fit.trajectory, imu, settings.accel_bias_sigma)
+    aligned = not vbr and (tilt < _UNALIGNED_DEG or not shown)
+    notes = [f"The ground truth's z axis is {tilt:.1f} deg from up; gravity is taken from the accelerometer."]
+    if aligned:
+        notes = _disagreements(fit, tilt, settings) if shown else []
     stamps = poses.stamps_ns
     flaws = [(int(jump), int(jump), "a jump in the ground truth") for jump in fit.jumps_ns]
     gaps = np.flatnonzero(np.diff(stamps) > _MAX_BRIDGED_GAP_S * NS_PER_S)
     flaws += [(int(stamps[k]), int(stamps[k + 1]), "a gap in the ground truth") for k in gaps]
-    trajectory = interpolate(poses)
+    trajectory = interpolate(replace(poses, positions=poses.positions - position_jumps(poses).cumsum(axis=0)))
     if poses.velocities is None or smooth:
         trajectory = fit.trajectory
         dense = trajectory.sample(
@@ -115,6 +125,17 @@ def load_truth(path: Path, settings: Settings, smooth: bool = False) -> Truth:
         biases = np.tile(np.concatenate([fit.gyro_bias, fit.accel_bias]), (len(dense.stamps_ns), 1))
         poses = Poses(dense.stamps_ns, dense.positions, dense.xyzw, dense.velocities, biases)
     return Truth(trajectory, poses, _DOWN if aligned else fit.gravity, flaws, notes, outdoors=vbr)
+
+
+def _tilt_shows(trajectory: Trajectory, imu: ImuSamples, bias_sigma: float) -> bool:
+    """Whether the accelerometer can judge the world's z: the rig turns, or no bias explains the misfit."""
+    times = trajectory.seconds(imu.stamps_ns)
+    used = (times >= 0) & (times <= trajectory.duration) & np.isfinite(imu.values).all(axis=1)
+    rotations, ends = trajectory.rotation(times[used]), times[used][[0, -1]]
+    acceleration = np.diff(trajectory.velocity(ends), axis=0)[0] / np.ptp(ends)
+    misfit = rotations.apply(imu.values[used, 3:]).mean(axis=0) - acceleration + _DOWN
+    steadiness = np.linalg.norm(rotations.as_matrix().mean(axis=0)[:2], 2)
+    return bool(steadiness < _STEADY or np.linalg.norm(misfit[:2]) > 3 * bias_sigma)
 
 
 def _disagreements(fit: Fit, world_tilt_deg: float, settings: Settings) -> list[str]:
