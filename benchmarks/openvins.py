@@ -1,0 +1,77 @@
+"""The ATE of OpenVINS beside ours, on ASL folders. Both are at the IMU's rate, over the time they share.
+
+OpenVINS starts from our first state that to_openvins.py passes; with `--alone`, from its own initializer.
+"""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from common import ROOT
+
+# isort: split
+import numpy as np
+
+import maci2_ros
+from maci2_ros.evaluation.truth import load_truth
+from maci2_ros.evaluation.whole_run import absolute_error
+from maci2_ros.io.ground_truth import read_pose_list
+
+sys.path.insert(0, str(ROOT / "examples"))
+from to_openvins import certain_enough, covariance_to_openvins, to_openvins
+
+
+def compare(options, recording, output):
+    ours = []
+    states = (
+        u.state for u in maci2_ros.run(recording, start=options.start, on_odometry=ours.append) if u.state
+    )
+    first = next(filter(certain_enough, states))
+    list(states)
+    line = " ".join(map(str, [*to_openvins(first), *covariance_to_openvins(first).ravel()]))
+    if not output.exists():
+        handed_over = [] if options.alone else [line]
+        subprocess.run([options.runner, options.config, recording, output, *handed_over], check=True)
+    if not output.stat().st_size:
+        return "OpenVINS did not start"
+    theirs, truth = (
+        read_pose_list(output),
+        load_truth(recording, maci2_ros.configure(recording=recording).settings),
+    )
+    runs = (
+        (np.array([pose.stamp_ns for pose in ours]), np.array([pose.position for pose in ours])),
+        (theirs.stamps_ns, theirs.positions),
+    )
+    start_ns, errors = max(stamps_ns[0] for stamps_ns, _ in runs), []
+    for stamps_ns, positions in runs:
+        used = truth.knows(stamps_ns) & (stamps_ns >= start_ns)
+        true = truth.trajectory.position(truth.trajectory.seconds(stamps_ns[used]))
+        errors.append(1000 * absolute_error(positions[used], true))
+    return (
+        f"{(ours[-1].stamp_ns - start_ns) / 1e9:6.1f} s; "
+        f"first state at {np.linalg.norm(first.velocity):.2f} m/s; "
+        f"ours {errors[0]:6.1f} mm, OpenVINS {errors[1]:6.1f} mm: {errors[0] / errors[1]:.2f}x"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runner", type=Path, help="openvins_runner.cpp, built.")
+    parser.add_argument("config", type=Path, help="OpenVINS's estimator_config.yaml.")
+    parser.add_argument("recordings", type=Path, nargs="+")
+    parser.add_argument("--start", type=float, default=0.0, help="Seconds to skip before our cold start.")
+    parser.add_argument("--alone", action="store_true")
+    parser.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="For OpenVINS's poses. Any there are used again."
+    )
+    options = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        for recording in options.recordings:
+            output = Path(options.keep or scratch, f"{recording.name}.txt")
+            print(f"{recording.name:22}", compare(options, recording, output), flush=True)
+
+
+if __name__ == "__main__":
+    main()
