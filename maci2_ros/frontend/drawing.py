@@ -13,7 +13,7 @@ _INLIER, _OUTLIER, _TRACK = (80, 255, 80), (60, 60, 255), (255, 200, 60)
 
 
 def draw_matches(keyframe: Keyframe) -> Array:
-    """BGR: each match's path since the last keyframe, and its covariance as an ellipse."""
+    """BGR: each match's path since the reference keyframe, and its covariance as an ellipse."""
     picture = cv2.cvtColor(
         cv2.convertScaleAbs(cv2.equalizeHist(keyframe.image), alpha=0.7), cv2.COLOR_GRAY2BGR
     )

@@ -18,6 +18,7 @@ from maci2_ros.frontend.faults.stereo_check import StereoCheck
 from maci2_ros.frontend.keyframe import Keyframe
 from maci2_ros.frontend.matching.matcher import Lost, Matcher, Matches
 from maci2_ros.frontend.matching.patch_matches import PatchMatcher
+from maci2_ros.frontend.pose.reference import Reference
 from maci2_ros.frontend.pose.scene_motion import SceneMotion, seconds
 from maci2_ros.frontend.pose.shutter import ROLLING, Shutter
 from maci2_ros.frontend.tracking.patches import pyramid
@@ -77,6 +78,7 @@ class Frontend:
         self._track_id = first_track_id - 1
         self._frame_ns: int | None = None
         self._matcher: Matcher
+        self._reference: Reference
         self._pair: tuple[Array, Array]
         self._keyframe_ns = self._followed_ns = self._received_ns = self._hasty = 0
         self._stale_side = ""
@@ -116,7 +118,9 @@ class Frontend:
         if not self._is_keyframe(stamp_ns, gap, self._matcher.follow(left)):
             return None
         right, interval = self._right_image(right), self._end_interval(stamp_ns)
-        matches = self._matcher.match(right, self._scene.expected_travel(interval))
+        travel, T = self._scene.expected_travel(interval), self._reference.T_reference_last
+        travel = None if travel is None else T[:3, :3] @ travel + T[:3, 3]
+        matches = self._matcher.match(right, travel, may_hold=True)
         lagging, self._pair = lagging_side(self._pair, (left, right)), (left, right)
         frozen_side, self._stale_side = self._stale_side or lagging, lagging
         try:
@@ -125,15 +129,18 @@ class Frontend:
             pose = self._measure(interval, left, right, matches, step)
         except Lost as lost:
             pose = self._lose(interval, left, matches, lost)
+        if not (matches.held and pose.valid):
+            self._reference = Reference(left)
+            if matches.held:
+                self._matcher.match(right, travel)
         # A bridge has no flows by which to correct a rolling shutter.
         bridge = None if lagging or self._shutter.readout else self._bridges.find(interval, left, right)
         return replace(pose, bridge=bridge) if bridge else pose
 
     def _resume(self, stamp_ns: int, left: Array, right: Array, gap: float, stale: bool) -> RelativePose:
         interval, self._followed_ns = self._end_interval(stamp_ns), stamp_ns
-        self._pair, self._stale_side = (left, right), "left" if stale else ""
-        self._matcher.follow(left)
-        self._matcher.match(right)
+        self._stale_side = "left" if stale else ""
+        self._start_from(left, right)
         lost = Lost(Reason.NO_IMAGES, f"no images came for {gap:.1f} s: check the driver and the bandwidth")
         return self._lose(interval, left, Matches.none(), lost)
 
@@ -183,10 +190,13 @@ class Frontend:
     def _start_track(self, stamp_ns: int, left: Array, right: Array) -> None:
         self._restart_measurements()
         self._track_ns = self._keyframe_ns = self._followed_ns = stamp_ns
-        self._pair = left, right
         self._matcher = self._make_matcher(self._stereo)
         self._stereo_check = StereoCheck(self._stereo)
-        self._ego_body = EgoBody(self._stereo.left, left, self._mask)
+        self._ego_body = EgoBody(self._stereo.left, self._mask)
+        self._start_from(left, right)
+
+    def _start_from(self, left: Array, right: Array) -> None:
+        self._pair, self._reference = (left, right), Reference(left)
         self._matcher.follow(left)
         self._matcher.match(right)
 
@@ -212,17 +222,23 @@ class Frontend:
     ) -> RelativePose:
         """`step` is the seconds since the frame before."""
         self._stereo_check.require_fit(interval.end_ns, left, right, len(matches))
-        matches = self._shutter.correct(self._ego_body.without(matches, left).certain(), step)
-        motion = self._scene.solve(matches, interval)
+        reference, T_reference_start = self._reference, self._reference.T_reference_last
+        matches = self._shutter.correct(
+            self._ego_body.without(matches, reference.image, left).certain(), step
+        )
+        motion = self._scene.solve(matches, interval, T_reference_start)
         self._ego_body.require_scene(matches[motion.inliers])
         self.keyframe = Keyframe(self._stereo.left, left, matches, motion.inliers)
         readout = self._shutter.readout
-        jitter = self._jitter.covariance(invert(motion.T_end_start), seconds(interval))
-        pose = motion.pose(interval, jitter + self._shutter.learn(matches, motion, self._shared))
+        jitter = self._jitter.covariance(invert(motion.T_end_start @ T_reference_start), seconds(interval))
+        pose = reference.advance(
+            motion, interval, jitter + self._shutter.learn(matches, motion, self._shared)
+        )
         if self._shutter.readout and not readout:
             self._restart_measurements()  # What came before was skewed.
             return RelativePose(interval, lost=ROLLING, reason=Reason.ROLLING_SHUTTER)
         blur = np.linalg.inv(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * motion.shared_information)
+        blur *= reference.new_share(motion.shared_information)
         evidence = blur @ motion.shared_information, blur @ motion.shared_gradient
         self._shared.learn(*evidence)
         self._bridges.remember(pose, self.keyframe, right, jitter)

@@ -16,7 +16,7 @@ from maci2_ros.frontend.odometry import Frontend
 from maci2_ros.frontend.pose.two_frame import refit
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import Rig, Stereo
-from maci2_ros.geometry.rotations import to_xyzw, transform
+from maci2_ros.geometry.rotations import hat, to_xyzw, transform
 from maci2_ros.io.images import read_mask
 
 
@@ -62,3 +62,4 @@ def warm_up_frontend(settings: Settings) -> None:
     frontend.keyframe.landmarks.cartesian()
     refit(np.eye(4), frontend.keyframe.matches.start, frontend.keyframe.matches.end)
     to_xyzw(np.eye(3))
+    hat(np.zeros(3))

@@ -4,16 +4,14 @@ from collections import deque
 from dataclasses import dataclass, replace
 from functools import reduce
 
-import numpy as np
-
-from maci2_ros.base.numerics import NS_PER_S, Array, middle
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.frontend.bridging.place import Place, Sight
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.keyframe import Keyframe
 from maci2_ros.frontend.matching.patch_matches import PatchMatcher
 from maci2_ros.frontend.pose.chain import joined, remainder
+from maci2_ros.frontend.tracking.view import change_of_view
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
-from maci2_ros.geometry.rotations import log
 
 _PLACES = 8  # Of each stretch of unbroken poses.
 _PLACES_A_LOOK = 4  # Each costs about as much as a keyframe, so they take turns.
@@ -30,8 +28,7 @@ class _Visit:
 
     @property
     def change_of_view(self) -> float:
-        T, inverse_range = self.arrival.T_start_end, self.place.keyframe.matches.end.coordinates[:, 2]
-        return float(np.linalg.norm(log(T[:3, :3].copy())) + np.linalg.norm(T[:3, 3]) * middle(inverse_range))
+        return change_of_view(self.arrival.T_start_end, self.place.keyframe.matches.end.coordinates[:, 2])
 
 
 @dataclass(eq=False)

@@ -20,6 +20,7 @@ from maci2_ros.frontend.stereo.points import Points, predict
 from maci2_ros.frontend.tracking.alignment import HALF, Prediction
 from maci2_ros.frontend.tracking.flow import LEVELS
 from maci2_ros.frontend.tracking.patches import pyramid
+from maci2_ros.frontend.tracking.view import in_view
 from maci2_ros.geometry.rig import Stereo
 
 _SURROUNDINGS = 20  # Pixels around a landmark that are taken for the scene too.
@@ -74,9 +75,8 @@ class Place:
         first = None if rough is None else self._refined(rough, sight, shared)
         if not (motion := first and self._refined(first.T_end_start, sight, shared)):
             return None
-        pixels, limits = self._seen(motion), np.subtract(self.keyframe.image.shape[::-1], HALF)
-        in_view = np.count_nonzero(((pixels > HALF) & (pixels < limits)).all(axis=1))
-        return motion if np.count_nonzero(motion.inliers) >= MIN_AGREEMENT * in_view else None
+        findable = in_view(self._stereo.left, self._seen(motion))
+        return motion if np.count_nonzero(motion.inliers) >= MIN_AGREEMENT * findable else None
 
     def _predicted(self, T_end_start: Array) -> Prediction:
         return predict(self._stereo.left, self._stereo.left, T_end_start, self._pixels, self._inverse_range)

@@ -54,14 +54,13 @@ class Mask:
 class EgoBody:
     """Sorts one track's matches. A point that has once moved in the image is no part of the body."""
 
-    def __init__(self, camera: Camera, image: Array, mask: Mask | None) -> None:
-        self._camera, self._image, self._mask = camera, image, mask
+    def __init__(self, camera: Camera, mask: Mask | None) -> None:
+        self._camera, self._mask = camera, mask
         self._moved_ids = np.empty(0, int)
         self._movers: Matches
 
-    def without(self, matches: Matches, image: Array) -> Matches:
-        """The matches that may be of the scene. `image` is the new keyframe's left one."""
-        before, self._image = self._image, image
+    def without(self, matches: Matches, before: Array, image: Array) -> Matches:
+        """The matches that may be of the scene, between these two left images."""
         start, end = matches.start.pixels(self._camera), matches.end.pixels(self._camera)
         travel, has_moved = np.hypot(*(end - start).T), matches.among(self._moved_ids)
         moves = travel > _STILL

@@ -65,7 +65,7 @@ class DenseMatcher:
         self._left = left
         return 1.0
 
-    def match(self, right: Array, expected_travel: Array | None = None) -> Matches:
+    def match(self, right: Array, expected_travel: Array | None = None, may_hold: bool = False) -> Matches:
         left = self._rectifier.rectify("left", self._left)
         flow, variance = self._network(left, self._rectifier.rectify("right", right))
         disparity = -flow[..., 0].astype(np.float32)

@@ -23,7 +23,7 @@ class Lost(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Matches:
-    """The same N points at the start and the end of an interval."""
+    """The same N points in the reference keyframe and in a later one."""
 
     ids: Array
     """(N,): a point that is followed over several intervals keeps its id. They ascend."""
@@ -35,6 +35,8 @@ class Matches:
     """Whether matches were given up because nothing told one tile of a pattern from the next."""
     followed: "Matches | None" = None
     """If known: every point that was followed at all, matched or not, with a rough end that has no depth."""
+    held: bool = False
+    """Whether the reference stays. If not, the later keyframe is the next one."""
 
     @staticmethod
     def none() -> "Matches":
@@ -63,10 +65,11 @@ class Matcher(Protocol):
     def follow(self, left: Array) -> float:
         """See a frame's left image. Returns the share of the last keyframe that is still followed."""
 
-    def match(self, right: Array, expected_travel: Array | None = None) -> Matches:
-        """Make the last frame a keyframe, and match it to the keyframe before, if there is one.
+    def match(self, right: Array, expected_travel: Array | None = None, may_hold: bool = False) -> Matches:
+        """Make the last frame a keyframe, and match it to the reference keyframe, if there is one.
 
-        `expected_travel` is where the last velocity, if known, has taken the camera from that keyframe.
+        `expected_travel` is where the last velocity, if known, has taken the camera from the reference.
+        The new keyframe becomes the reference, unless the matcher `may_hold` the old one and does.
         """
 
 
@@ -79,8 +82,8 @@ class IdentityCovariance:
     def follow(self, left: Array) -> float:
         return self._matcher.follow(left)
 
-    def match(self, right: Array, expected_travel: Array | None = None) -> Matches:
-        matches = self._matcher.match(right, expected_travel)
+    def match(self, right: Array, expected_travel: Array | None = None, may_hold: bool = False) -> Matches:
+        matches = self._matcher.match(right, expected_travel, may_hold)
         for points in (matches.start, matches.end):
             inverse_range = np.maximum(points.coordinates[:, 2:], 0.02)
             sigmas = _IDENTITY_SIGMA * inverse_range ** np.array([1, 1, 2])

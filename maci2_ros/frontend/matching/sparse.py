@@ -1,5 +1,6 @@
 """The default matcher: a few hundred corners, tracked in every frame and aligned at keyframes."""
 
+from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,9 +16,15 @@ from maci2_ros.frontend.stereo import epipolar
 from maci2_ros.frontend.stereo.points import Points, predict, triangulate
 from maci2_ros.frontend.tracking import corners, flow
 from maci2_ros.frontend.tracking.patches import pyramid
+from maci2_ros.frontend.tracking.view import change_of_view, in_view
 from maci2_ros.geometry.rig import Stereo
 
 _KEYPOINTS, _VOTERS = 200, 80
+_MIN_OVERLAP = 0.75
+_LEAST_YIELD = 0.5  # A reference that never matches so much in view is of something that has gone.
+_MAX_CHANGE = 0.2  # Radians. Beyond it, older templates cost more accuracy than they save.
+# A rig that moves on gains nothing by a held reference. One that stays keeps its keypoints.
+_LASTING_SHARE, _LASTING_KEYFRAMES = 0.25, 12
 _MAX_STRAY = 1.5  # Pixels.
 _MOST_ASTRAY = 0.25  # Of the followed keypoints. With more, some may be on other tiles.
 _MOSTLY = 0.6  # Of the keypoints. The rest are too few to hold a pattern that matters.
@@ -53,6 +60,12 @@ class SparseMatcher:
             np.empty(0),
         )
         self._next_id = self._frames = 0
+        self._past_ids = deque([0], maxlen=_LASTING_KEYFRAMES)
+        """What `_next_id` was before each of the last references."""
+        self._set_out = 0
+        """How many keypoints were followed from the last keyframe on."""
+        self._best_yield = _LEAST_YIELD
+        """The largest share of the reference's keypoints in view that has been matched."""
         self._cleared_id = 0
         """Keypoints with lower ids were seen to lie on nothing that repeats."""
         self._reliability = 1.0
@@ -69,9 +82,9 @@ class SparseMatcher:
         self._flow[alive] = found - self._followed[alive]
         self._flows.append(self._flow)
         self._followed[alive] = found
-        return self._reliability * np.count_nonzero(~np.isnan(found[:, 0])) / len(self._followed)
+        return self._reliability * np.count_nonzero(~np.isnan(found[:, 0])) / self._set_out
 
-    def match(self, right: Array, expected_travel: Array | None = None) -> Matches:
+    def match(self, right: Array, expected_travel: Array | None = None, may_hold: bool = False) -> Matches:
         left, other = (
             View.of(self._stereo.left, self._pyramid),
             View.of(self._stereo.right, pyramid(right, 2)),
@@ -79,7 +92,8 @@ class SparseMatcher:
         previous, followed = self._keyframe, self._rough_matches()
         T_end_start, trusted = self._rough_motion(followed, left, expected_travel)
         matched, pixels, covariance, expected = self._match_in_time(left.smoothed, T_end_start)
-        keep, fresh = corners.replenish(self._pyramid[1], pixels, _KEYPOINTS)
+        held = may_hold and trusted and self._still_serves(T_end_start, expected)
+        keep, fresh = (None, pixels[:0]) if held else corners.replenish(self._pyramid[1], pixels, _KEYPOINTS)
 
         pixels = np.concatenate([pixels, fresh])
         covariance = np.concatenate([covariance, np.zeros((len(fresh), 2, 2))])
@@ -90,16 +104,45 @@ class SparseMatcher:
         nearest = self._nearest_followed(pixels)
         flows = self._flows_at_ends(nearest[: len(matched)]) if len(matched) else None
         start, end = previous.points[matched], points[: len(matched)]
-        matches = Matches(previous.ids[matched], start, end, flows, previous.unresolved_pattern, followed)
+        matches = Matches(
+            previous.ids[matched], start, end, flows, previous.unresolved_pattern, followed, held
+        )
+        if keep is None:
+            self._hold(matched, pixels, nearest)
+            return matches
 
         ids = np.concatenate([matches.ids, self._next_id + np.arange(len(fresh))])
-        self._next_id, self._frames = self._next_id + len(fresh), 0
+        self._past_ids.append(self._next_id)
+        self._next_id, self._frames, self._best_yield = self._next_id + len(fresh), 0, _LEAST_YIELD
         kept = np.concatenate([keep, np.ones(len(fresh), bool)]) & points.has_depth
         anchors = points[kept].anchored()
         self._keyframe = _Keyframe(left, ids[kept], pixels[kept], anchors, found.ambiguity[kept], unresolved)
         self._flow = self._flow[nearest[kept]] if len(nearest) else np.zeros_like(pixels[kept])
         self._flows, self._followed = [self._flow] if len(nearest) else [], pixels[kept]
+        self._set_out = len(self._followed)
         return matches if trusted else replace(Matches.none(), unresolved_pattern=True)
+
+    def _still_serves(self, T_end_start: Array | None, expected: Array) -> bool:
+        """Whether the view has lasted, and most of the reference matches nearly as well as it ever did."""
+        previous, camera = self._keyframe, self._stereo.left
+        if T_end_start is None or previous.unresolved_pattern:
+            return False
+        if np.searchsorted(previous.ids, self._past_ids[0]) < _LASTING_SHARE * len(previous.ids):
+            return False
+        inverse_range = previous.points.coordinates[:, 2].copy()
+        pixels = predict(camera, camera, T_end_start, previous.pixels, inverse_range).pixels
+        agreeing = np.count_nonzero(~np.isnan(expected))
+        self._best_yield = max(self._best_yield, agreeing / max(in_view(camera, pixels), 1))
+        overlaps = agreeing > _MIN_OVERLAP * self._best_yield * len(pixels)
+        return bool(overlaps and change_of_view(T_end_start, inverse_range) < _MAX_CHANGE)
+
+    def _hold(self, matched: Array, pixels: Array, nearest: Array) -> None:
+        """Follow the reference's keypoints on from where they were matched."""
+        self._flows = self._flows[:2] + self._flows[2:][-1:]
+        for flows in self._flows:
+            flows[matched] = flows[nearest]
+        self._followed[:] = np.nan
+        self._followed[matched], self._set_out = pixels, len(matched)
 
     def _rough_matches(self) -> Matches:
         alive = ~np.isnan(self._followed[:, 0])

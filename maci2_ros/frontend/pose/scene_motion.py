@@ -1,6 +1,6 @@
 """Tells the scene's motion from that of the things which move in it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -72,7 +72,8 @@ class SceneMotion:
         last = self._last
         return last.velocity * seconds(interval) if last and interval.follows(last.interval) else None
 
-    def solve(self, matches: Matches, interval: Interval) -> Motion:
+    def solve(self, matches: Matches, interval: Interval, T_reference_start: Array | None = None) -> Motion:
+        """The motion from the matches' reference keyframe, which by default starts the interval."""
         if len(matches) < MIN_INLIERS:
             raise _lost(matches, f"only {len(matches)} points were matched")
         was_static, was_moving = matches.among(self._static_ids), matches.among(self._moving_ids)
@@ -93,7 +94,10 @@ class SceneMotion:
         if self._may_be_passing(body, interval) and self._is_contradicted(motion, body):
             self._moving_ids = body.ids
             raise Lost(Reason.TWO_MOTIONS, TWO_MOTIONS)
-        self._sight(motion, body, interval)
+        T_end_start = (
+            motion.T_end_start if T_reference_start is None else motion.T_end_start @ T_reference_start
+        )
+        self._sight(replace(motion, T_end_start=T_end_start), body, interval)
         self._static_ids, self._moving_ids = matches.ids[inliers], matches.ids[~inliers]
         return motion
 
