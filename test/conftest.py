@@ -22,24 +22,8 @@ from maci2_ros.io.recording import excerpt, open_recording  # noqa: E402
 from maci2_ros.simulation.recorder import record  # noqa: E402
 from maci2_ros.simulation.scenario import Scenario  # noqa: E402
 
-# What the estimator still gets wrong. Each must fail, so a cure takes its line out.
-KNOWN_FAULTS = {
-    "test_a_baseline_of_another_rig_is_named[flight-0.5]": "it is refused, but only as a disagreement",
-    "test_a_baseline_of_another_rig_is_named[clip-0.5]": "it is refused, but only as a disagreement",
-    "test_images_that_are_frozen_from_the_start_are_named[clip]": "a steady turn passes for a gyro's bias",
-    "test_a_baseline_of_another_rig_gives_no_wrong_state": "the first state comes before the fault shows",
-    "test_sigmas_equal_the_errors_of_many_runs[motion=rest]": "gravity's error is 0.49 of its sigma",
-    "test_sigmas_equal_the_errors_of_many_runs[motion=car]": "one car's early state is 3.1 sigmas off",
-    "test_an_imu_whose_clock_is_far_off_is_named[simulated]": "a periodic motion fits a wrong clock",
-    "test_a_robot_that_only_yaws_leaves_its_vertical_lever_arm_at_the_prior": "it wanders within its sigma",
-    "test_the_calibration_outlives_a_break_in_the_data[True]": "a bad first pose passes for a tilt",
-    "test_gentle_turns_widen_the_sigmas_of_a_prior_that_they_cannot_yet_refute[0]": "the prior holds on",
-}
-
 
 def pytest_itemcollected(item):
-    if item.name in KNOWN_FAULTS:
-        item.add_marker(pytest.mark.xfail(reason=KNOWN_FAULTS[item.name], raises=AssertionError, strict=True))
     if "graph" in item.fixturenames:
         item.add_marker(pytest.mark.live)
 

@@ -78,9 +78,7 @@ class TenKeyframes:
         ]
         belief = Belief.cold(self.prior).levelled(imus[0].deltas)
         smoother = Smoother(self.poses[0].interval.start_ns, belief, 9.81)
-        for pair in zip(self.poses, imus, strict=True):
-            smoother.append(pair)
-        smoother.solve()
+        smoother.fill(list(zip(self.poses, imus, strict=True)))
         last, sigmas = smoother.keyframes[-1], np.sqrt(smoother.solution.covariance.diagonal())
         return {
             "up": (rotation(last)[2], sigmas[3:5]),

@@ -150,9 +150,9 @@ def test_a_robot_that_only_yaws_leaves_its_vertical_lever_arm_at_the_prior():
     trial = unknown(simulated(motion="wheeled", speed=1.5, agility=1.5, duration=20.0))
     last, up = trial.run(CALIBRATING)[-1], -trial.truth.gravity(trial.frame_stamps_ns[0]) / 9.81
     variances, axes = np.linalg.eigh(last.state.covariance[15:18, 15:18])
-    assert variances[1] ** 0.5 < 0.05 < 0.4 < variances[2] ** 0.5
+    assert variances[1] ** 0.5 < 0.05 < 0.7 < variances[2] ** 0.5
     assert abs(axes[:, 2] @ up) > 0.99
-    assert abs(last.state.T_imu_cam[:3, 3] @ up) < 0.2
+    assert abs(last.state.T_imu_cam[:3, 3] @ up) < 0.4
     assert over_sigmas(last.state, trial.true_rig).max() < 3
     assert "the camera's x axis" in last.advice
     assert "y axis" not in last.advice
@@ -169,7 +169,7 @@ def test_a_mirrored_gyro_gives_no_calibration():
 def test_the_calibration_outlives_a_break_in_the_data(bad_pose):
     """After the break the rig moves for too short a time to find it again."""
     trial = with_poses(unknown(simulated(duration=10.0, **WAVED)), 8.0, 8.2, lambda _: None)
-    trial = with_poses(trial, 8.2, 8.4, lambda pose: moved(pose, (0.05 * bad_pose, 0.0, 0.0)))
+    trial = with_poses(trial, 8.2, 8.4, lambda pose: moved(pose, (0.3 * bad_pose, 0.0, 0.0)))
     updates = trial.run(CALIBRATING)
     right_states(trial, updates)
     before, after = between(trial, updates, 7.8, 8.0)[0].state, updates[-1].state

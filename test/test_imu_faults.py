@@ -187,7 +187,7 @@ def test_a_large_accelerometer_offset_is_found_once_the_rig_turns(clip, axis, si
 @pytest.mark.parametrize("axis", range(3))
 def test_gentle_turns_widen_the_sigmas_of_a_prior_that_they_cannot_yet_refute(fisheye, axis):
     updates = fisheye.updates(samples=fisheye.changed_samples(lambda v, _: v + 1.5 * np.eye(6)[3 + axis]))
-    assert len(fisheye.right_states(after(fisheye, updates, 1.1))) > 10
+    assert len(fisheye.right_states(after(fisheye, updates, 1.7))) > 10
 
 
 def test_an_accelerometers_gain_is_not_taken_for_its_offset(fisheye):

@@ -19,6 +19,7 @@ from synthetic import (
 )
 
 from maci2_ros import Pipeline, Reason
+from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rotations import exp, from_xyzw, level
 from maci2_ros.simulation.rigs.spec import GRADES, MOTIONS
 from maci2_ros.simulation.rigs.trial import UNKNOWN_RIG
@@ -209,15 +210,56 @@ def test_a_view_that_moves_for_good_becomes_a_new_world_after_a_hold_off():
     assert np.linalg.norm(updates[-1].state.velocity) == pytest.approx(1.0, abs=0.05)
 
 
-def test_the_imu_bridges_lost_tracking_but_not_for_long():
+def test_the_imu_carries_the_world_through_lost_tracking():
     trial = with_poses(with_poses(simulated(duration=10.0), 1.6, 2.2, lost), 3.0, 8.0, lost)
     updates = trial.run()
     right_states(trial, updates)
     assert reasons(between(trial, updates, 0.4, 3.6)) == {Reason.NONE}
     dark = between(trial, updates, 4.2, 8.0)
     assert {(update.reason, update.waiting_for) for update in dark} == {(Reason.TRACKING_LOST, "it is dark")}
-    assert epochs(between(trial, updates, 0.0, 8.0)) == [1]
-    assert updates[-1].state.epoch == 2
+    assert pattern(between(trial, updates, 8.0)) == "." + "+" * 9
+    assert epochs(updates) == [1]
+    error, sigma = drift(trial, updates)
+    assert error < 3 * sigma
+
+
+def test_a_world_is_given_up_once_dead_reckoning_is_useless():
+    trial = with_poses(simulated(duration=45.0, imu_rate=100.0, frame_rate=5.0), 3.0, 43.0, lost)
+    updates = trial.run()
+    assert right_states(trial, updates)[-1].seconds > 44.9
+    assert epochs(updates) == [1, 2]
+
+
+def drift(trial, updates):
+    """The last position's error, in the world of the last state before the dark; and its sigma."""
+    states, trajectory = (between(trial, updates, 2.8)[0].state, updates[-1].state), trial.truth.trajectory
+    start, end = trajectory.pose(trajectory.seconds(np.array([state.stamp_ns for state in states])))
+    travel = from_xyzw(states[0].orientation).T @ (states[1].position - states[0].position)
+    error = np.linalg.norm(travel - start[:3, :3].T @ (end - start)[:3, 3])
+    return error, np.sqrt(states[1].covariance[:3, :3].trace())
+
+
+def bridged(trial, metres=0.0):
+    """Dark from 3 s to 8 s, after which the frontend finds the last keyframe again, this far off."""
+
+    def found(pose):
+        interval = replace(pose.interval, start_ns=pose.interval.end_ns - 5 * 10**9)
+        T = trial.truth.camera_motion(interval.start_ns, interval.end_ns, trial.true_rig)
+        return replace(pose, bridge=moved(RelativePose(interval, T, 1e-6 * np.eye(6)), (metres, 0.0, 0.0)))
+
+    return with_poses(with_poses(trial, 3.0, 8.0, lost), 7.8, 8.0, found)
+
+
+@pytest.mark.parametrize("motion", ["hover", "wheeled"])
+def test_a_bridge_takes_back_the_drift_unless_the_imu_rules_it_out(motion):
+    trial = simulated(motion=motion, grade="phone", duration=9.0, speed=0.3, ordinary_errors=0.3)
+    reckoned, _ = drift(trial, with_poses(trial, 3.0, 8.0, lost).run())
+    updates = bridged(trial).run()
+    right_states(trial, updates)
+    error, sigma = drift(trial, updates)
+    assert error < min(0.03, reckoned / 2, 3 * sigma)
+    assert epochs(updates) == [1]
+    assert drift(trial, bridged(trial, 20.0).run())[0] == reckoned
 
 
 def test_a_missing_interval_starts_a_new_world_and_keeps_the_biases():

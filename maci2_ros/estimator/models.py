@@ -43,16 +43,26 @@ class Models:
 
     @cached_property
     def _faulty(self) -> Array:
-        """A gain of any size means wrong units or axes. Such a model has no states to give."""
-        return (self.widths[:, Part.GYRO_GAIN : Part.ACCEL_GAIN + 1] == ANY).any(axis=1)
+        """A gain or a baseline of any size means wrong units, axes or files. Such a model gives no states."""
+        return (self.widths[:, [Part.BASELINE, Part.GYRO_GAIN, Part.ACCEL_GAIN]] == ANY).any(axis=1)
+
+    @property
+    def log_sound(self) -> float:
+        """The evidence of the models that have states to give, over the first's."""
+        return float(np.logaddexp.reduce(self.log_odds[~self._faulty], initial=-np.inf))
 
     @property
     def fault(self) -> float:
-        """The probability that the IMU's units or axes are wrong."""
+        """The probability of a model that gives no states."""
         return float(self.probabilities @ self._faulty)
 
     @property
+    def likeliest(self) -> Model:
+        return tuple(self.widths[self.log_odds.argmax()].tolist())
+
+    @property
     def best(self) -> Model:
+        """The likeliest of those that have states to give."""
         return tuple(self.widths[np.where(self._faulty, -np.inf, self.log_odds).argmax()].tolist())
 
     def doubt(self, part: Part, width: int = 1) -> float:
@@ -60,15 +70,19 @@ class Models:
         return float(self.probabilities @ (self.widths[:, part] >= width))
 
     def mixture_covariance(self) -> Array:
-        """The expected square of the first's error, over the models that are in play.
+        """The expected square of the first's error, over the models that are in play."""
+        weights = shares(self.probabilities)
+        return _mixture(self.covariance, self.offset, self.prior.informations, self.widths, weights)
 
-        Evidence is no better than the noise model, and a wrong state costs more than a wide sigma. So a
-        model counts by the root of its probability.
-        """
-        weights = np.sqrt(np.maximum(self.probabilities - IN_PLAY * self.probabilities.max(), 0.0))
-        return _mixture(
-            self.covariance, self.offset, self.prior.informations, self.widths, weights / weights.sum()
-        )
+
+def shares(probabilities: Array) -> Array:
+    """Of each model in a published covariance.
+
+    Evidence is no better than the noise model, and a wrong state costs more than a wide sigma. So a model
+    counts by the root of its probability.
+    """
+    weights = np.sqrt(np.maximum(probabilities - IN_PLAY * probabilities.max(), 0.0))
+    return weights / weights.sum()
 
 
 def weigh(prior: RigPrior, model: Model, newest: Array, covariance: Array) -> Models:

@@ -1,12 +1,15 @@
 """The consistency monitor: whether a pose is of the scene, and whether a window fits at all."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from maci2_ros.base.numerics import Array
 from maci2_ros.estimator.priors import EDGES
 from maci2_ros.estimator.smoother.fixed_lag import Smoother
+from maci2_ros.estimator.smoother.solver import ACCEL
 
-_TAIL = 40.0  # The chi² that six residuals pass once in two million times.
+TAIL = 40.0  # The chi² that six residuals pass once in two million times.
 _SIGMA_TOLERANCE = 1.5  # The noise scales lag a change, so the errors may be this much larger than they say.
 _OBJECT_ACCELERATION = 1.0  # m/s²: of the people and vehicles that come to fill a view.
 _OBJECT_JERK, _OBJECT_ODDS = 0.3, 1e-3  # How that wanders per √s, and the odds of such a view.
@@ -18,7 +21,7 @@ def strain(smoother: Smoother) -> Array:
     """For each part of the rig, its chi² against its prior over the most that is believable."""
     offset = smoother.models.offset
     chi2 = offset * (smoother.prior.information(smoother.model) @ offset)
-    return np.add.reduceat(chi2, EDGES[:-1]) / (_TAIL + 2.5 * (np.diff(EDGES) - 6))
+    return np.add.reduceat(chi2, EDGES[:-1]) / (TAIL + 2.5 * (np.diff(EDGES) - 6))
 
 
 def fits(smoother: Smoother) -> bool:
@@ -34,7 +37,10 @@ def scene_moves(smoother: Smoother) -> bool:
 
     To the smoother, that is the same as an accelerometer's bias that wanders.
     """
-    return smoother.log_evidence_if(_OBJECT_JERK) + np.log(_OBJECT_ODDS) > smoother.log_evidence
+    noise, scales = smoother.noise, smoother.noise.scales.copy()
+    scales[ACCEL] = min(scales[ACCEL], noise.expected[ACCEL])
+    wandering = replace(noise.at(scales), accel_walk=(_OBJECT_JERK / smoother.prior.random_walk[-1]) ** 2)
+    return smoother.variant(wandering).log_evidence + np.log(_OBJECT_ODDS) > smoother.log_evidence
 
 
 def _log_density(offset: Array, covariance: Array) -> float:
@@ -64,7 +70,7 @@ class Monitor:
         self.nis = float(innovation @ np.linalg.solve(covariance, innovation))
         # The noise is itself estimated, so the tail is Student's.
         freedom, surprise = max(smoother.solution.redundancy.sum(), 1.0), max(self.nis - 2 * explained, 0.0)
-        admitted = (freedom + 6) * np.log1p(surprise / freedom) <= _TAIL
+        admitted = (freedom + 6) * np.log1p(surprise / freedom) <= TAIL
         velocity, spread = innovation[:3] / duration, covariance[:3, :3] / duration**2
         if not self._rejected:
             self._spread = 2 * spread + (_OBJECT_ACCELERATION * duration) ** 2 * np.eye(3)

@@ -52,14 +52,16 @@ _SOMETIMES, _RARELY = 0.01, 0.001
 _ANY_IMU = Settings()
 
 
-def _gains(common: float, own: float, crossed: float, elements: Array) -> Array:
+def _gains(sigmas: Array, elements: Array) -> Array:
     """A gain matrix's covariance, from the sigmas of all axes alike, of each, and between them."""
+    common, own, crossed = sigmas
     diagonal = np.isin(np.unique(elements), elements.diagonal())
     return common**2 * np.outer(diagonal, diagonal) + np.diag(np.where(diagonal, own, crossed) ** 2)
 
 
 # From the reel; with a wrong range or a bent board; with wrong units or axes.
 _GAIN_TAIL = ((0.005, 0.015, 0.01), _SOMETIMES), ((0.1, 0.05, 0.03), _SOMETIMES), ((0.7, 0.7, 0.5), _RARELY)
+_AGAINST_ACCEL = np.array([1.0, 1.0, np.sqrt(2)])  # The gyro's axes are off by both sensors' errors.
 # The variance that each wider width adds, in the part's own unit, and its probability.
 _TAILS: dict[Part, list[tuple[Array | float, float]]] = {
     Part.LEVER_ARM: [(0.03**2, _SOMETIMES), (0.2**2, _RARELY), (1.0, _RARELY)],
@@ -68,14 +70,15 @@ _TAILS: dict[Part, list[tuple[Array | float, float]]] = {
     Part.BASELINE: [
         ((0.03 / BASELINE_SIGMA) ** 2, _SOMETIMES),
         ((0.1 / BASELINE_SIGMA) ** 2, _SOMETIMES),
+        ((0.7 / BASELINE_SIGMA) ** 2, _RARELY),
     ],
     Part.LENSES: [],  # The matches measure these; `lenses` doubts them where they ask for too much.
-    Part.GYRO_GAIN: [(_gains(*sigmas, GAINS[:3]), chance) for sigmas, chance in _GAIN_TAIL],
-    Part.ACCEL_GAIN: [(_gains(*sigmas, GAINS[3:]), chance) for sigmas, chance in _GAIN_TAIL],
+    Part.GYRO_GAIN: [(_gains(sigmas * _AGAINST_ACCEL, GAINS[:3]), chance) for sigmas, chance in _GAIN_TAIL],
+    Part.ACCEL_GAIN: [(_gains(np.array(sigmas), GAINS[3:]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.GYRO_BIAS: [(_ANY_IMU.gyro_bias_sigma**2, _SOMETIMES), (0.15**2, _RARELY)],
     Part.ACCEL_BIAS: [(_ANY_IMU.accel_bias_sigma**2, _SOMETIMES), (1.5**2, 2 * _SOMETIMES)],
 }
-_GAIN_SIGMA = 0.001  # Of a calibrated IMU.
+_GAIN_SIGMA = 0.0005  # Of a calibrated IMU.
 _TURN_ON_SIGMA = 0.04  # m/s²: how far a stored accelerometer bias is off at the next start.
 # Stated random walks are measured at rest, or inflated at will. A MEMS IMU in use lies in this range.
 _LOWEST_WALK, _HIGHEST_WALK = np.repeat([1e-4, 0.01], 3), np.repeat([5e-4, 0.02], 3)

@@ -7,6 +7,7 @@ import numpy as np
 
 from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.estimator.handoff import fix_of
+from maci2_ros.estimator.rivals import mixture_covariance
 from maci2_ros.estimator.smoother.factors import baseline_scale
 from maci2_ros.estimator.smoother.fixed_lag import Smoother, mounting_sigma
 from maci2_ros.estimator.smoother.layout import (
@@ -112,11 +113,12 @@ class State:
         return {key: np.asarray(getattr(self, key)).tolist() for key in keys}
 
 
-def state_of(smoother: Smoother, signal: Signal, rig: Rig, epoch: int, gravity: float) -> State:
-    """The smoother's newest keyframe. `signal` is the last interval's, and `rig` is the given one."""
+def state_of(smoothers: list[Smoother], signal: Signal, rig: Rig, epoch: int, gravity: float) -> State:
+    """The first smoother's newest keyframe. `signal` is the last interval's, and `rig` is the given one."""
+    smoother = smoothers[0]
     keyframes, own, offset_ns = smoother.keyframes, smoother.rig, round(rig.time_offset * NS_PER_S)
     newest, R_world_imu, gains = keyframes[-1], rotation(keyframes[-1]), gain(own)
-    solved, mixed = smoother.solution.covariance, smoother.models.mixture_covariance()
+    solved, mixed = smoother.solution.covariance, mixture_covariance(smoothers)
 
     # The mounting must go with the given intrinsics, so it takes over the lens errors that mimic a rotation.
     lenses = np.linalg.solve(solved[_TURNING[:, None], _TURNING], own[_TURNING - KEYFRAME])

@@ -1,8 +1,7 @@
 """The supervisor: it feeds the smoother, owns the epoch, and decides what is published."""
 
 from collections import deque
-from dataclasses import dataclass, replace
-from enum import Enum, auto
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,9 +15,9 @@ from maci2_ros.estimator.faults.explanation import Explainer
 from maci2_ros.estimator.faults.validity import Saturation, missing_sensor, usable
 from maci2_ros.estimator.history import INTERVALS, Pair, reread
 from maci2_ros.estimator.models import IN_PLAY
-from maci2_ros.estimator.monitor import Monitor, fits
 from maci2_ros.estimator.priors import ANY, Part, rig_prior
-from maci2_ros.estimator.smoother.fixed_lag import MIN_POSES, Belief, Smoother
+from maci2_ros.estimator.run import MIN_AGREED_S, Phase, Run
+from maci2_ros.estimator.smoother.fixed_lag import MIN_POSES, TILT, Belief, Smoother
 from maci2_ros.estimator.smoother.layout import KEYFRAME
 from maci2_ros.estimator.state import State, state_of
 from maci2_ros.estimator.status import Cause, Update
@@ -28,37 +27,12 @@ from maci2_ros.inertial.imu_model import RawImu
 from maci2_ros.inertial.learned_imu import LearnedImu
 from maci2_ros.inertial.preintegration import Preintegration
 
-_MIN_AGREED_S = 0.39
-_MAX_HOLD_OFF_S, _MAX_CONFLICT_S = 6.0, 10.0  # After the last, whatever fills the view counts as the scene.
-_MAX_BRIDGE_S, _MAX_BLIND_S = 1.0, 3.0  # The IMU alone keeps a state up, and then a world, for so long.
-_SEARCH_PERIOD_S = 0.5
+_MAX_HOLD_OFF_S = 6.0
+_MAX_BLIND_S = 1.0  # The IMU alone keeps a state up for so long.
+_SEARCH_PERIOD_S, _SUSPECT_NOISE = 0.5, 3.0  # A variance that has grown so much may hide a far model.
 _LINEAR_ANGLE = np.radians(15.0)  # A mounting that is less sure has no covariance to speak of.
-
-
-class Phase(Enum):
-    WAITING = auto()
-    """There is no smoother: no pose yet, or no guess of the mounting."""
-    CHECKING = auto()
-    """Vision and the IMU have not yet agreed for long enough."""
-    TRACKING = auto()
-    CONFLICT = auto()
-    """They had agreed, and now do not. The IMU carries the state, and nothing is published."""
-
-
-@dataclass
-class _Run:
-    """One smoother, and how it has fared. Each run is a world of its own."""
-
-    smoother: Smoother
-    monitor: Monitor
-    poses: int = 0
-    agreed_s: float = 0.0
-    held_s: float = 0.0
-    """What that was when vision and the IMU last agreed."""
-    blind_s: float = 0.0
-    conflict_s: float = 0.0
-    in_a_row: int = 0
-    anchored: bool = False
+_FINDING_POSES = 3 * MIN_POSES  # So few fit many mountings.
+_TRIES = 3  # The last of so many failed runs starts cold, in case that what was learned is wrong.
 
 
 class Supervisor:
@@ -100,8 +74,8 @@ class Supervisor:
         self._history: deque[Pair] = deque(maxlen=INTERVALS)
         self._memory: tuple[int, Belief] | None = None
         self._axes: Array | None = None
-        self._run: _Run | None = None
-        self.phase, self._failures, self._hold_off_s, self._unsearched_s = Phase.WAITING, 0, 0.0, 0.0
+        self._run: Run | None = None
+        self._failures, self._hold_off_s, self._unsearched_s = 0, 0.0, 0.0
 
     def _remember(self, pair: Pair) -> None:
         if self._history and not pair[0].interval.follows(self._history[-1][0].interval):
@@ -112,61 +86,22 @@ class Supervisor:
     def _track(self, pair: Pair) -> None:
         pose, imu = pair = pair if self._axes is None else reread(pair, self._raw, self._axes)
         if not self._run and pose.valid and (belief := self._recall(pose.interval.start_ns)):
-            self._open(Smoother(pose.interval.start_ns, belief.levelled(imu.deltas), self._gravity))
+            self._open(pose.interval.start_ns, belief.levelled(imu.deltas))
         if not (run := self._run):
             return
-        smoother, duration, admitted = run.smoother, imu.deltas.duration, pose.valid
-        if self.phase is Phase.CHECKING:  # The noise is not known yet, so it has its say before the gate.
-            smoother.extend(pair)
-            smoother.adapt()
-            agrees = fits(smoother) and (not pose.valid or run.monitor.admits(smoother, duration))
-        else:
-            before = smoother.models.log_total
-            smoother.extend(pair)
-            if pose.valid and not run.monitor.admits(smoother, duration, smoother.models.log_total - before):
-                smoother.reject_newest()
-                admitted = False
-            smoother.adapt()
-            agrees = fits(smoother) and admitted == pose.valid
-        run.poses, run.agreed_s = run.poses + admitted, run.agreed_s + admitted * duration
-        run.blind_s, run.in_a_row = (
-            0.0 if admitted else run.blind_s + duration,
-            agrees * (run.in_a_row + admitted),
-        )
-        run.held_s = run.agreed_s if agrees else run.held_s
-        self._advance(run, agrees, duration)
-
-    def _advance(self, run: _Run, agrees: bool, duration: float) -> None:
-        match self.phase:
-            case Phase.CHECKING if not agrees:
-                # A few poses cannot tell noise from a fault. After them, which side is wrong is still
-                # unknown, so nothing is kept.
-                if run.poses > MIN_POSES + 1 or not np.isfinite(run.smoother.log_evidence):
-                    self._fail(run)
-                    self._run, self.phase = None, Phase.WAITING
-            case Phase.CHECKING if run.poses >= MIN_POSES and run.agreed_s >= max(
-                _MIN_AGREED_S, self._hold_off_s
-            ):
-                self.phase, self._failures, self._hold_off_s = Phase.TRACKING, 0, 0.0
-            case Phase.TRACKING if not agrees:
-                self.phase, run.conflict_s = Phase.CONFLICT, 0.0
-            case Phase.CONFLICT if run.in_a_row >= 2:  # One pose may agree by chance.
-                self.phase = Phase.TRACKING
-        run.conflict_s += duration * (self.phase is Phase.CONFLICT)
+        run.add(pair)
+        if run.phase is Phase.FAILED:
+            self._fail(run)
+            self._run = None
+        elif run.phase is Phase.TRACKING:
+            self._failures, self._hold_off_s = 0, 0.0
 
     def _look_further(self, duration: float) -> None:
         """While the models at hand do badly, try those that need a smoother of their own."""
         run, self._unsearched_s = self._run, self._unsearched_s + duration
-        if run and self.phase is not Phase.CONFLICT and not self._failures:
-            models = run.smoother.models
-            far = models.doubt(Part.MOUNTING, ANY) if run.smoother.model[Part.MOUNTING] < ANY else 0.0
-            if (
-                run.smoother.noise.scales.max() < 3
-                and max(models.fault, far) < IN_PLAY
-                and run.smoother.mounting_sigma < _LINEAR_ANGLE
-            ):
-                return
-        if self._unsearched_s < _SEARCH_PERIOD_S:
+        in_conflict = bool(run and run.phase is Phase.CONFLICT)
+        content = run and not in_conflict and not self._failures and _does_well(run.smoother)
+        if content or self._unsearched_s < _SEARCH_PERIOD_S:
             return
         self._unsearched_s, pairs = 0.0, list(self._history)
         belief = None if run else self._recall(pairs[-1][0].interval.end_ns)
@@ -174,34 +109,32 @@ class Supervisor:
         attempt = partial(search, prior=self._prior, held=held, raw=self._raw, gravity=self._gravity)
         recent = pairs[-INTERVALS // 2 :]  # Whatever spoilt the older ones may be over.
         # A run may have gone astray. But only a fit that also holds what came before the conflict shows that.
-        astray = run.conflict_s if run and self.phase is Phase.CONFLICT and run.blind_s else 0.0
-        renew = _MIN_AGREED_S < astray < sum(imu.deltas.duration for _, imu in recent) / 2
+        astray = run.conflict_s if run and in_conflict and run.blind_s else 0.0
+        renew = MIN_AGREED_S < astray < sum(imu.deltas.duration for _, imu in recent) / 2
         found = attempt(pairs, renew=False) if len(pairs) > len(recent) else None
         found = found or attempt(pairs := recent, renew=renew)
         if found and (found.axes is None or not np.array_equal(found.axes, self._axes)):  # type: ignore[arg-type]
-            run = self._open(found.smoother)
-            run.poses = len(pairs)
-            run.agreed_s = run.held_s = sum(imu.deltas.duration for _, imu in pairs)
-            self.phase, self._axes, self._failures, self._hold_off_s = Phase.TRACKING, found.axes, 0, 0.0
+            self._run, self._axes = Run(found.smoother, fitted=pairs), found.axes
             self._memory = pairs[-1][0].interval.end_ns, found.smoother.belief()
+            self._failures, self._hold_off_s = 0, 0.0
 
     def _decide(self, pair: Pair) -> Update:
         (pose, imu), run = pair, self._run
-        stamp_ns, nis = (
-            pose.interval.end_ns + self._offset_ns,
-            run.monitor.nis if run and pose.valid else np.nan,
-        )
+        stamp_ns = pose.interval.end_ns + self._offset_ns
+        nis = run.monitor.nis if run and pose.valid else np.nan
         self._explainer.add(pair)
-        state = self._state(run, imu) if run and self.phase is Phase.TRACKING else None
+        state = self._state(run, imu) if run and run.phase is Phase.TRACKING else None
         if cause := self._objection(pose, state):
             smoother = run.smoother if run else None
             return Update(stamp_ns, None, *self._explainer.explain(cause, self._history, smoother), nis=nis)
         assert run
         assert state
         if not run.anchored:
-            run.smoother.anchor()
-            run.anchored, self.epoch = True, self.epoch + 1
+            run.anchor()
+            self.epoch += 1
             state = self._state(run, imu)
+        if pose.valid:
+            run.mark()
         self._explainer.clear()
         notice = self._once(progress.contradictions(self._rig, state, run.smoother))
         advice = progress.advice(state, self._explainer.turning) if progress.is_finding(run.smoother) else ""
@@ -212,22 +145,22 @@ class Supervisor:
         lost = None if pose.valid else Cause(pose.reason, pose.lost)
         if self._axes is not None:
             return self._explainer.wrong_axes(self._axes)
-        if self.phase is Phase.CONFLICT or (run and not run.smoother.models.fault < 0.5):
+        if run and (run.phase is Phase.CONFLICT or not run.smoother.models.fault < 0.5):
             return lost or status.DISAGREEMENT
         if not run:
             known = self._prior.mounted or self._memory
             return lost or (status.DISAGREEMENT if known else self._explainer.calibrating())
         if not state:
             return lost or (status.HOLDING_OFF if self._failures else status.COLLECTING)
-        if lost and run.blind_s > _MAX_BRIDGE_S:
+        if lost and run.blind_s > _MAX_BLIND_S:
             return lost
-        # A few poses fit many mountings, so one that owes nothing to the given one must first be found.
-        unfound = run.smoother.model[Part.MOUNTING] == ANY and run.poses <= 3 * MIN_POSES and not self._memory
+        unfound = (
+            run.smoother.model[Part.MOUNTING] == ANY and run.poses <= _FINDING_POSES and not self._memory
+        )
         if unfound or not state.mounting_sigma < _LINEAR_ANGLE:
             return self._explainer.calibrating()
-        if not state.velocity_sigma <= (
-            limit := settings.velocity_limit(float(np.linalg.norm(state.velocity)))
-        ):
+        limit = settings.velocity_limit(float(np.linalg.norm(state.velocity)))
+        if not state.velocity_sigma <= limit:
             return lost or status.velocity_uncertain(state.velocity_sigma, limit)
         if not state.gravity_sigma_deg <= settings.max_gravity_sigma_deg:
             return status.gravity_uncertain(state.gravity_sigma_deg, settings.max_gravity_sigma_deg)
@@ -235,33 +168,23 @@ class Supervisor:
 
     def _restart_if_lost(self) -> None:
         """Velocity and position are lost by now. The gyro has kept the tilt, which checks the next scene."""
-        if not (run := self._run):
+        if not (run := self._run) or not (run.refuted or run.adrift):
             return
-        if self.phase is Phase.CONFLICT:
-            # The longer a world has held, the longer it is believed over what contradicts it.
-            if run.conflict_s <= min(4 * run.held_s, _MAX_CONFLICT_S) and np.isfinite(
-                run.smoother.log_evidence
-            ):
-                return
+        if run.refuted:
             self._fail(run)
-            if self._axes is not None:  # The changed axes have done no better.
-                self._run, self._axes, self._memory, self.phase = None, None, None, Phase.WAITING
-                return
-        elif run.blind_s <= _MAX_BLIND_S:
-            return
-        if run.smoother.solution.converged:
-            self._open(
-                Smoother(run.smoother.stamps_ns[-1], run.smoother.belief(with_tilt=True), self._gravity)
-            )
+        if run.refuted and self._axes is not None:  # The changed axes have done no better.
+            self._run = self._axes = self._memory = None
+        elif run.smoother.solution.converged:
+            self._open(run.smoother.stamps_ns[-1], run.smoother.belief(TILT))
         else:
-            self._close()
+            self._run = None
 
     def _without_model(self, update: Update) -> Update:
         """Once the learned model has lost, the history is run again with the raw samples."""
         if not (learned := self._learned):
             return update
         cause = learned.objection(self._history[-1][1].signal)
-        if not cause and self._run and self.phase is Phase.TRACKING:
+        if not cause and self._run and self._run.phase is Phase.TRACKING:
             cause = progress.bias_contradiction(self._run.smoother)
         if not cause:
             return update
@@ -273,33 +196,36 @@ class Supervisor:
 
     def _recall(self, now_ns: int) -> Belief | None:
         """What was learned before a break, unless run after run fails with it; or else the cold start."""
-        if self._memory and not (self._prior.mounted and self._failures % 3 == 2 and self._axes is None):
+        doubted = self._prior.mounted and self._axes is None and self._failures % _TRIES == _TRIES - 1
+        if self._memory and not doubted:
             return self._memory[1].after((now_ns - self._memory[0]) / NS_PER_S)
         return Belief.cold(self._prior) if self._prior.mounted else None
 
-    def _open(self, smoother: Smoother) -> _Run:
-        self._run, self.phase = _Run(smoother, Monitor()), Phase.CHECKING
-        return self._run
+    def _open(self, start_ns: int, belief: Belief) -> None:
+        self._run = Run(Smoother(start_ns, belief, self._gravity), self._hold_off_s)
 
     def _close(self) -> None:
-        if (
-            self._run
-            and self.phase in (Phase.TRACKING, Phase.CONFLICT)
-            and self._run.smoother.solution.converged
-        ):
-            self._memory = self._run.smoother.stamps_ns[-1], self._run.smoother.belief()
-        self._run, self.phase = None, Phase.WAITING
+        if (run := self._run) and run.phase is not Phase.CHECKING and run.smoother.solution.converged:
+            self._memory = run.smoother.stamps_ns[-1], run.smoother.belief()
+        self._run = None
 
-    def _fail(self, run: _Run) -> None:
+    def _fail(self, run: Run) -> None:
         """What made vision and the IMU disagree may also make them agree, for about as long again."""
         self._explainer.examine(run.smoother)
         self._failures += 1
-        self._hold_off_s = min(self._hold_off_s + 2 * run.held_s, _MAX_HOLD_OFF_S)
+        self._hold_off_s = min(self._hold_off_s + 2 * run.agreed_s, _MAX_HOLD_OFF_S)
 
-    def _state(self, run: _Run, imu: Preintegration) -> State:
-        return state_of(run.smoother, imu.signal, self._rig, self.epoch, self._gravity)
+    def _state(self, run: Run, imu: Preintegration) -> State:
+        return state_of(run.smoothers, imu.signal, self._rig, self.epoch, self._gravity)
 
     def _once(self, notices: dict[str, str]) -> str:
         new = [sentence for key, sentence in notices.items() if key not in self._told]
         self._told.update(notices)
         return " ".join(new)
+
+
+def _does_well(smoother: Smoother) -> bool:
+    """Whether nothing points to a mounting or to axes that a change of prior cannot reach."""
+    far = smoother.models.doubt(Part.MOUNTING, ANY) if smoother.model[Part.MOUNTING] < ANY else 0.0
+    calm = smoother.noise.scales.max() < _SUSPECT_NOISE and max(smoother.models.fault, far) < IN_PLAY
+    return bool(calm and smoother.mounting_sigma < _LINEAR_ANGLE)

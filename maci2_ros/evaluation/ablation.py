@@ -44,7 +44,7 @@ class Unsupervised(Supervisor):
         if not self._smoother or self._smoother.stamps_ns[-1] != pose.interval.start_ns:
             self._smoother = Smoother(pose.interval.start_ns, self._cold.levelled(imu.deltas), self._gravity)
         self._smoother.extend((pose, imu))
-        state = state_of(self._smoother, imu.signal, self._rig, 1, self._gravity)
+        state = state_of([self._smoother], imu.signal, self._rig, 1, self._gravity)
         if len(state.keyframe_stamps_ns) <= MIN_POSES:
             return Update(state.stamp_ns, None, *status.COLLECTING)
         return Update(state.stamp_ns, state)

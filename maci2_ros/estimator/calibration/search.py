@@ -62,7 +62,7 @@ def search(
         belief.mean[KEYFRAME + ROTATION : KEYFRAME + TIME_SHIFT + 1] = *log(start.R_imu_cam), start.shift
         smoother = Smoother(read[0][0].interval.start_ns, belief.levelled(read[0][1].deltas), gravity)
         smoother.fill(read)
-        return Hypothesis(smoother, axes)
+        return Hypothesis(smoother.adapt(), axes)
 
     given, present = _guess_of(prior.mean), None if held is None else _guess_of(held)
     guess, rivals = guess_mounting(pairs), []

@@ -11,8 +11,7 @@ from maci2_ros.estimator import status
 from maci2_ros.estimator.calibration.progress import coaching
 from maci2_ros.estimator.faults import detectors
 from maci2_ros.estimator.history import Pair
-from maci2_ros.estimator.monitor import strain
-from maci2_ros.estimator.priors import Part
+from maci2_ros.estimator.priors import ANY, Part
 from maci2_ros.estimator.smoother.factors import baseline_scale
 from maci2_ros.estimator.smoother.fixed_lag import Smoother
 from maci2_ros.estimator.status import Cause
@@ -44,7 +43,7 @@ class Explainer:
 
     def examine(self, smoother: Smoother) -> None:
         """Note what a smoother that does not fit has to show, before it is dropped."""
-        if strain(smoother)[Part.BASELINE] > 1:
+        if smoother.models.doubt(Part.BASELINE, ANY) > 0.5:
             self._shown = detectors.wrong_scale(baseline_scale(smoother.rig))
 
     def clear(self) -> None:

@@ -19,6 +19,7 @@ from maci2_ros.estimator.smoother.layout import (
     TIME_SHIFT,
     TURN_ON,
     VELOCITY,
+    gain,
     rotation,
 )
 from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, SHARED_ERRORS
@@ -190,7 +191,9 @@ def visual(start: Array, end: Array, rig: Array, link: np.void, exposures: Array
 
     first, motion, R_measured_start = 2 * KEYFRAME, link["excited_motion"], link["camera_rotation"].T.copy()
     R_cam_imu, turn, identity = rotation(rig).T.copy(), rotation(motion), np.eye(3)
-    put(rows, POSITION, first + POSITION, R_measured_start @ (turn - identity) @ R_cam_imu, shrink)
+    # About the axis that the gyro reads. An estimated one would wobble, and so seem to show all of the arm.
+    felt = exp(link["duration"] * (gain(rig) @ link["excited_signal"])[:3])
+    put(rows, POSITION, first + POSITION, R_measured_start @ R_cam_imu @ (felt - identity), shrink)
     put(rows, POSITION, first + ROTATION, R_measured_start @ hat(motion[:3]) @ R_cam_imu, shrink)
     put(rows, ROTATION, first + ROTATION, inverse @ (identity - turn).T @ R_cam_imu, 1.0)
     by_scale = R_measured_start @ motion[:3] * (BASELINE_SIGMA * shrink)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from maci2_ros.estimator.history import Pair
 from maci2_ros.estimator.models import Models, weigh
 from maci2_ros.estimator.priors import Model, RigPrior
 from maci2_ros.estimator.smoother import lenses, signals, solver
-from maci2_ros.estimator.smoother.factors import BIAS_MEMORY_S, LINK, predict
+from maci2_ros.estimator.smoother.factors import BIAS_MEMORY_S, LINK, camera, predict
 from maci2_ros.estimator.smoother.layout import (
     ACCEL_BIAS,
     BIASES,
@@ -29,9 +30,9 @@ from maci2_ros.estimator.smoother.layout import (
     gain,
     rotation,
 )
-from maci2_ros.estimator.smoother.noise import Noise, ceiling
+from maci2_ros.estimator.smoother.noise import Noise
 from maci2_ros.estimator.smoother.solver import Prior, Solution
-from maci2_ros.geometry.rotations import level, log
+from maci2_ros.geometry.rotations import level, log, transform
 from maci2_ros.inertial.preintegration import Deltas, Signal, integrate
 
 SPAN_S = 2.5
@@ -41,16 +42,24 @@ _MAX_LINKS = 30
 # Beyond these, correcting the deltas to first order is no longer enough: rad/s, and a gain's error.
 _STALE_GYRO_BIAS, _STALE_GAIN = 0.02, 0.003
 _MAX_ROUNDS, _SETTLED = 12, 1.2  # A variance that changes by less than a fifth is not solved for again.
+_OUTLIER_ODDS, _OUTLIER_SIZE = 0.005, 20.0  # Of a pose, and its error in sigmas.
 
 # Position and yaw are ours to choose, and are pinned. Tilt and velocity may be anything.
 _START_SIGMAS = np.array([1e-4] * 3 + [3.0, 3.0, 1e-4] + [100.0] * 3)
-_SENSORS, _TILT = np.arange(GYRO_BIAS, NEWEST), np.array([ROTATION, ROTATION + 1])
+TILT = ROTATION, ROTATION + 1
+_MOTION = *TILT, *range(VELOCITY, GYRO_BIAS)
 _SHARED = np.ix_(*[np.append(KEYFRAME + np.arange(SHARED, GYRO_GAIN), NEWEST)] * 2)
 
 
 def mounting_sigma(covariance: Array) -> float:
     """The expected RMS error of the mounting's rotation, in radians, from a keyframe's and the rig's."""
     return float(np.sqrt(covariance.diagonal()[KEYFRAME:][ROTATION:TIME_SHIFT].sum()))
+
+
+def _blurred(quadratic: Array, places: Array, informations: Array) -> Array:
+    """After noise of these informations has been added to the unknowns at these places."""
+    own = quadratic[np.ix_(places, places)] + np.diag(informations)
+    return quadratic - quadratic[:, places] @ np.linalg.solve(own, quadratic[places])
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +86,11 @@ class Belief:
 
     def after(self, seconds: float) -> "Belief":
         """With the biases having wandered for so long."""
-        kept, data = np.exp(-seconds / BIAS_MEMORY_S), self.data
+        kept = np.exp(-seconds / BIAS_MEMORY_S)
         variances = self.prior.random_walk**2 * BIAS_MEMORY_S * (1 - kept**2) / 2
-        noise = np.linalg.solve(data[BIASES, BIASES] + np.diag(1 / (variances + 1e-18)), data[BIASES])
-        return replace(self, data=data - data[:, BIASES] @ noise)
+        return replace(
+            self, data=_blurred(self.data, np.arange(GYRO_BIAS, KEYFRAME), 1 / (variances + 1e-18))
+        )
 
     def levelled(self, deltas: Deltas) -> "Belief":
         """With the orientation guessed from the accelerometer, as if the rig did not accelerate."""
@@ -92,17 +102,18 @@ class Belief:
 class Smoother:
     """Keyframes joined by links, their estimate, and the model and noise that fit them best."""
 
-    def __init__(self, start_ns: int, belief: Belief, gravity: float) -> None:
+    def __init__(self, start_ns: int, belief: Belief, gravity: float, gauge: Array | None = None) -> None:
+        """`gauge` has the first pose's six variances, of which the position's and the yaw's count."""
         self.prior, self.model, self.noise, self._gravity = belief.prior, belief.model, belief.noise, gravity
-        quadratic = belief.data.copy()
-        quadratic[:GYRO_BIAS, :GYRO_BIAS] += np.diag(_START_SIGMAS**-2)
-        self._past, self._origin_ns = (
-            Prior(belief.mean, quadratic, gravity * belief.data[ROTATION].any()),
-            start_ns,
-        )
+        quadratic, variances = belief.data.copy(), _START_SIGMAS**2
+        variances[:VELOCITY] += 0.0 if gauge is None else gauge
+        quadratic[:GYRO_BIAS, :GYRO_BIAS] += np.diag(1 / variances)
+        self._past = Prior(belief.mean, quadratic, gravity * belief.data[ROTATION].any())
+        self._origin_ns = start_ns
         self._links, self._samples = np.zeros(0, LINK), np.zeros((0, 13))
         self._signals: list[Signal] = []
         self._past_matches = belief.matches
+        self._outliers_ns: list[int] = []
         self.unknowns = belief.mean
         self.stamps_ns = [start_ns]
         """Of the keyframes, on the camera's clock."""
@@ -132,24 +143,31 @@ class Smoother:
     def log_evidence(self) -> float:
         """Of the window's links, over all the models. It compares smoothers that hold the same links."""
         priors = self.prior.log_weights(np.array([self.model]))[0] + self.noise.log_prior
+        priors += len(self._outliers_ns) * np.log(_OUTLIER_ODDS)
         return float(np.nan_to_num(self.solution.log_evidence + priors + self.models.log_total, nan=-np.inf))
 
-    def extend(self, pair: Pair) -> None:
-        """Add a keyframe and solve, under the model and the noise as they were."""
+    def extend(self, pair: Pair) -> float:
+        """Add a keyframe and solve, under the model and the noise as they were.
+
+        Returns the log evidence that it gives the other models that have states to give.
+        """
+        before = self.models.log_sound if len(self._links) else None
         self._slide(pair[0].interval.end_ns)
-        self.append(pair)
+        self._append(pair)
+        self._take_stock()
         self.solve()
+        return 0.0 if before is None else self.models.log_sound - before
 
     def fill(self, pairs: Sequence[Pair]) -> None:
-        """Fit a new smoother to many intervals at once, however long they span."""
+        """Solve a new smoother for many intervals at once, however long they span."""
         for pair in pairs:
-            self.append(pair)
+            self._append(pair)
         # The IMU alone drifts far. Residuals are linear in position and velocity, so zero will do.
         self.keyframes[:, :ROTATION] = self.keyframes[:, VELOCITY:GYRO_BIAS] = 0.0
+        self._take_stock()
         self.solve()
-        self.adapt()
 
-    def append(self, pair: Pair) -> None:
+    def _append(self, pair: Pair) -> None:
         """Add a keyframe where the IMU predicts it."""
         pose, imu = pair
         self._links = np.append(self._links, np.zeros(1, LINK))
@@ -175,21 +193,22 @@ class Smoother:
         _set_pose_noise(self._links, self._samples, self.rig[TIME_SHIFT])
         on_rig = np.zeros((NEWEST + 1, NEWEST + 1))
         on_rig[KEYFRAME:-1, KEYFRAME:-1] = self.prior.information(self.model)
-        on_rig[_SHARED] += lenses.believed(self._matches(len(self._links)))
+        on_rig[_SHARED] += self._on_lenses
         priors = self._past, Prior(np.concatenate([np.zeros(KEYFRAME), self.prior.mean]), on_rig)
+        scales = np.array([*self.noise.scales, 1.0, self.noise.accel_walk])
         self.solution = solver.solve(
-            self.unknowns, self._links, self._samples, *priors, self.noise.scales, self._gravity
+            self.unknowns, self._links, self._samples, *priors, scales, self._gravity
         )
         self.unknowns = self.solution.unknowns
         self.models = weigh(self.prior, self.model, self.unknowns[-NEWEST:], self.solution.covariance)
 
-    def adapt(self) -> None:
+    def adapt(self) -> Self:
         """Take the model with the most evidence, and then the noise that its residuals show."""
         tried: dict[Model, float] = {}
-        stride = np.zeros(solver.SOURCES)
+        stride = np.zeros(solver.SENSORS)
         for _ in range(_MAX_ROUNDS if len(self._links) >= MIN_POSES else 0):
             if not np.isfinite(evidence := self.log_evidence):
-                return
+                break
             # A far model is weighed only to first order, so among those solved for, their solves decide.
             tried[self.model] = evidence - self.models.log_total
             if (best := self.models.best) in tried:
@@ -197,71 +216,95 @@ class Smoother:
             if best != self.model:
                 self.model = best
             else:
-                fitted = self.noise.fitted(self.solution, self._links, self._samples, stride)
+                fitted = self.noise.fitted(self.solution, stride)
                 stride = np.log(fitted.scales / self.noise.scales)
                 if np.abs(stride).max() < np.log(_SETTLED):
-                    return
+                    break
                 self.noise, tried = fitted, {}
             self._reintegrate()
             self.solve()
+        return self
 
-    def log_evidence_if(self, accel_walk: float) -> float:
-        """Of the same window, if the accelerometer's bias walked so."""
-        other, scales = copy(self), self.noise.scales.copy()
-        scales[solver.ACCEL], scales[solver.ACCEL_WALK] = 1.0, (accel_walk / self.prior.random_walk[-1]) ** 2
-        other._links, other.noise = self._links.copy(), replace(self.noise, scales=scales)
+    def variant(self, noise: Noise, *, model: Model | None = None, outlier: int | None = None) -> "Smoother":
+        """A copy, solved under another noise or model, or with that link's pose taken for an outlier."""
+        other = copy(self)
+        other._links, other._signals, other.stamps_ns = (
+            self._links.copy(),
+            [*self._signals],
+            [*self.stamps_ns],
+        )
+        other.noise, other.model = noise, model or self.model
+        if outlier is not None:
+            other._links[outlier]["match_covariance"] *= _OUTLIER_SIZE**2
+            other._outliers_ns = [*self._outliers_ns, self.stamps_ns[outlier]]
         other.solve()
-        scales[solver.ACCEL_WALK] = 1.0  # That scale is the hypothesis, and has no prior.
-        return other.log_evidence
+        return other
+
+    def outlier_log_odds(self) -> Array:
+        """For each link, that its pose is an outlier."""
+        residuals, spare = self.solution.residuals, np.eye(6) * (1 + 1e-9) - self.solution.leverages
+        wider = np.eye(6) + (_OUTLIER_SIZE**2 - 1) * spare
+        explained = (
+            (_OUTLIER_SIZE**2 - 1) * residuals[:, None] @ np.linalg.solve(wider, residuals[:, :, None])
+        )
+        return np.log(_OUTLIER_ODDS) + (explained.ravel() - np.linalg.slogdet(wider)[1]) / 2
 
     def innovation(self) -> tuple[Array, Array]:
         """How far the newest pose is from what all else predicts, and the 6x6 covariance of that."""
         colour = np.linalg.inv(self._links[-1]["visual_whitener"]) * np.sqrt(self.noise.scales[solver.VISION])
-        spread = colour @ np.linalg.inv(np.eye(6) * (1 + 1e-9) - self.solution.leverage)
-        return spread @ self.solution.residual, spread @ colour.T
+        spread = colour @ np.linalg.inv(np.eye(6) * (1 + 1e-9) - self.solution.leverages[-1])
+        return spread @ self.solution.residuals[-1], spread @ colour.T
 
     def imu_headroom(self) -> Array:
         """6x6: what that covariance would gain if the IMU were as noisy as it can be."""
-        link, spare = (
-            self._links[-1],
-            (ceiling(self._links, self._samples) - self.noise.scales)[: solver.VISION],
-        )
-        turn, speed = np.maximum(spare, 0.0) * link["imu_variance"] / 3 * link["duration"] ** 2
+        link, spare = self._links[-1], np.maximum(self.noise.ceiling - self.noise.scales, 0.0)
+        turn, speed = spare[: solver.VISION] * link["imu_variance"] / 3 * link["duration"] ** 2
         return np.diag(np.repeat([speed * link["duration"] ** 2, turn], 3))
 
     def reject_newest(self) -> None:
         """Leave the newest interval to the IMU."""
         self._links[-1]["seen"], self.unknowns = False, self._predicted
+        self._take_stock()
         self.solve()
 
-    def belief(self, with_tilt: bool = False) -> Belief:
-        """What holds over a break in the data: the biases, the rig and the noise."""
-        known = np.concatenate([_TILT, _SENSORS]) if with_tilt else _SENSORS
-        unknown, known = np.setdiff1d(np.arange(GYRO_BIAS), known), np.append(known, NEWEST)
-        newest = self.unknowns[-NEWEST:].copy()
-        quadratic = self.solution.marginal(len(self._links) - 1, self._gravity).about(newest)
-        data = np.zeros_like(quadratic)
-        coupling = quadratic[np.ix_(unknown, known)]
-        data[np.ix_(known, known)] = quadratic[np.ix_(known, known)] - coupling.T @ np.linalg.solve(
-            quadratic[np.ix_(unknown, unknown)], coupling
-        )
-        newest[:ROTATION] = data[-1, -1] = 0.0
-        count = len(self._links)
+    def belief(self, motion: Sequence[int] = ()) -> Belief:
+        """What holds over a break in the data: the biases, the rig, the noise, and these of the motion."""
+        newest, count = self.unknowns[-NEWEST:].copy(), len(self._links)
+        quadratic = self.solution.marginal(count - 1, self._gravity).about(newest)
+        lost = np.setdiff1d(np.arange(GYRO_BIAS), motion)
+        data = _blurred(quadratic, lost, np.zeros(len(lost)))
+        data[lost] = data[:, lost] = newest[:ROTATION] = data[-1, -1] = 0.0
         noise = self.noise.retiring(self.solution, count, 0.0)
         return Belief(self.prior, self.model, noise, newest, data, self._matches(count))
+
+    def camera_pose(self) -> Array:
+        """In the world, at the newest keyframe's image."""
+        exposure = signals.exposures(self.unknowns[-NEWEST - KEYFRAME :], self._links[-1:], self._samples)[-1]
+        offset, R_world_camera = camera(self.keyframes[-1], self.rig, exposure)
+        return transform(R_world_camera, self.keyframes[-1, :ROTATION] + offset)
+
+    def moved(self, T_new_old: Array, gauge: Array) -> "Smoother":
+        """One that goes on from the newest keyframe, whose position and yaw are known anew."""
+        belief = self.belief(_MOTION)
+        belief.mean[:ROTATION] = self.keyframes[-1, :ROTATION]
+        mean, data = _in_world(T_new_old, belief.mean, belief.data)
+        return Smoother(self.stamps_ns[-1], replace(belief, mean=mean, data=data), self._gravity, gauge)
 
     def anchor(self) -> None:
         """Move the world to the oldest keyframe, and turn it so that this keyframe has no twist."""
         oldest = self.keyframes[0]
         R_new_old = level(rotation(oldest)[2]) @ rotation(oldest).T
-        self.unknowns, origin = self.unknowns.copy(), self._past.origin.copy()
-        for block in (*self.keyframes, origin):
-            block[:ROTATION] = R_new_old @ (block[:ROTATION] - oldest[:ROTATION])
-            block[ROTATION:VELOCITY] = log(R_new_old @ rotation(block))
-        turn = np.eye(NEWEST + 1)
-        turn[:3, :3] = turn[3:6, 3:6] = R_new_old
-        self._past = self._past._replace(origin=origin, quadratic=turn @ self._past.quadratic @ turn.T)
+        T_new_old = transform(R_new_old, -R_new_old @ oldest[:ROTATION])
+        origin, quadratic = _in_world(T_new_old, self._past.origin, self._past.quadratic)
+        self._past = self._past._replace(origin=origin, quadratic=quadratic)
+        self.unknowns = _in_world(T_new_old, self.unknowns, quadratic)[0]
         self.solve()
+
+    def _take_stock(self) -> None:
+        """What the samples and the matches say by themselves, which all models and noises share."""
+        self.noise = self.noise.shown_by(self._links, self._samples)
+        worse = max(self.noise.scales[solver.VISION], 1.0)  # Matches that mislead on poses do so on lenses.
+        self._on_lenses = lenses.believed(self._matches(len(self._links)) / worse)
 
     def _slide(self, newest_ns: int) -> None:
         too_old = np.searchsorted(self.stamps_ns, newest_ns - round((SPAN_S + 0.01) * NS_PER_S))
@@ -275,6 +318,7 @@ class Smoother:
             self._past.quadratic[-1, -1] = 0.0
             self.unknowns, self._links = self.unknowns[count * KEYFRAME :], self._links[count:]
             del self._signals[:count], self.stamps_ns[:count]
+            self._outliers_ns = [stamp for stamp in self._outliers_ns if stamp >= self.stamps_ns[0]]
 
     def _matches(self, count: int) -> Array:
         """Of all poses up to the window's `count` oldest."""
@@ -293,6 +337,16 @@ class Smoother:
             deltas = integrate(true, link["duration"], np.zeros(6))
             _set_deltas(link, replace(deltas, bias=biases[k], bias_jacobian=deltas.bias_jacobian @ correct))
             link["gain"] = rig[GAINS]
+
+
+def _in_world(T_new_old: Array, unknowns: Array, quadratic: Array) -> tuple[Array, Array]:
+    """Keyframes and a rig, and a quadratic in one of those and the rig, in another world."""
+    unknowns, R_new_old, turn = unknowns.copy(), T_new_old[:3, :3].copy(), np.eye(NEWEST + 1)
+    for block in unknowns[:-RIG].reshape(-1, KEYFRAME):
+        block[:ROTATION] = R_new_old @ block[:ROTATION] + T_new_old[:3, 3]
+        block[ROTATION:VELOCITY] = log(R_new_old @ rotation(block))
+    turn[:3, :3] = turn[3:6, 3:6] = R_new_old
+    return unknowns, turn @ quadratic @ turn.T
 
 
 def _set_deltas(link: np.void, deltas: Deltas) -> None:

@@ -1,72 +1,81 @@
 """How much noisier each sensor is than it states: variance components, fitted to the residuals."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from maci2_ros.base.numerics import Array
 from maci2_ros.estimator.smoother.signals import roughness
-from maci2_ros.estimator.smoother.solver import SOURCES, VISION, Solution
+from maci2_ros.estimator.smoother.solver import SENSORS, VISION, Solution
 
-# The prior is inverse-gamma, and counts as this many residuals of each source.
+# The prior is inverse-gamma, and counts as this many residuals of the gyro, accelerometer and poses.
 # A pose's covariance comes from its own matches, while an IMU's may be off by any factor.
-# The biases' walk is as good as fixed: free to grow, it would absorb any smooth fault.
-_PRIOR_FREEDOM = np.array([2.0, 1.0, 8.0, 1e6, 1e6])
+_PRIOR_FREEDOM = np.array([2.0, 1.0, 8.0])
 # Residuals show an IMU's quick errors. Its slow ones, which cost gravity, may still be as large as stated.
-_FLOOR = np.array([1.0, 1.0, 0.25, 1.0, 1.0])
+_FLOOR = np.array([1.0, 1.0, 0.25])
 _MEMORY_S = 10.0  # Noise changes with the motion and the scene.
 
 # Beyond this, a misfit is not noise: twice the IMU's stated sigma, or five times a pose's.
-_CEILING = np.array([4.0, 4.0, 25.0, 1.0, 1.0])
+_CEILING = np.array([4.0, 4.0, 25.0])
 # An IMU may be as noisy as its own signal is rough, at any of these steps. No sensor errs by more.
 _STEPS_S, _THIRD_DIFFERENCE, _MARGIN = (0.025, 0.05, 0.1), np.array([1.0, -3.0, 3.0, -1.0]), 4.0
-
-
-def _shown(links: Array, samples: Array) -> Array:
-    """(steps, SOURCES): the IMU's scales, if all its roughness at each step were white noise."""
-    shown = np.zeros((len(_STEPS_S), SOURCES))
-    shown[:, :VISION] = [roughness(samples, step, _THIRD_DIFFERENCE, 40) / (6 * step) for step in _STEPS_S]
-    shown[:, :VISION] /= links["duration"] @ links["imu_variance"] / (3 * len(links))
-    return shown
-
-
-def ceiling(links: Array, samples: Array) -> Array:
-    """The largest scales that can be taken for noise."""
-    return np.maximum(_CEILING, _MARGIN * _shown(links, samples).max(axis=0))
+# Of what is rough at every step, this much is likely noise. A frame that shakes does turn the gyro with it.
+_NOISE_SHARE = np.array([0.25, 1.0, 0.0])
 
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """`scales` multiply each source's variance. They are posterior means, so they err wide while unsure."""
+    """`scales` multiply the variances of the gyro, the accelerometer and the poses."""
 
-    scales: Array = field(default_factory=lambda: np.ones(SOURCES))
-    squares: Array = field(default_factory=lambda: np.zeros(SOURCES))
+    scales: Array = field(default_factory=lambda: np.ones(SENSORS))
+    accel_walk: float = 1.0
+    """The same for the accelerometer's bias. It is not fitted, for it would absorb any smooth fault."""
+    squares: Array = field(default_factory=lambda: np.zeros(SENSORS))
     """This and `freedom` sum up the links that have left the window."""
-    freedom: Array = field(default_factory=lambda: np.zeros(SOURCES))
+    freedom: Array = field(default_factory=lambda: np.zeros(SENSORS))
+    likely: Array = field(default_factory=lambda: np.ones(SENSORS))
+    """This and `ceiling` are what the IMU's samples alone say of the scales."""
+    ceiling: Array = field(default_factory=_CEILING.copy)
 
-    def fitted(self, solution: Solution, links: Array, samples: Array, stride: Array) -> "Noise":
-        """One step of the fit. `stride` is the last one, in logs: a scale that keeps its way speeds up."""
-        # Vibration shows at short steps and motion at long ones. What shows at all of them is likely noise.
-        likely = np.maximum(_shown(links, samples).min(axis=0), 1.0)
-        squares = _PRIOR_FREEDOM * likely + self.squares + self.scales * solution.squares.sum(axis=0)
-        scales = squares / (_PRIOR_FREEDOM + self.freedom + solution.redundancy.sum(axis=0))
-        step = np.log(scales / self.scales)
-        scales *= np.exp(
-            np.where(step * stride > 0, np.copysign(np.minimum(abs(stride), 3 * abs(step)), step), 0.0)
+    def shown_by(self, links: Array, samples: Array) -> "Noise":
+        """Vibration shows at short steps and motion at long ones. What shows at all of them is noise."""
+        shown = np.zeros((len(_STEPS_S), SENSORS))
+        shown[:, :VISION] = [
+            roughness(samples, step, _THIRD_DIFFERENCE, 40) / (6 * step) for step in _STEPS_S
+        ]
+        shown[:, :VISION] /= links["duration"] @ links["imu_variance"] / (3 * len(links))
+        likely, ceiling = (
+            np.maximum(_NOISE_SHARE * shown.min(axis=0), 1.0),
+            np.maximum(_CEILING, _MARGIN * shown.max(axis=0)),
         )
-        limits = ceiling(links, samples) if (scales > _CEILING)[:VISION].any() else _CEILING
-        return Noise(np.clip(scales, _FLOOR, limits), self.squares, self.freedom)
+        return replace(self, likely=likely, ceiling=ceiling)
+
+    def at(self, scales: Array) -> "Noise":
+        return replace(self, scales=np.clip(scales, _FLOOR, self.ceiling))
+
+    @property
+    def expected(self) -> Array:
+        """The scales before the window's residuals are heard."""
+        return (_PRIOR_FREEDOM * self.likely + self.squares) / (_PRIOR_FREEDOM + self.freedom)
+
+    @property
+    def log_prior(self) -> float:
+        """Of the scales, less that of the expected ones."""
+        ratios = self.scales / self.expected
+        return float(-(_PRIOR_FREEDOM + self.freedom) @ (np.log(ratios) + 1 / ratios - 1) / 2)
+
+    def fitted(self, solution: Solution, stride: Array) -> "Noise":
+        """One step of the fit. `stride` is the last one, in logs: a scale that keeps its way speeds up."""
+        whole = self.retiring(solution, len(solution.squares), 0.0)
+        step = np.log(whole.expected / self.scales)
+        haste = np.where(step * stride > 0, np.copysign(np.minimum(abs(stride), 3 * abs(step)), step), 0.0)
+        return self.at(whole.expected * np.exp(haste))
 
     def retiring(self, solution: Solution, count: int, seconds: float) -> "Noise":
         """With the oldest `count` links taken into the sums."""
         kept = np.exp(-seconds / _MEMORY_S)
-        return Noise(
-            self.scales,
-            kept * self.squares + self.scales * solution.squares[:count].sum(axis=0),
-            kept * self.freedom + solution.redundancy[:count].sum(axis=0),
+        return replace(
+            self,
+            squares=kept * self.squares + self.scales * solution.squares[:count, :SENSORS].sum(axis=0),
+            freedom=kept * self.freedom + solution.redundancy[:count, :SENSORS].sum(axis=0),
         )
-
-    @property
-    def log_prior(self) -> float:
-        """Of the scales, less that of the stated noise."""
-        return float(-_PRIOR_FREEDOM @ (np.log(self.scales) + 1 / self.scales - 1) / 2)

@@ -25,6 +25,7 @@ from maci2_ros.estimator.smoother.layout import (
 from maci2_ros.geometry.rotations import exp, hat
 
 GYRO, ACCEL, VISION, GYRO_WALK, ACCEL_WALK, SOURCES = range(6)
+SENSORS = VISION + 1
 _SOURCE_OF_ROW = np.repeat([ACCEL, GYRO, ACCEL, GYRO_WALK, ACCEL_WALK, VISION, VISION], 3)
 _BY_SOURCE = np.eye(SOURCES)[_SOURCE_OF_ROW]
 
@@ -81,10 +82,10 @@ class Solution(NamedTuple):
     """(links, SOURCES): the whitened residuals' chi²."""
     redundancy: Array
     """(links, SOURCES): what that is expected to be."""
-    residual: Array
-    """(6,): the newest pose's, whitened."""
-    leverage: Array
-    """6x6: the share of that pose in its own estimate."""
+    residuals: Array
+    """(links, 6): the poses', whitened."""
+    leverages: Array
+    """(links, 6, 6): each pose's share in its own estimate."""
     linearized_at: Array
     marginals: Array
     """For each link, the quadratic that it and all before leave on its end keyframe and the rig."""
@@ -138,8 +139,8 @@ def solve(
         covariance,
         np.square(residuals) @ _BY_SOURCE,
         redundancy,
-        residuals[-1, KEYFRAME:],
-        hats[-1, KEYFRAME:, KEYFRAME:],
+        residuals[:, KEYFRAME:],
+        hats[:, KEYFRAME:, KEYFRAME:],
         before,
         marginals,
     )
