@@ -14,7 +14,7 @@ from maci2_ros.estimator.smoother.layout import (
     gain,
     rotation,
 )
-from maci2_ros.estimator.smoother.solver import ACCEL, ACCEL_WALK, GYRO, GYRO_WALK
+from maci2_ros.estimator.smoother.solver import ACCEL, GYRO
 from maci2_ros.odometry.fix import Fix, ImuErrors
 
 _ERRORS = np.ix_(*[np.concatenate([np.arange(KEYFRAME), KEYFRAME + GAINS.ravel()])] * 2)
@@ -28,7 +28,7 @@ def fix_of(smoother: Smoother, covariance: Array, stamp_ns: int, epoch: int, lea
         bias=newest[BIASES],
         inverse_gain=np.linalg.inv(gain(smoother.rig)),
         noise_scales=scales[[GYRO, ACCEL]].repeat(3),
-        walk=scales[[GYRO_WALK, ACCEL_WALK]].repeat(3) * smoother.prior.random_walk**2,
+        walk=smoother.prior.random_walk**2,
     )
     motion = newest[:ROTATION], rotation(newest), newest[VELOCITY:GYRO_BIAS]
     return Fix(stamp_ns, epoch, *motion, covariance[_ERRORS], imu)

@@ -34,7 +34,7 @@ def _rivals(smoother: Smoother) -> Iterator[Smoother]:
     # A change of prior weighs a far model only to first order. Its own solve shows whether to go on.
     if raised and deficit < hushed.models.log_total / 3 and hushed.models.likeliest != smoother.model:
         rival = smoother.variant(quiet, model=hushed.models.likeliest)
-        if rival.log_evidence > smoother.log_evidence + np.log(IN_PLAY):
+        if rival.log_evidence > smoother.log_evidence + 2 * np.log(IN_PLAY):
             yield rival.adapt()
     if len(solution.squares) <= _FEW_POSES:
         log_odds = hushed.outlier_log_odds()
