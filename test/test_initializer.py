@@ -103,7 +103,7 @@ def test_memory_is_bounded():
         tracemalloc.start()
         pipeline = Pipeline(trial.rig, UNKNOWN_RIG)
         assert trial.run(pipeline=pipeline)[-1].state
-        pipeline.preintegrator = None  # Its minute of samples has a bound of its own.
+        pipeline.preintegrator = pipeline.odometer = None  # Their samples have a bound of their own.
         gc.collect()
         sizes.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()

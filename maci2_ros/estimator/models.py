@@ -42,9 +42,13 @@ class Models:
         return np.exp(self.log_odds - self.log_total)
 
     @cached_property
+    def _any_gain(self) -> Array:
+        return (self.widths[:, Part.GYRO_GAIN : Part.ACCEL_GAIN + 1] == ANY).any(axis=1)
+
+    @cached_property
     def _faulty(self) -> Array:
         """A gain or a baseline of any size means wrong units, axes or files. Such a model gives no states."""
-        return (self.widths[:, [Part.BASELINE, Part.GYRO_GAIN, Part.ACCEL_GAIN]] == ANY).any(axis=1)
+        return self._any_gain | (self.widths[:, Part.BASELINE] == ANY)
 
     @property
     def log_sound(self) -> float:
@@ -57,13 +61,9 @@ class Models:
         return float(self.probabilities @ self._faulty)
 
     @property
-    def likeliest(self) -> Model:
-        return tuple(self.widths[self.log_odds.argmax()].tolist())
-
-    @property
     def best(self) -> Model:
-        """The likeliest of those that have states to give."""
-        return tuple(self.widths[np.where(self._faulty, -np.inf, self.log_odds).argmax()].tolist())
+        """Gains of any size would fit anything, so they are never solved for."""
+        return tuple(self.widths[np.where(self._any_gain, -np.inf, self.log_odds).argmax()].tolist())
 
     def doubt(self, part: Part, width: int = 1) -> float:
         """The probability that this part has at least this width."""

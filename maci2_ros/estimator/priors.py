@@ -73,7 +73,7 @@ _TAILS: dict[Part, list[tuple[Array | float, float]]] = {
         ((0.7 / BASELINE_SIGMA) ** 2, _RARELY),
     ],
     Part.LENSES: [],  # The matches measure these; `lenses` doubts them where they ask for too much.
-    Part.GYRO_GAIN: [(_gains(sigmas * _AGAINST_ACCEL, GAINS[:3]), chance) for sigmas, chance in _GAIN_TAIL],
+    Part.GYRO_GAIN: [(_gains(_AGAINST_ACCEL * sigmas, GAINS[:3]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.ACCEL_GAIN: [(_gains(np.array(sigmas), GAINS[3:]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.GYRO_BIAS: [(_ANY_IMU.gyro_bias_sigma**2, _SOMETIMES), (0.15**2, _RARELY)],
     Part.ACCEL_BIAS: [(_ANY_IMU.accel_bias_sigma**2, _SOMETIMES), (1.5**2, 2 * _SOMETIMES)],

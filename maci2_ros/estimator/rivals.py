@@ -32,8 +32,8 @@ def _rivals(smoother: Smoother) -> Iterator[Smoother]:
     hushed = smoother.variant(quiet) if raised else smoother
     deficit = smoother.log_evidence - hushed.log_evidence
     # A change of prior weighs a far model only to first order. Its own solve shows whether to go on.
-    if raised and deficit < hushed.models.log_total / 3 and hushed.models.likeliest != smoother.model:
-        rival = smoother.variant(quiet, model=hushed.models.likeliest)
+    if raised and deficit < hushed.models.log_total / 3 and hushed.models.best != smoother.model:
+        rival = smoother.variant(quiet, model=hushed.models.best)
         if rival.log_evidence > smoother.log_evidence + 2 * np.log(IN_PLAY):
             yield rival.adapt()
     if len(solution.squares) <= _FEW_POSES:

@@ -9,10 +9,10 @@ from maci2_ros.estimator.monitor import Monitor, fits
 from maci2_ros.estimator.places import Places
 from maci2_ros.estimator.rivals import contest
 from maci2_ros.estimator.smoother.fixed_lag import MIN_POSES, Smoother
-from maci2_ros.estimator.smoother.layout import GYRO_BIAS, VELOCITY
+from maci2_ros.estimator.smoother.layout import GYRO_BIAS, TIME_SHIFT, VELOCITY
 from maci2_ros.geometry.relative_pose import RelativePose
 
-MIN_AGREED_S = 0.39
+_MIN_AGREED_S, _MIN_OVERLAP_S = 0.39, 0.29
 _MAX_CHECKED_POSES = MIN_POSES + 1  # Fewer cannot tell noise from a fault.
 _BELIEVED_FOR = 4.0  # A world is believed over what contradicts it for so many times as long as it has held,
 _MAX_CONFLICT_S = 10.0  # but after this, whatever fills the view counts as the scene.
@@ -41,7 +41,7 @@ class Run:
         self.phase, self.anchored = Phase.TRACKING if fitted else Phase.CHECKING, False
         self.poses, self.blind_s, self.conflict_s = len(fitted or []), 0.0, 0.0
         self.agreed_s = self._seen_s = sum(imu.deltas.duration for _, imu in fitted or [])
-        self._needed_s, self._in_a_row = max(MIN_AGREED_S, hold_off_s), 0
+        self._needed_s, self._in_a_row = max(_MIN_AGREED_S, hold_off_s), 0
         self._places = Places()
         self._bridge: RelativePose | None = None
 
@@ -62,6 +62,12 @@ class Run:
         variance = self.smoother.solution.covariance.diagonal()[VELOCITY:GYRO_BIAS].sum()
         useful = self.anchored and variance < _USEFUL_VELOCITY_SIGMA**2
         return self.phase is not Phase.CONFLICT and self.blind_s > _CHECKING_BLIND_S and not useful
+
+    def may_have_strayed(self, span_s: float) -> bool:
+        """Whether a fresh fit to the last `span_s` could show it, by holding what came before a conflict."""
+        before_s = min(span_s / 2, 0.9 * self.agreed_s)
+        rejecting = self.phase is Phase.CONFLICT and self.blind_s > 0
+        return rejecting and _MIN_AGREED_S < self.conflict_s < span_s - before_s
 
     def add(self, pair: Pair) -> None:
         pose, duration = pair[0], pair[1].deltas.duration
@@ -101,12 +107,17 @@ class Run:
         self.smoothers = contest(self.smoother.adapt())
         return admitted
 
+    def _checked(self) -> bool:
+        """Over a time shift, the IMU's signal is a guess, and checks nothing."""
+        overlap_s = self.agreed_s - abs(self.smoother.rig[TIME_SHIFT])
+        return self.poses >= MIN_POSES and self.agreed_s >= self._needed_s and overlap_s >= _MIN_OVERLAP_S
+
     def _advance(self, agrees: bool) -> None:
         match self.phase:
             case Phase.CHECKING if not agrees:
                 if self.poses > _MAX_CHECKED_POSES or not np.isfinite(self.smoother.log_evidence):
                     self.phase = Phase.FAILED
-            case Phase.CHECKING if self.poses >= MIN_POSES and self.agreed_s >= self._needed_s:
+            case Phase.CHECKING if self._checked():
                 self.phase = Phase.TRACKING
             case Phase.TRACKING | Phase.COASTING if not agrees:
                 self.phase, self.conflict_s = Phase.CONFLICT, self.blind_s

@@ -16,7 +16,7 @@ from maci2_ros.estimator.faults.validity import Saturation, missing_sensor, usab
 from maci2_ros.estimator.history import INTERVALS, Pair, reread
 from maci2_ros.estimator.models import IN_PLAY
 from maci2_ros.estimator.priors import ANY, Part, rig_prior
-from maci2_ros.estimator.run import MIN_AGREED_S, Phase, Run
+from maci2_ros.estimator.run import Phase, Run
 from maci2_ros.estimator.smoother.fixed_lag import MIN_POSES, TILT, Belief, Smoother
 from maci2_ros.estimator.smoother.layout import KEYFRAME
 from maci2_ros.estimator.state import State, state_of
@@ -99,8 +99,7 @@ class Supervisor:
     def _look_further(self, duration: float) -> None:
         """While the models at hand do badly, try those that need a smoother of their own."""
         run, self._unsearched_s = self._run, self._unsearched_s + duration
-        in_conflict = bool(run and run.phase is Phase.CONFLICT)
-        content = run and not in_conflict and not self._failures and _does_well(run.smoother)
+        content = run and run.phase is not Phase.CONFLICT and not self._failures and _does_well(run.smoother)
         if content or self._unsearched_s < _SEARCH_PERIOD_S:
             return
         self._unsearched_s, pairs = 0.0, list(self._history)
@@ -108,9 +107,7 @@ class Supervisor:
         held = run.smoother.rig if run else belief.mean[KEYFRAME:] if belief else None
         attempt = partial(search, prior=self._prior, held=held, raw=self._raw, gravity=self._gravity)
         recent = pairs[-INTERVALS // 2 :]  # Whatever spoilt the older ones may be over.
-        # A run may have gone astray. But only a fit that also holds what came before the conflict shows that.
-        astray = run.conflict_s if run and in_conflict and run.blind_s else 0.0
-        renew = MIN_AGREED_S < astray < sum(imu.deltas.duration for _, imu in recent) / 2
+        renew = bool(run and run.may_have_strayed(sum(imu.deltas.duration for _, imu in recent)))
         found = attempt(pairs, renew=False) if len(pairs) > len(recent) else None
         found = found or attempt(pairs := recent, renew=renew)
         if found and (found.axes is None or not np.array_equal(found.axes, self._axes)):  # type: ignore[arg-type]

@@ -14,6 +14,7 @@ from maci2_ros.estimator.history import Pair, reread
 from maci2_ros.estimator.models import IN_PLAY
 from maci2_ros.estimator.monitor import fits, scene_moves
 from maci2_ros.estimator.priors import ANY, Part, RigPrior
+from maci2_ros.estimator.rivals import contest
 from maci2_ros.estimator.smoother.fixed_lag import Belief, Smoother
 from maci2_ros.estimator.smoother.layout import KEYFRAME, ROTATION, TIME_SHIFT, rotation
 from maci2_ros.geometry.rotations import log
@@ -62,7 +63,7 @@ def search(
         belief.mean[KEYFRAME + ROTATION : KEYFRAME + TIME_SHIFT + 1] = *log(start.R_imu_cam), start.shift
         smoother = Smoother(read[0][0].interval.start_ns, belief.levelled(read[0][1].deltas), gravity)
         smoother.fill(read)
-        return Hypothesis(smoother.adapt(), axes)
+        return Hypothesis(contest(smoother.adapt())[0], axes)
 
     given, present = _guess_of(prior.mean), None if held is None else _guess_of(held)
     guess, rivals = guess_mounting(pairs), []
@@ -88,5 +89,6 @@ def search(
     )
     determined = best.smoother.mounting_sigma < _FOUND_SIGMA if best.axes is None else best.smoother.excited
     new = renew or not (present and is_best(None, present))
-    sound = fits(best.smoother) and best.smoother.models.fault < IN_PLAY
+    named = best.smoother.model[Part.BASELINE] == ANY  # It gives no states, but says why.
+    sound = fits(best.smoother) and (named or best.smoother.models.fault < IN_PLAY)
     return best if new and determined and not contested and sound and not scene_moves(best.smoother) else None

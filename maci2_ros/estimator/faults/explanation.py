@@ -43,7 +43,7 @@ class Explainer:
 
     def examine(self, smoother: Smoother) -> None:
         """Note what a smoother that does not fit has to show, before it is dropped."""
-        if smoother.models.doubt(Part.BASELINE, ANY) > 0.5:
+        if smoother.model[Part.BASELINE] == ANY:
             self._shown = detectors.wrong_scale(baseline_scale(smoother.rig))
 
     def clear(self) -> None:

@@ -24,6 +24,12 @@ _LEAST_SIGMA = 1e-6
 
 
 def usable(pose: RelativePose) -> RelativePose:
+    """The pose and its bridge, as far as they can be believed."""
+    bridge = pose.bridge and _checked(pose.bridge)
+    return replace(_checked(pose), bridge=bridge if bridge and bridge.valid else None)
+
+
+def _checked(pose: RelativePose) -> RelativePose:
     """Another frontend's pose may be NaN, which makes it a lost one; or lack a covariance, which gets one."""
     T, covariance = pose.T_start_end, pose.match_covariance
     parts = T, covariance, pose.shared_jacobian, pose.shared_information, pose.shared_gradient

@@ -156,7 +156,7 @@ class Smoother:
         self._append(pair)
         self._take_stock()
         self.solve()
-        return 0.0 if before is None else self.models.log_sound - before
+        return 0.0 if before is None else max(self.models.log_sound - before, 0.0)
 
     def fill(self, pairs: Sequence[Pair]) -> None:
         """Solve a new smoother for many intervals at once, however long they span."""

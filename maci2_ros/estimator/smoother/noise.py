@@ -19,6 +19,7 @@ _MEMORY_S = 10.0  # Noise changes with the motion and the scene.
 _CEILING = np.array([4.0, 4.0, 25.0])
 # An IMU may be as noisy as its own signal is rough, at any of these steps. No sensor errs by more.
 _STEPS_S, _THIRD_DIFFERENCE, _MARGIN = (0.025, 0.05, 0.1), np.array([1.0, -3.0, 3.0, -1.0]), 4.0
+_LEAST_LIKELY = np.array([1.0, 1.0, 1.25])  # The poses' scale is then its posterior mean, and errs wide.
 # Of what is rough at every step, this much is likely noise. A frame that shakes does turn the gyro with it.
 _NOISE_SHARE = np.array([0.25, 1.0, 0.0])
 
@@ -45,7 +46,7 @@ class Noise:
         ]
         shown[:, :VISION] /= links["duration"] @ links["imu_variance"] / (3 * len(links))
         likely, ceiling = (
-            np.maximum(_NOISE_SHARE * shown.min(axis=0), 1.0),
+            np.maximum(_NOISE_SHARE * shown.min(axis=0), _LEAST_LIKELY),
             np.maximum(_CEILING, _MARGIN * shown.max(axis=0)),
         )
         return replace(self, likely=likely, ceiling=ceiling)
