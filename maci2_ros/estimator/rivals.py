@@ -31,6 +31,8 @@ def _rivals(smoother: Smoother) -> Iterator[Smoother]:
     raised = (noise.scales > _RAISED * quiet.scales).any()
     hushed = smoother.variant(quiet) if raised else smoother
     deficit = smoother.log_evidence - hushed.log_evidence
+    if raised and hushed.models.fault > 1 - IN_PLAY:
+        yield hushed
     # A change of prior weighs a far model only to first order. Its own solve shows whether to go on.
     if raised and deficit < hushed.models.log_total / 3 and hushed.models.best != smoother.model:
         rival = smoother.variant(quiet, model=hushed.models.best)
