@@ -111,3 +111,17 @@ def test_new_points_do_not_vouch_for_a_jump_in_velocity():
         scene.solve(replace(moved, ids=moved.ids + 100), interval)
     assert lost.value.reason == Reason.TWO_MOTIONS
     assert scene.solve(moved, interval).inliers.all()
+
+
+@pytest.mark.parametrize(("ground", "metres"), [(6, 3.2), (14, 8.0)])
+def test_far_points_that_fit_any_translation_do_not_make_a_vehicle_the_scene(ground, metres):
+    rng, scene = np.random.default_rng(0), SceneMotion(SharedErrors(RIG.stereo))
+    vehicle, horizon = rigid_points(rng, 80, 2.0, 0.3), rigid_points(rng, 15, 500.0, 0.0)
+    try:
+        motion = scene.solve(
+            joined(vehicle, horizon, rigid_points(rng, ground, metres, 0.0)), Interval(0, 0, 10**8)
+        )
+    except Lost:
+        assert ground < 12
+    else:
+        assert np.abs(motion.T_end_start[:3, 3]).max() < 0.01

@@ -21,6 +21,7 @@ _MIN_BACKDROP = 8
 _MISMATCHES = 2  # A body's farthest points may be those.
 _VEHICLE_RANGE = 10.0  # Metres. What hides most of the view and reaches farther is no vehicle.
 _BEHIND = 1.2  # Times as far.
+_FAR = 3.0  # Times as far as a body's typical point.
 _IN_FRONT = 1.5  # Times as near as the scene was.
 _KNOWN = 0.25  # Of a body's points: with so many seen before, it is the same body.
 _HARD_BRAKING, _MAX_ACCELERATION = 5.0, 10.0  # m/s². The second is 1 g, the limit of tyres and legs.
@@ -124,46 +125,64 @@ class SceneMotion:
             return False
         own = body.start.coordinates[:, 2]
         far = body.followed[_IN_FRONT * body.followed.start.coordinates[:, 2] < np.sort(own)[_MISMATCHES]]
-        if len(far) < _MIN_RIVAL:
+        # Fewer points than make a case against a body keep up one that has been made.
+        least = _MISMATCHES if body.among(self._moving_ids).mean() > _KNOWN else _MIN_RIVAL
+        if len(far) < least:
             return False
         strays = two_frame.squared_residuals(motion.T_end_start, *self._corrected(far)) > INLIER_CHI2
         agreeing = int(_behind(own, np.ones(len(own), bool)).sum())
-        return bool(np.count_nonzero(strays) >= max(_MIN_RIVAL, 2 * agreeing, len(far) / 2))
+        return bool(np.count_nonzero(strays) >= max(least, 2 * agreeing, len(far) / 2))
 
     def _backdrop(self, matches: Matches, votes: Array, majority: Motion) -> Motion | None:
-        """A large rigid minority behind the majority."""
+        """A rigid minority behind the majority: a large one, or one that a vehicle hides."""
         inverse_range, strays = matches.start.coordinates[:, 2], majority.chi2 > 2 * INLIER_CHI2
-        if np.count_nonzero(strays & _behind(inverse_range, majority.inliers)) < _MIN_BACKDROP:
+        if np.count_nonzero(strays) < _MIN_BACKDROP:
+            return None
+        if np.count_nonzero(strays & _behind(inverse_range, _near(inverse_range, majority))) < _MIN_BACKDROP:
             return None
         rival = self._refine(matches, self._consensus(matches[strays], votes[strays]))
         own, others = rival.inliers & strays, majority.inliers & ~rival.inliers
         hidden, size = np.count_nonzero(own & _behind(inverse_range, others)), np.count_nonzero(own)
         if hidden < max(_MIN_BACKDROP, size / 2):
             return None
-        return rival if size > np.count_nonzero(others) / 4 or self._was_scene(matches[own]) else None
+        if size > np.count_nonzero(others) / 4 or self._was_scene(matches[own]):
+            return rival
+        body = matches[others]
+        passes = middle(rival.chi2[others]) > FAR_OFF_CHI2 and _may_be_vehicle(body)
+        return rival if passes and not self._was_scene(body) else None
 
     def _glimpse(self, matches: Matches, votes: Array, majority: Motion, interval: Interval) -> Motion | None:
         """What shows around a vehicle: a few points that were the scene, or that lie behind it."""
         inverse_range, strays = matches.start.coordinates[:, 2], majority.chi2 > FAR_OFF_CHI2
         if np.count_nonzero(strays) < _MIN_RIVAL:
             return None
-        body = matches[majority.inliers]
-        if not self._may_be_passing(body, interval):
+        near = _near(inverse_range, majority)
+        if not self._may_be_passing(matches[near], interval):
             return None
-        known = self._was_scene(body)
-        claims = _behind(inverse_range, majority.inliers, _MISMATCHES)
-        claims = strays & (claims if known else claims | matches.among(self._static_ids))
-        if np.count_nonzero(claims) < _MIN_RIVAL:
+        known = self._was_scene(matches[near])
+
+        def claims(body: Array, spared: int) -> Array:
+            behind = _behind(inverse_range, body, _MISMATCHES if known else spared)
+            return strays & (behind if known else behind | matches.among(self._static_ids))
+
+        # The ground beside a vehicle is little farther than its side: enough for a doubt, but not to choose.
+        doubts = claims(near, np.count_nonzero(near) // 2)
+        if np.count_nonzero(doubts) < _MIN_RIVAL:
             return None
-        T_end_start = self._consensus(matches[claims], votes[claims])
+        voters = doubts | (majority.inliers & ~near)
+        T_end_start = self._consensus(matches[voters], votes[voters])
         agree = two_frame.squared_residuals(T_end_start, *self._corrected(matches)) < INLIER_CHI2
-        if np.count_nonzero(agree & claims) < _MIN_RIVAL:
+        own = majority.inliers & ~agree
+        if min(np.count_nonzero(agree & doubts), np.count_nonzero(own)) < _MIN_RIVAL:
+            return None
+        if not self._may_be_passing(matches[own], interval):
             return None
         if not known:
             rival = self._refine(matches, T_end_start)
-            if np.count_nonzero(rival.inliers & strays) >= MIN_INLIERS:
+            clear = np.count_nonzero(agree & claims(own, _MISMATCHES)) >= _MIN_RIVAL
+            if clear and np.count_nonzero(rival.inliers & strays) >= MIN_INLIERS:
                 return rival
-            self._static_ids, self._moving_ids = matches.ids[agree & strays], body.ids
+            self._static_ids, self._moving_ids = matches.ids[agree & strays & clear], matches.ids[own]
         raise Lost(Reason.TWO_MOTIONS, TWO_MOTIONS)
 
     def _sight(self, motion: Motion, body: Matches, interval: Interval) -> None:
@@ -189,6 +208,12 @@ class SceneMotion:
         self._last = _Sighting(
             interval, -motion.T_end_start[:3, 3] / duration, sigma, inverse_range, since_ns
         )
+
+
+def _near(inverse_range: Array, motion: Motion) -> Array:
+    """Its inliers without the far ones. Those fit nearly any translation, so they may be another body's."""
+    inliers = motion.inliers
+    return inliers & (_FAR * inverse_range >= middle(inverse_range[inliers]))
 
 
 def _behind(inverse_range: Array, body: Array, spared: int | None = None) -> Array:
