@@ -109,10 +109,11 @@ def _features(
 
 def interpret(outputs: Any, fit_covariance: Any, xp: Any) -> tuple[Any, Any, Any]:
     """The network's (N, 7) outputs as shifts, covariances and mismatch chances. `xp` is numpy or torch."""
-    scale, sigma_x, sigma_y = (xp.exp(xp.clip(outputs[:, k] - 2, -6.0, 2.0)) for k in range(3))
-    coupling = 0.98 * xp.tanh(outputs[:, 3]) * sigma_x * sigma_y
+    spreads, bounded = xp.exp((outputs[:, :3] - 2).clip(-6.0, 2.0)), xp.tanh(outputs[:, 3:6])
+    scale, sigma_x, sigma_y = spreads.T
+    coupling = 0.98 * bounded[:, 0] * sigma_x * sigma_y
     own = xp.stack([sigma_x**2, coupling, coupling, sigma_y**2], 1).reshape(-1, 2, 2)
-    shifts = 2 * xp.tanh(outputs[:, 4:6]) * xp.stack([sigma_x, sigma_y], 1)
+    shifts = 2 * bounded[:, 1:] * spreads[:, 1:]
     mismatch = 0.5 + 0.4999 * xp.tanh(outputs[:, 6] - 1)
     return shifts, scale[:, None, None] * fit_covariance + own, mismatch
 
@@ -135,7 +136,7 @@ class Learned:
 
     def predict(self, inputs: Array, fit_covariance: Array) -> tuple[Array, Array, Array]:
         values = inputs - self._mean
-        np.clip(values, -self._limit, self._limit, out=values)
+        np.maximum(np.minimum(values, self._limit, out=values), -self._limit, out=values)
         for layer, (weight, bias) in enumerate(self._layers):
             values = (np.maximum(values, 0, out=values) if layer else values) @ weight
             values += bias

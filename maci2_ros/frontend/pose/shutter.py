@@ -15,7 +15,7 @@ from maci2_ros.geometry.rotations import invert, log
 
 _STEP_S = 0.01
 _LEAST_S, _MOST_S = 0.005, 0.1  # A shorter readout is taken for a global shutter.
-_SIGNIFICANT = 5.0  # Sigmas.
+_SIGNIFICANT, _RULED_OUT = 5.0, 3.0  # Sigmas.
 _SETTLED_SIGMA_S = 0.0007
 _MOST_PER_INTERVAL = 1 / 0.002**2  # One interval's errors are mostly common to its points.
 _LEAST_SKEW = 10.0  # Pixels per second of readout: in slower motion it cannot be seen.
@@ -37,7 +37,11 @@ class Shutter:
 
     @property
     def _settled(self) -> bool:
-        return self._information > _SETTLED_SIGMA_S**-2
+        if self._information > _SETTLED_SIGMA_S**-2:
+            return True
+        # A readout that is surely too short to correct need not be known any better.
+        longest = abs(self._weighted) + _RULED_OUT * np.sqrt(self._information)
+        return bool(not self.readout and longest < _LEAST_S * self._information)
 
     def correct(self, matches: Matches, frame_s: float) -> Matches:
         """`frame_s` is the time that the matches' flows span."""
