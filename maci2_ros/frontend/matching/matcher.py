@@ -37,8 +37,6 @@ class Matches:
     """If known: every point that was followed at all, matched or not, with a rough end that has no depth."""
     held: bool = False
     """Whether the reference stays. If not, the later keyframe is the next one."""
-    guess: Array | None = None
-    """If known: the `T_end_start` that most followed points share."""
 
     @staticmethod
     def none() -> "Matches":

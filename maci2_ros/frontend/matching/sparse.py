@@ -105,7 +105,7 @@ class SparseMatcher:
         flows = self._flows_at_ends(nearest[: len(matched)]) if len(matched) else None
         start, end = previous.points[matched], points[: len(matched)]
         matches = Matches(
-            previous.ids[matched], start, end, flows, previous.unresolved_pattern, followed, held, T_end_start
+            previous.ids[matched], start, end, flows, previous.unresolved_pattern, followed, held
         )
         if keep is None:
             self._hold(matched, pixels, nearest)

@@ -16,7 +16,6 @@ from maci2_ros.geometry.rotations import invert
 
 MIN_INLIERS = 12
 MIN_AGREEMENT = 0.4
-_UNRIVALLED = 0.75  # Of the votes. No search would find a motion with more.
 _MIN_RIVAL = 4  # Points. Any three fit some motion.
 _MIN_BACKDROP = 8
 _MISMATCHES = 2  # A body's farthest points may be those.
@@ -82,7 +81,7 @@ class SceneMotion:
         inverse_range = matches.start.coordinates[:, 2]
         typical = max(middle(inverse_range), 1e-3)
         votes = typical / np.clip(inverse_range, typical / 2, typical * 2) * 2.0**was_static / 4.0**was_moving
-        motion = self._majority(matches, votes)
+        motion = self._refine(matches, self._consensus(matches, votes))
         explained = motion.inliers
         if np.count_nonzero(explained) >= _MIN_RIVAL and (
             rival := self._backdrop(matches, votes, motion) or self._glimpse(matches, votes, motion, interval)
@@ -105,13 +104,6 @@ class SceneMotion:
 
     def _corrected(self, matches: Matches) -> list[Points]:
         return [self._shared.remove(points, self._shared.mean) for points in (matches.start, matches.end)]
-
-    def _majority(self, matches: Matches, votes: Array) -> Motion:
-        if matches.guess is not None:
-            motion = self._refine(matches, matches.guess)
-            if votes[motion.inliers].sum() > _UNRIVALLED * votes.sum():
-                return motion
-        return self._refine(matches, self._consensus(matches, votes))
 
     def _consensus(self, voters: Matches, votes: Array) -> Array:
         start, end = self._corrected(voters)
