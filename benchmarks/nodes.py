@@ -1,10 +1,12 @@
 """The three nodes on a live stream: time to ready, delay, CPU and memory. Linux only.
 
 `--hour` streams an hour of data at eight times its speed instead, and follows their memory.
+`--odometry` measures the delay and the cost of the odometry at the IMU's rate.
 """
 
 import argparse
 import itertools
+import multiprocessing
 import os
 import re
 import time
@@ -17,9 +19,10 @@ from common import calibration, recording
 import cv2
 import numpy as np
 from real_clip import Clip
-from ros_graph import THREE, Driver, Graph, msg
+from ros_graph import THREE, Driver, Graph, Odometry, msg, rclpy
 
-from maci2_ros.io.messages import StereoFrame
+from maci2_ros.io.messages import StereoFrame, stamp_ns
+from maci2_ros.nodes.base import make_executor
 
 
 def cpu_seconds(process):
@@ -64,6 +67,50 @@ def live(graph, driver, clip):
     print(f"memory           {resident:.0f} MB resident; {shared_once:.0f} MB with shared pages counted once")
 
 
+def odometry(graph, driver, clip):
+    """The same stream without a subscriber to the odometry and with one, in turns."""
+    driver.wait_for_nodes()
+    messages = list(driver.messages(clip.frames, clip.samples))
+    processes = multiprocessing.get_context("spawn")
+    shares, delays = {False: [], True: []}, []
+    for wanted in (False, True) * 3:
+        here, there = processes.Pipe()
+        if wanted:
+            processes.Process(target=listen, args=(there,)).start()
+            here.recv()
+        graph.wait(lambda wanted=wanted: bool(graph.node.count_subscribers("/maci2/fix")) == wanted)
+        before, started = sum(map(cpu_seconds, graph.processes.values())), time.monotonic()
+        driver.publish(messages)
+        spent = sum(map(cpu_seconds, graph.processes.values())) - before
+        shares[wanted].append(100 * spent / (time.monotonic() - started))
+        if wanted:
+            here.send("stop")
+            delays += [np.subtract(times, driver.sampled[stamp]) for stamp, times in here.recv().items()]
+    for end, seconds in zip(("its middleware", "its Python callback"), np.transpose(delays), strict=True):
+        median, high = 1000 * np.percentile(seconds, [50, 95])
+        print(f"IMU to odometry  {median:.2f} ms; 95th percentile {high:.2f} ms, at the subscriber: in {end}")
+    without, with_it = np.median(shares[False]), np.median(shares[True])
+    print(f"CPU              {without:.1f} % of a core, and {with_it - without:.1f} % more with a subscriber")
+
+
+def listen(pipe):
+    """A controller's process. Sends back when each sample's odometry arrived."""
+    rclpy.init()
+    node, arrivals = rclpy.create_node("controller"), {}
+
+    def on_odometry(message, info):
+        now, waited = time.monotonic(), time.time() - info["received_timestamp"] / 1e9
+        arrivals[stamp_ns(message)] = now - waited, now
+
+    node.create_subscription(Odometry, "/maci2/fast_odometry", on_odometry, 200)
+    executor = make_executor(node)
+    pipe.send("listening")
+    while not pipe.poll():
+        executor.spin_once(timeout_sec=0.1)
+    pipe.send(arrivals)
+    rclpy.shutdown()
+
+
 def hour(graph, driver, clip):
     """Six times over: the clip, then ten minutes of its last half second, at rest, forth and back."""
     end_ns, step_ns = clip.frames[-1].stamp_ns, 500_000_000
@@ -93,7 +140,8 @@ def hour(graph, driver, clip):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hour", action="store_true")
+    parser.add_argument("--hour", dest="measure", action="store_const", const=hour, default=live)
+    parser.add_argument("--odometry", dest="measure", action="store_const", const=odometry)
     parser.add_argument("--size", type=int, nargs=2, metavar=("WIDTH", "HEIGHT"), help="Stretch the images.")
     parser.add_argument("--imu-rate", type=int, metavar="HZ", help="Resample the IMU.")
     options, parameters = parser.parse_args(), {}
@@ -108,7 +156,7 @@ def main():
         try:
             print(f"{images} images; {os.cpu_count()} cores")
             print(f"ready after      {start(graph, **parameters):.2f} s")
-            (hour if options.hour else live)(graph, Driver(graph, qos=1000), clip)
+            options.measure(graph, Driver(graph, qos=1000), clip)
         finally:
             graph.close()
 

@@ -8,6 +8,7 @@ find_package(geometry_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
+  msg/Fix.msg
   msg/InitState.msg
   msg/Interval.msg
   msg/Preintegration.msg

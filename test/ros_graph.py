@@ -113,6 +113,8 @@ class Driver:
         self.imu = create(Imu, f"{prefix}/imu0", qos)
         self.sent = {}
         """When each pair's second image began to go out."""
+        self.sampled = {}
+        """The same for each IMU sample."""
 
     def wait_for_nodes(self, namespace="/maci2"):
         def connected():
@@ -144,6 +146,8 @@ class Driver:
             before = stamp
             if publisher is self.cameras[1]:
                 self.sent[stamp] = time.monotonic()
+            elif publisher is self.imu:
+                self.sampled[stamp] = time.monotonic()
             publisher.publish(message)
             if until():
                 return

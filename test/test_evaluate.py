@@ -13,7 +13,7 @@ import maci2_ros
 from maci2_ros.evaluation.scoring import score, summarize
 from maci2_ros.evaluation.truth import load_truth
 from maci2_ros.evaluation.whole_run import absolute_error, kitti_drift
-from maci2_ros.geometry.rotations import exp, invert, to_xyzw, transform
+from maci2_ros.geometry.rotations import exp, invert, transform
 from maci2_ros.io.bag_writer import write_bag
 from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.ground_truth import read_ground_truth
@@ -135,10 +135,7 @@ def test_the_odometrys_figures_equal_evos(tmp_path, monkeypatch):
     true, poses = (np.array(list(accumulate(motions, np.matmul))) for motions in (steps, steps @ slips))
 
     def through_a_file(matrices):
-        rows = (
-            maci2_ros.Odometry(k * 10**8, T[:3, 3], to_xyzw(T[:3, :3].copy()), *[None] * 3)
-            for k, T in enumerate(matrices)
-        )
+        rows = (maci2_ros.Odometry.of(k * 10**8, T, np.zeros(6), np.eye(12)) for k, T in enumerate(matrices))
         write_lines(tmp_path / "poses.txt", (row.to_tum() for row in rows))
         return files.read_tum_trajectory_file(tmp_path / "poses.txt")
 

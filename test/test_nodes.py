@@ -1,4 +1,5 @@
 import os
+import runpy
 import shutil
 import signal
 import subprocess
@@ -8,16 +9,23 @@ import numpy as np
 import pytest
 from command import json_lines, maci2
 from ros_graph import THREE, msg
+from scipy.spatial.transform import Rotation
+from synthetic import simulated
+from test_examples import EXAMPLES
 
 # isort: split
-from nav_msgs.msg import Path
+from nav_msgs.msg import Odometry, Path
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.serialization import deserialize_message
+from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import Image, Imu, PointCloud2
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
 
 import maci2_ros
+from maci2_ros.base.errors import InputError
+from maci2_ros.configuration.base_frame import given_imu_pose
+from maci2_ros.configuration.settings import NodeSettings
+from maci2_ros.geometry.rotations import transform
 from maci2_ros.io import images
 from maci2_ros.io.messages import ImuSample, stamp_ns, xyzw
 from maci2_ros.io.recording import excerpt, open_recording
@@ -26,9 +34,28 @@ from maci2_ros.nodes import conversions
 from maci2_ros.nodes.base import LATCHED
 from maci2_ros.nodes.dds import confined_environment
 from maci2_ros.nodes.local_graph import installed_prefix
+from maci2_ros.nodes.packed import Packer, unpack_imu
 from maci2_ros.nodes.topic_input import TopicInput
 
 ALL = (*THREE, "player")
+IMU_IN_BASE = "0.3 -0.1 0.2 0.5 -1.0 2.0"
+T_BASE_IMU = transform(Rotation.from_euler("xyz", [0.5, -1.0, 2.0]).as_matrix(), np.array([0.3, -0.1, 0.2]))
+
+
+def assert_same_odometry(messages, offline):
+    """Live, each state comes a little later, so the two differ by its correction."""
+    expected = {odometry.stamp_ns: odometry.of_base(T_BASE_IMU) for odometry in offline}
+    assert {(message.header.frame_id, message.child_frame_id) for message in messages} == {
+        ("odom", "base_link")
+    }
+    assert set(np.diff([stamp_ns(message) for message in messages])) == {5_000_000}
+    pairs = [(message, expected[stamp_ns(message)]) for message in messages if stamp_ns(message) in expected]
+    assert len(pairs) > len(expected) / 3
+    errors = [
+        (*xyzw(live.pose.pose.position) - own.position, *xyzw(live.twist.twist.linear) - own.velocity)
+        for live, own in pairs
+    ]
+    assert np.median(np.abs(errors), axis=0).max() < 0.005
 
 
 def assert_same_states(messages, lines):
@@ -60,9 +87,15 @@ def test_a_real_bag_gives_the_states_of_maci2_run(graph, mh01_bags, storage, rat
 
 
 def test_odometry_covariance_and_the_latched_withdrawal(graph, rendered):
-    graph.play(rendered, rate=2, start=1)
+    graph.listen("/maci2/fast_odometry", Odometry)
+    graph.listen("/mavros/odometry/out", Odometry, name="px4")
+    runpy.run_path(str(EXAMPLES / "to_px4.py"))["relay"](graph.node)
+    graph.play(rendered, rate=2, start=1, base_frame="base_link", imu_in_base=IMU_IN_BASE)
     graph.wait_for_withdrawal()
-    expected = [update.state for update in maci2_ros.run(rendered, start=1.0) if update.state]
+    fast = []
+    expected = [u.state for u in maci2_ros.run(rendered, start=1.0, on_odometry=fast.append) if u.state]
+    assert_same_odometry(graph.received["fast_odometry"], fast)
+    assert np.median(np.diff([stamp_ns(message) for message in graph.received["px4"]])) == 25_000_000
     assert len(graph.received["odometry"]) == len(graph.states) == len(expected)
     state, odometry, covariance = graph.states[-1], graph.received["odometry"][-1], expected[-1].covariance
     np.testing.assert_allclose(state.covariance.reshape(22, 22), covariance, rtol=1e-4, atol=1e-12)
@@ -83,6 +116,7 @@ def test_odometry_covariance_and_the_latched_withdrawal(graph, rendered):
 def test_once_publishes_one_state_until_reset(graph, rendered):
     graph.play(rendered, once=True, rate=0.5)
     graph.wait(lambda: graph.states)
+    assert not graph.node.count_subscribers("/maci2/fix")  # Nobody wants the fast odometry.
     graph.wait(lambda: not graph.node.count_subscribers("/cam0/image_raw"), 5)
     graph.pause(0.5)
     assert len(graph.received["init_state"]) == 1
@@ -155,6 +189,58 @@ def test_samples_wait_in_cdr_without_waking_the_executor(graph):
     graph.pause(0.3)
     assert [deserialize_message(data, Imu) for data in samples.take()] == sent
     assert not list(samples.take())
+
+
+@pytest.mark.parametrize("letters", range(9))
+def test_the_packed_messages_are_rclpys(letters):
+    name, rng = "f" * letters, np.random.default_rng(letters)
+    sent = conversions.imu_message(ImuSample(1_700_000_000_000_000_005, (1, 2, 3), (4, 5, 6)), name)
+    assert unpack_imu(serialize_message(sent)) == (stamp_ns(sent), name, (1, 2, 3, 4, 5, 6))
+    root, twist = rng.standard_normal((12, 12)), rng.standard_normal(6)
+    odometry = maci2_ros.Odometry.of(stamp_ns(sent), T_BASE_IMU, twist, root @ root.T)
+    message = deserialize_message(Packer("odom", name).odometry(odometry), Odometry)
+    assert (stamp_ns(message), message.header.frame_id, message.child_frame_id) == (
+        stamp_ns(sent),
+        "odom",
+        name,
+    )
+    assert message.pose.pose == conversions.pose(T_BASE_IMU[:3, 3], odometry.orientation)
+    assert [*xyzw(message.twist.twist.linear), *xyzw(message.twist.twist.angular)] == twist.tolist()
+    np.testing.assert_allclose(message.pose.covariance.reshape(6, 6), root[:6] @ root[:6].T)
+    np.testing.assert_allclose(message.twist.covariance.reshape(6, 6), root[6:] @ root[6:].T)
+
+
+def test_a_fix_survives_its_message():
+    fix = [update.state for update in simulated(duration=1.0).run()][-1].fix
+    other = conversions.fix_of(conversions.fix_message(fix, "odom"))
+    for given, taken in ((fix, other), (fix.imu, other.imu)):
+        for name in vars(given).keys() - {"imu"}:
+            np.testing.assert_allclose(getattr(taken, name), getattr(given, name), atol=1e-14, err_msg=name)
+
+
+def test_the_imus_pose_in_the_base_is_given_by_angles_or_a_quaternion():
+    by_quaternion = str(
+        [0.3, -0.1, 0.2, *Rotation.from_matrix(T_BASE_IMU[:3, :3]).as_quat().round(4).tolist()]
+    )
+    for text in (IMU_IN_BASE, by_quaternion):
+        given = given_imu_pose(NodeSettings(base_frame="base_link", imu_in_base=text))
+        np.testing.assert_allclose(given, T_BASE_IMU, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("frame", "text", "words"),
+    [
+        ("", IMU_IN_BASE, "needs base_frame"),
+        ("odom", "", "are both odom"),
+        ("base_link", "0 0 0.1", "must be .x y z roll"),
+        ("base_link", "0 0 nan 0 0 0", "must be .x y z roll"),
+        ("base_link", "0 0 0 0 0 90", "radians"),
+        ("base_link", "0 0 0 0 0 0 0", "quaternion"),
+    ],
+)
+def test_a_bad_base_is_refused(frame, text, words):
+    with pytest.raises(InputError, match=words):
+        given_imu_pose(NodeSettings(base_frame=frame, imu_in_base=text))
 
 
 def test_another_nodes_parameters_are_ignored(graph):
@@ -302,3 +388,24 @@ def test_tf_is_published_when_asked(graph, rendered):
     ]
     assert body.transform.rotation == graph.states[0].orientation
     assert camera.transform.translation.y == graph.states[0].t_imu_cam[7]
+
+
+def test_tf_gives_the_base_and_takes_its_pose(graph, rendered):
+    TFMessage = pytest.importorskip("tf2_msgs.msg", reason="ROS 2's wheels have no tf2_msgs").TFMessage
+    graph.listen("/tf", TFMessage)
+    graph.listen("/maci2/fast_odometry", Odometry)
+    graph.play(rendered, base_frame="base_link", publish_tf=True)
+    graph.wait(lambda: graph.said("/tf_static does not join base_link to imu0"))
+    link = T_BASE_IMU[:3, 3], Rotation.from_matrix(T_BASE_IMU[:3, :3]).as_quat()
+    static = TFMessage(transforms=[conversions.transform_message(0, "base_link", "imu0", *link)])
+    graph.node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(static)
+    graph.wait_for_withdrawal()
+    offline, messages = [], graph.received["fast_odometry"]
+    list(maci2_ros.run(rendered, on_odometry=offline.append))
+    assert_same_odometry(messages, offline)
+    links = [link for message in graph.received["tf"] for link in message.transforms]
+    assert {(link.header.frame_id, link.child_frame_id) for link in links} == {("odom", "base_link")}
+    assert (links[-1].header, links[-1].transform.rotation) == (
+        messages[-1].header,
+        messages[-1].pose.pose.orientation,
+    )

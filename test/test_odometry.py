@@ -11,7 +11,7 @@ from synthetic import lost, rms, simulated, with_poses, with_samples
 import maci2_ros
 from maci2_ros import Reason
 from maci2_ros.evaluation.whole_run import whole_run
-from maci2_ros.geometry.rotations import exp, from_xyzw, invert, log, to_xyzw, transform
+from maci2_ros.geometry.rotations import exp, from_xyzw, invert, log, transform
 from maci2_ros.inertial.learned_imu import load_imu_model
 from maci2_ros.inertial.preintegration import Signal
 from maci2_ros.io.ground_truth import read_pose_list
@@ -254,9 +254,9 @@ def test_the_base_has_the_lever_arms_velocity_and_covariance(flown):
     np.testing.assert_allclose(base.angular_velocity, log(step[:3, :3].copy()) / 1e-6, atol=1e-5)
 
     def change(error):
-        turned = to_xyzw(exp(error[3:6]) @ from_xyzw(imu.orientation))
-        parts = imu.position + error[:3], turned, imu.velocity + error[6:9], imu.angular_velocity + error[9:]
-        other = maci2_ros.Odometry(0, *parts, imu.covariance).of_base(T_base_imu)
+        moved = transform(exp(error[3:6]) @ from_xyzw(imu.orientation), imu.position + error[:3])
+        twist = np.append(imu.velocity, imu.angular_velocity) + error[6:]
+        other = maci2_ros.Odometry.of(0, moved, twist, imu.covariance).of_base(T_base_imu)
         turn = (
             Rotation.from_quat(other.orientation) * Rotation.from_quat(base.orientation).inv()
         ).as_rotvec()

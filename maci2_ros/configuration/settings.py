@@ -144,7 +144,16 @@ class NodeSettings(Described):
     start: float = setting(0.0, "Seconds of the bag to skip, from its first image.", (0.0, 1e9))
     once: bool = setting(False, "Publish one state, then idle until reset.")
     world_frame: str = setting("odom", "The frame id of the world.")
-    publish_tf: bool = setting(False, "Broadcast the world, IMU and camera frames on /tf.")
+    base_frame: str = setting(
+        "", "The robot's frame, such as base_link, for fast_odometry. If empty, the IMU's."
+    )
+    imu_in_base: str = setting(
+        "", 'The IMU\'s pose in base_frame, if not from /tf_static: "x y z roll pitch yaw", in m and rad.'
+    )
+    publish_tf: bool = setting(
+        False,
+        "Broadcast base_frame on /tf at the IMU's rate; without one, the IMU's and the camera's frames.",
+    )
     calibration_output: str = setting("calibration", "The folder that the save_calibration service writes.")
     overwrite_calibration: bool = setting(False, "Let save_calibration replace earlier files.")
     report_bad_setup: bool = setting(True, "False where another node reports the same mistake.")

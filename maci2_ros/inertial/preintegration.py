@@ -67,11 +67,11 @@ class Preintegration:
 def integrate(signal: Signal, duration: float, bias: Array) -> Deltas:
     """Integrate from time 0 to `duration`, interpolating the samples to those exact ends."""
     samples = signal.times, signal.corrected, signal.noise
-    return Deltas(duration, bias, *_integrate(*samples, signal.initial_variance, duration, bias))
+    return Deltas(duration, bias, *integrate_samples(*samples, signal.initial_variance, duration, bias))
 
 
 @kernel
-def _integrate(
+def integrate_samples(
     times: Array, values: Array, noise: Array, initial_variance: Array, duration: float, bias: Array
 ) -> tuple[Array, Array, Array, Array, Array]:
     """Errors are carried in the start frame, where a step's transition is a few cross products."""

@@ -63,6 +63,10 @@ class ImuBuffer:
             half = len(stamps) // 2
             del stamps[:half], self._values[:half]
 
+    def only_one_after(self, stamp_ns: int) -> tuple[float, ...] | None:
+        """The newest sample's values, if the sample before it has this stamp."""
+        return self._values[-1] if self._stamps[-2:-1] == [stamp_ns] else None
+
     def unbroken_since(self, stamp_ns: int) -> bool:
         """Whether the samples reach from that time to the newest, with no jump of the clock."""
         return max(self._unbroken_ns, self._stamps[0]) <= stamp_ns <= self._stamps[-1]

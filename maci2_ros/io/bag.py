@@ -17,8 +17,9 @@ from maci2_ros.configuration.settings import Settings
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io import images
 from maci2_ros.io.calibration import Calibration
-from maci2_ros.io.driver_calibration import TF_STATIC, DriverCalibration
+from maci2_ros.io.driver_calibration import DriverCalibration
 from maci2_ros.io.messages import IMAGE_TYPES, SIDES, Image, ImuSample, imu_sample, stamp_ns, topic_advice
+from maci2_ros.io.static_transforms import TF_STATIC
 
 _REPAIR = "try `rosbag reindex`, `ros2 bag reindex` or `mcap recover`"
 

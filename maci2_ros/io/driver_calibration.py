@@ -7,13 +7,12 @@ import numpy as np
 from maci2_ros.base.numerics import Array
 from maci2_ros.configuration.settings import Settings
 from maci2_ros.geometry.rig import DRIVER_SIGMAS
-from maci2_ros.geometry.rotations import from_xyzw, invert, transform
+from maci2_ros.geometry.rotations import transform
 from maci2_ros.io.calibration import Calibration, parse_camchain
 from maci2_ros.io.foreign_calibration import camera_info_chain
-from maci2_ros.io.messages import SIDES, Side, xyzw
+from maci2_ros.io.messages import SIDES, Side
 from maci2_ros.io.section import Section
-
-TF_STATIC = "/tf_static"
+from maci2_ros.io.static_transforms import TF_STATIC, StaticTransforms
 
 
 def info_topics(settings: Settings) -> dict[Side, str]:
@@ -36,17 +35,10 @@ class DriverCalibration:
         self._rectified, self.topics = settings.images_are_rectified, info_topics(settings)
         self.infos: dict[Side, Any] = {}
         self.imu_frame = ""
-        self._parents: dict[str, tuple[str, Array]] = {}
+        self._transforms = StaticTransforms()
 
     def add_transforms(self, message: Any) -> None:
-        """From a tf2_msgs/TFMessage."""
-        for stamped in message.transforms:
-            rotation, position = xyzw(stamped.transform.rotation), xyzw(stamped.transform.translation)
-            if abs(np.linalg.norm(rotation) - 1) < 0.01:
-                self._parents[stamped.child_frame_id.strip("/")] = (
-                    stamped.header.frame_id.strip("/"),
-                    transform(from_xyzw(rotation / np.linalg.norm(rotation)), position),
-                )
+        self._transforms.add(message)
 
     def result(self) -> Calibration | None:
         """None until both cameras have been heard."""
@@ -55,10 +47,10 @@ class DriverCalibration:
         left, right = (_as_file(self.infos[side], self.topics[side]) for side in SIDES)
         chain = camera_info_chain(left, right, self._rectified)
         left_frame, right_frame = (self.infos[side].header.frame_id for side in SIDES)
-        if (T_right_left := self._between(right_frame, left_frame)) is not None:
+        if (T_right_left := self._transforms.between(right_frame, left_frame)) is not None:
             chain["cam1"]["T_cn_cnm1"] = self._reconciled(chain["cam1"]["T_cn_cnm1"], T_right_left)
         source = " and ".join(self.topics.values())
-        if (T_imu_cam := self._between(self.imu_frame, left_frame)) is not None:
+        if (T_imu_cam := self._transforms.between(self.imu_frame, left_frame)) is not None:
             R_view_camera = left.numbers("rectification_matrix", (9,)).reshape(3, 3)
             if self._rectified and R_view_camera.any():
                 T_imu_cam = T_imu_cam @ transform(R_view_camera.T, np.zeros(3))
@@ -74,18 +66,6 @@ class DriverCalibration:
         # The OAK's driver gives the baseline to the left camera, with the right one's sign.
         sign = -1.0 if by_info[:3, 3] @ by_tf[:3, 3] < 0 else 1.0
         return transform(by_info[:3, :3], sign * by_info[:3, 3])
-
-    def _between(self, a: str, b: str) -> Array | None:
-        """`T_a_b`, if static transforms join the two frames."""
-        (root_a, T_root_a), (root_b, T_root_b) = self._in_root(a), self._in_root(b)
-        return invert(T_root_a) @ T_root_b if root_a and root_a == root_b and a != b else None
-
-    def _in_root(self, frame: str) -> tuple[str, Array]:
-        frame, T = frame.strip("/"), np.eye(4)
-        for _ in self._parents:  # A bound, in case the frames form a loop.
-            frame, step = self._parents.get(frame, (frame, np.eye(4)))
-            T = step @ T
-        return frame, T
 
 
 def _as_file(info: Any, topic: str) -> Section:

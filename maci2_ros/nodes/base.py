@@ -14,6 +14,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.reasons import Reason
+from maci2_ros.configuration.base_frame import given_imu_pose
 from maci2_ros.configuration.request import Configuration, Request
 from maci2_ros.configuration.settings import Described, NodeSettings, Settings, refuse_misspelt
 from maci2_ros.inertial.preintegrator import MAX_WAITING
@@ -111,6 +112,7 @@ class Maci2Node(Node):
             "parameter",
         )
         self.options = options = NodeSettings().updated(own, "parameters")
+        self.given_imu_pose = given_imu_pose(options)
         self.request = Request(options.config, options.bag, shared)
         self.follows_driver = self.request.open_to_driver and not options.bag
         self.configuration: Configuration = (

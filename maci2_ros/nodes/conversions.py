@@ -22,6 +22,7 @@ from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePo
 from maci2_ros.geometry.rotations import from_xyzw, to_xyzw, transform
 from maci2_ros.inertial.preintegration import Deltas, Preintegration, Signal
 from maci2_ros.io.messages import ImuSample, stamp_ns, time_ns, xyzw
+from maci2_ros.odometry.fix import ERRORS, Fix, ImuErrors
 
 
 def header(at_ns: int, frame: str) -> Any:
@@ -186,6 +187,34 @@ def odometry_message(state: State, world_frame: str, imu_frame: str) -> Any:
     twist[:3, :3] = state.covariance[VELOCITY:GYRO_BIAS, VELOCITY:GYRO_BIAS]
     odometry.twist.covariance = _fixed(twist)
     return odometry
+
+
+def fix_message(fix: Fix, world_frame: str) -> Any:
+    imu = fix.imu
+    return msg.Fix(
+        header=header(fix.stamp_ns, world_frame),
+        epoch=fix.epoch,
+        pose=pose(fix.position, to_xyzw(fix.rotation)),
+        velocity=_pack(Vector3, fix.velocity),
+        learned=imu.learned,
+        bias=_fixed(imu.bias),
+        inverse_gain=_fixed(imu.inverse_gain),
+        noise_scales=_fixed(imu.noise_scales),
+        walk=_fixed(imu.walk),
+        covariance=_fixed(fix.covariance),
+    )
+
+
+def fix_of(message: Any) -> Fix:
+    imu = ImuErrors(
+        message.learned,
+        _matrix(message.bias, 6),
+        _matrix(message.inverse_gain, 6, 6),
+        _matrix(message.noise_scales, 6),
+        _matrix(message.walk, 6),
+    )
+    motion = xyzw(message.pose.position), from_xyzw(xyzw(message.pose.orientation)), xyzw(message.velocity)
+    return Fix(stamp_ns(message), message.epoch, *motion, _matrix(message.covariance, ERRORS, ERRORS), imu)
 
 
 def transform_message(at_ns: int, parent: str, child: str, position: Array, orientation: Array) -> Any:

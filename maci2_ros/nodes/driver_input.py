@@ -5,13 +5,12 @@ from functools import partial
 from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, Imu
 
 from maci2_ros.configuration.settings import Settings
-from maci2_ros.io.driver_calibration import TF_STATIC, DriverCalibration
+from maci2_ros.io.driver_calibration import DriverCalibration
 from maci2_ros.io.messages import Side
-from maci2_ros.nodes.ros_extras import TFMessage
+from maci2_ros.nodes.ros_extras import follow_static_transforms
 from maci2_ros.nodes.topic_input import TopicInput
 
 
@@ -55,9 +54,7 @@ class DriverInput:
             for side, topic in self.collected.topics.items()
         ]
         self._imu = _FirstMessage(node, settings.imu_topic, Imu, self._on_imu)
-        if TFMessage is not None:
-            qos = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-            node.create_subscription(TFMessage, TF_STATIC, self._on_transforms, qos)
+        follow_static_transforms(node, self._on_transforms)
         self.refresh()
 
     @property

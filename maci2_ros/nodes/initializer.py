@@ -15,7 +15,7 @@ from maci2_ros.estimator.state import State
 from maci2_ros.estimator.status import Update
 from maci2_ros.io.calibration_export import calibration_files, save_files
 from maci2_ros.nodes import conversions
-from maci2_ros.nodes.base import INTERVALS, LATCHED, OK, WARN
+from maci2_ros.nodes.base import INTERVAL_DEPTH, INTERVALS, LATCHED, OK, WARN
 from maci2_ros.nodes.stage_node import StageNode
 from maci2_ros.nodes.state_views import StateViews
 from maci2_ros.pipeline.initializer import make_initializer, warm_up_initializer
@@ -24,7 +24,9 @@ from maci2_ros.pipeline.initializer import make_initializer, warm_up_initializer
 class InitializerNode(StageNode):
     def __init__(self) -> None:
         super().__init__("initializer")
-        self._views = StateViews(self, self.options.world_frame, self.options.publish_tf)
+        # A base frame is the IMU's parent already, and the IMU node broadcasts it.
+        on_tf = self.options.publish_tf and not self.options.base_frame
+        self._views = StateViews(self, self.options.world_frame, on_tf)
         self._calibrated: State | None = None
         warm_up_initializer(self.configuration.rig, self.settings)
         self._epoch, self._joined = 0, False
@@ -33,6 +35,7 @@ class InitializerNode(StageNode):
         self._last_pose = self._last_update = float("-inf")
         self._states = self.create_publisher(msg.InitState, "init_state", LATCHED)
         self._odometry = self.create_publisher(Odometry, "odometry", 50)
+        self._fixes = self.create_publisher(msg.Fix, "fix", INTERVAL_DEPTH)
         self.create_subscription(msg.RelativePose, "relative_pose", self._on_pose, INTERVALS)
         self.create_subscription(msg.Preintegration, "preintegration", self._on_preintegration, INTERVALS)
         self.create_service(Trigger, "reset", self._on_reset)
@@ -130,6 +133,8 @@ class InitializerNode(StageNode):
             frames, self._epoch = (self.options.world_frame, self._imu_frame), state.epoch
             self._standing = conversions.state_message(state, *frames)
             self._states.publish(self._standing)
+            if self._fixes.get_subscription_count():
+                self._fixes.publish(conversions.fix_message(state.fix, self.options.world_frame))
             if self._odometry.get_subscription_count():
                 self._odometry.publish(conversions.odometry_message(state, *frames))
             self._calibrated = state if update.advice or self._notice else None
@@ -145,4 +150,6 @@ class InitializerNode(StageNode):
         if self._standing is not None:
             self._states.publish(conversions.withdrawal_message(self._standing, reason, sentence))
             self._standing = None
+        if self._fixes.get_subscription_count():
+            self._fixes.publish(msg.Fix(reason=str(reason)))
         self.report(WARN, sentence, reason)

@@ -5,10 +5,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import PointField
 
+from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.io.messages import MAX_STEREO_SKEW_NS, PAIRING_DEPTH, Side, StereoPairer, stamp_ns
+from maci2_ros.io.static_transforms import TF_STATIC
 
 
 def _optional(package: str, module: str = "") -> Any:
@@ -18,6 +21,17 @@ def _optional(package: str, module: str = "") -> Any:
 
 TFMessage = _optional("tf2_msgs", ".msg") and _optional("tf2_msgs", ".msg").TFMessage
 CAN_MAKE_CLOUDS = find_spec("sensor_msgs_py") is not None
+
+
+def require_tf(user: str) -> None:
+    if TFMessage is None:
+        raise InputError(f"{user} needs tf2_msgs, which a ROS 2 installation has and its wheels lack")
+
+
+def follow_static_transforms(node: Any, receive: Callable[[Any], None]) -> None:
+    if TFMessage is not None:
+        qos = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        node.create_subscription(TFMessage, TF_STATIC, receive, qos)
 
 
 def stereo_synchronizer(on_pair: Callable[[Any, Any], None]) -> Callable[[Side, Any], None]:

@@ -38,6 +38,10 @@ class SensorInput:
             node.create_subscription(InitState, "init_state", self._on_state, LATCHED)
         self._input.follow()
 
+    @property
+    def subscription(self) -> Any:
+        return self._input.subscription
+
     def take(self) -> Iterator[bytes]:
         for message in self._input.take():
             self._heard = time.monotonic()

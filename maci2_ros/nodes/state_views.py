@@ -11,11 +11,10 @@ from rclpy.node import Node
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
-from maci2_ros.base.errors import InputError
 from maci2_ros.estimator.state import State
 from maci2_ros.geometry.rotations import to_xyzw
 from maci2_ros.nodes import conversions
-from maci2_ros.nodes.ros_extras import TFMessage
+from maci2_ros.nodes.ros_extras import TFMessage, require_tf
 
 _PATH_POSES = 600
 _ARROWS = {  # Seconds, or their square, that scale each to metres; and its colour.
@@ -28,8 +27,8 @@ class StateViews:
     """Transforms go to /tf only if asked, since drivers give the camera a parent. RViz reads our own `tf`."""
 
     def __init__(self, node: Node, world_frame: str, publish_tf: bool) -> None:
-        if publish_tf and TFMessage is None:
-            raise InputError("publish_tf needs tf2_msgs, which a ROS 2 installation has and its wheels lack")
+        if publish_tf:
+            require_tf("publish_tf")
         self._world = world_frame
         topics = [] if TFMessage is None else ["tf", "/tf"] if publish_tf else ["tf"]
         self._transforms = [node.create_publisher(TFMessage, topic, 100) for topic in topics]

@@ -42,7 +42,7 @@ class TopicInput:
             self.topic: str = node.resolve_topic_name(topic)
         except (InvalidTopicNameException, RuntimeError):
             raise InputError(f"{topic!r} is not a valid topic name") from None
-        self._subscription: Any = None
+        self.subscription: Any = None
         self._terms: tuple[Any, ...] | None = None
 
     def publishers(self) -> list[Any]:
@@ -51,7 +51,7 @@ class TopicInput:
     def follow(self) -> None:
         """Subscribe, or subscribe again if the publishers have changed their terms."""
         publishers = self.publishers()
-        if not publishers and self._subscription is not None:
+        if not publishers and self.subscription is not None:
             return
         offers, types = [info.qos_profile for info in publishers], [info.topic_type for info in publishers]
         kind = next(
@@ -70,7 +70,7 @@ class TopicInput:
             reliability=ReliabilityPolicy.BEST_EFFORT if lossy else ReliabilityPolicy.RELIABLE,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if durable else DurabilityPolicy.VOLATILE,
         )
-        self._subscription = self._node.create_subscription(
+        self.subscription = self._node.create_subscription(
             kind,
             self.topic,
             self._receive or (lambda _: None),
@@ -81,9 +81,9 @@ class TopicInput:
         )
 
     def stop(self) -> None:
-        if self._subscription is not None:
-            self._node.destroy_subscription(self._subscription)
-        self._subscription = self._terms = None
+        if self.subscription is not None:
+            self._node.destroy_subscription(self.subscription)
+        self.subscription = self._terms = None
 
     def take(self) -> Iterator[bytes]:
         """The messages that wait, in CDR.
@@ -91,7 +91,7 @@ class TopicInput:
         This is the executor's own call, which rclpy does not document. A turn of the executor
         costs twenty times as much: 9 % of a core for an IMU at 1000 Hz.
         """
-        if (subscription := self._subscription) is None:
+        if (subscription := self.subscription) is None:
             return
         for _ in range(self._depth):
             with subscription.handle:

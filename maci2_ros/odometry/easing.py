@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, put, put_vector
-from maci2_ros.geometry.rotations import exp, log, to_xyzw
+from maci2_ros.base.numerics import Array, kernel, put
+from maci2_ros.geometry.rotations import exp, log
 from maci2_ros.odometry.fix import BIAS, ERRORS, GAIN, MOTION, Fix
+from maci2_ros.odometry.motion import fill
+from maci2_ros.odometry.small_matrices import product, sandwich
 
 TIME_CONSTANT_S = 0.05
-"""A correction is three quarters in before a third of a keyframe interval has passed."""
+"""A small correction is 98 % in by the next keyframe."""
 MAX_SPEED, MAX_RATE = 0.5, 0.5
 """The most that easing adds to the motion, in m/s and rad/s."""
 
@@ -19,34 +21,36 @@ def lag_after(lag: Array, old: Fix, new: Fix) -> Array:
 
 
 @kernel
-def ease(lag: Array, dt: float) -> None:
-    """Shrink it, in place."""
-    for first, limit in ((0, MAX_SPEED), (3, MAX_RATE)):
-        size = np.sqrt(lag[first] ** 2 + lag[first + 1] ** 2 + lag[first + 2] ** 2)
-        kept = max(np.exp(-dt / TIME_CONSTANT_S), 1 - limit * dt / (size + 1e-12))
-        for i in range(first, first + 3):
-            lag[i] *= kept
+def _ease(lag: Array, limit: float, dt: float) -> None:
+    size = np.sqrt(lag[0] ** 2 + lag[1] ** 2 + lag[2] ** 2)
+    kept = max(np.exp(-dt / TIME_CONSTANT_S), 1 - limit * dt / (size + 1e-12))
+    for i in range(3):
+        lag[i] *= kept
 
 
 @kernel
-def shown(
-    fix: tuple[Array, Array, Array, Array], imu: tuple[Array, Array, Array], lag: Array
-) -> tuple[Array, Array, Array, Array, Array]:
-    """The fields of an `Odometry`. The covariance covers the lag, which is an error that we know of."""
-    position, R, velocity, covariance = fix
-    sample, rate_variance, inverse_gain = imu
-    jacobian, rate = np.zeros((MOTION + 3, ERRORS)), np.empty(3)
-    put_vector(rate, 0, sample[:3])
+def show(head: np.void, lag: Array, dt: float, numbers: Array) -> tuple[float, float]:
+    """Shrink the lag, and fill an `Odometry`'s numbers. Returns the speed, and the velocity's sigma.
+
+    The covariance covers the lag, which is an error that we know of.
+    """
+    _ease(lag[:3], MAX_SPEED, dt)
+    _ease(lag[3:], MAX_RATE, dt)
+    jacobian, rate, position = np.zeros((MOTION + 3, ERRORS)), head["sample"], np.empty(3)
     put(jacobian, 0, 0, np.eye(MOTION), 1.0)
     for i in range(3):
         for channel in range(3):
-            jacobian[MOTION + i, BIAS + channel] = -inverse_gain[i, channel]
+            by_bias = jacobian[MOTION + i, BIAS + channel] = -head["inverse_gain"][i, channel]
             for axis in range(3):
-                jacobian[MOTION + i, GAIN + 3 * channel + axis] = -inverse_gain[i, channel] * rate[axis]
-    spread = jacobian @ covariance @ jacobian.T
+                jacobian[MOTION + i, GAIN + 3 * channel + axis] = by_bias * rate[axis]
+    spread = sandwich(jacobian, head["covariance"])
     for i in range(6):
         for j in range(6):
             spread[i, j] += lag[i] * lag[j]
+    squared_speed = variance = 0.0
     for i in range(3):
-        spread[MOTION + i, MOTION + i] += rate_variance[i]
-    return position + lag[:3], to_xyzw(exp(lag[3:]) @ R), velocity.copy(), rate, spread
+        spread[MOTION + i, MOTION + i] += head["noise"][i] / head["period"]
+        position[i] = head["position"][i] + lag[i]
+        squared_speed, variance = squared_speed + head["velocity"][i] ** 2, variance + spread[6 + i, 6 + i]
+    fill(numbers, position, product(exp(lag[3:]), head["rotation"]), head["velocity"], rate[:3], spread)
+    return np.sqrt(squared_speed), np.sqrt(variance)

@@ -5,13 +5,32 @@ from typing import Self
 
 import numpy as np
 
-from maci2_ros.base.numerics import NS_PER_S, Array, kernel, put
+from maci2_ros.base.numerics import NS_PER_S, Array, blend, kernel, put, put_vector, rotate
 from maci2_ros.geometry.rotations import hat
-from maci2_ros.inertial.preintegration import Signal, integrate
+from maci2_ros.inertial.preintegration import Signal, integrate_samples
+from maci2_ros.odometry.small_matrices import product, sandwich, transposed, vector
 
 MOTION, BIAS, GAIN, ERRORS = 9, 9, 15, 33
 """Position, orientation and velocity as in a `State`; the six biases; the two gain matrices, by rows."""
-_NO_BIAS = np.zeros(6)
+
+RECORD = np.dtype(
+    [
+        ("position", float, 3),
+        ("rotation", float, (3, 3)),
+        ("velocity", float, 3),
+        ("covariance", float, (ERRORS, ERRORS)),
+        ("inverse_gain", float, (6, 6)),
+        ("walk", float, 6),
+        ("sample", float, 6),  # The newest, without its known errors.
+        ("linear", float, (6, 6)),  # This and the offset remove them from the driver's next.
+        ("offset", float, 6),
+        ("noise", float, 6),  # Squared densities.
+        ("period", float),
+    ],
+    align=True,
+)
+"""A fix for compiled code, with what that needs to take one more sample."""
+_MOVING = "position", "rotation", "velocity", "covariance"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,58 +72,72 @@ class Fix:
 
     def carried(self, signal: Signal, end_ns: int, gravity: float) -> Self:
         """At a later time. `signal` counts from this fix's stamp, and has had its errors `removed`."""
-        deltas = integrate(signal, (end_ns - self.stamp_ns) / NS_PER_S, _NO_BIAS)
-        motion = _carry(
-            (self.position, self.rotation, self.velocity, self.covariance),
-            (deltas.position, deltas.rotation, deltas.velocity, deltas.covariance, deltas.bias_jacobian),
-            (signal.corrected, self.imu.inverse_gain, self.imu.walk),
-            deltas.duration,
-            gravity,
+        record, duration = self.record(), (end_ns - self.stamp_ns) / NS_PER_S
+        carry(
+            record, signal.times, signal.corrected, signal.noise, signal.initial_variance, duration, gravity
         )
-        return type(self)(end_ns, self.epoch, *motion, self.imu)
+        return self.at(end_ns, record)
+
+    def record(self) -> np.void:
+        record = np.zeros(1, RECORD)[0]
+        for name in _MOVING:
+            record[name] = getattr(self, name)
+        record["inverse_gain"], record["walk"] = self.imu.inverse_gain, self.imu.walk
+        return record
+
+    def at(self, stamp_ns: int, record: np.void) -> Self:
+        """Where a `record` of this fix has been carried to."""
+        return replace(self, stamp_ns=stamp_ns, **{name: record[name].copy() for name in _MOVING})
 
 
 @kernel
-def _carry(
-    start: tuple[Array, Array, Array, Array],
-    deltas: tuple[Array, Array, Array, Array, Array],
-    imu: tuple[Array, Array, Array],
+def carry(
+    fix: np.void,
+    times: Array,
+    samples: Array,
+    noise: Array,
+    initial_variance: Array,
     dt: float,
     gravity: float,
-) -> tuple[Array, Array, Array, Array]:
-    position, R, velocity, covariance = start
-    delta_position, turn, delta_velocity, noise, by_sample = deltas
-    samples, inverse_gain, walk = imu
-    fall, unturn = np.array([0.0, 0.0, -gravity * dt]), turn.T.copy()
-    travel, R_end = R @ (velocity * dt + delta_position), R @ turn
-    to_end = R_end.T.copy()
-    end_velocity = unturn @ (velocity + delta_velocity) + to_end @ fall
+) -> None:
+    """Move a record through the samples."""
+    moved, turn, sped, added, by_sample = integrate_samples(
+        times, samples, noise, initial_variance, dt, np.zeros(6)
+    )
+    R, velocity, fall = fix["rotation"], vector(fix["velocity"]), (0.0, 0.0, -gravity * dt)
+    R_end, unturn = product(R, turn), transposed(turn)
+    to_end, travel = transposed(R_end), rotate(R, blend(dt, velocity, 1.0, vector(moved)))
+    velocity = blend(1.0, rotate(unturn, blend(1.0, velocity, 1.0, vector(sped))), 1.0, rotate(to_end, fall))
 
     by_deltas, transition = np.zeros((MOTION, MOTION)), np.zeros((MOTION, ERRORS))
     put(by_deltas, 0, 0, R, 1.0)
     put(by_deltas, 3, 3, R_end, 1.0)
-    put(by_deltas, 6, 3, hat(end_velocity), 1.0)
+    put(by_deltas, 6, 3, hat(np.array(velocity)), 1.0)
     put(by_deltas, 6, 6, unturn, 1.0)
     put(transition, 0, 0, np.eye(6), 1.0)
-    put(transition, 0, 3, hat(travel), -1.0)
+    put(transition, 0, 3, hat(np.array(travel)), -1.0)
     put(transition, 0, 6, R, dt)
-    put(transition, 6, 3, to_end @ hat(fall), 1.0)
+    put(transition, 6, 3, product(to_end, hat(np.array(fall))), 1.0)
     put(transition, 6, 6, unturn, 1.0)
-    by_bias = by_deltas @ by_sample @ inverse_gain
+    by_bias = product(product(by_deltas, by_sample), fix["inverse_gain"])
     put(transition, 0, BIAS, by_bias, 1.0)
-    for channel in range(6):  # Over a short time, an error of gain acts as a bias does.
-        for axis in range(3):
-            mean = samples[:, channel // 3 * 3 + axis].mean()
+    for axis in range(6):  # Over a short time, an error of gain acts as a bias does.
+        mean = 0.0
+        for k in range(len(samples)):
+            mean += samples[k, axis] / len(samples)
+        for channel in range(axis // 3 * 3, axis // 3 * 3 + 3):
             for i in range(MOTION):
-                transition[i, GAIN + 3 * channel + axis] = by_bias[i, channel] * mean
+                transition[i, GAIN + 3 * channel + axis % 3] = by_bias[i, channel] * mean
 
-    rows, grown = transition @ covariance, covariance.copy()
-    corner = rows @ transition.T + by_deltas @ noise @ by_deltas.T
+    covariance = fix["covariance"]
+    rows = product(transition, covariance)
+    corner, added = product(transition, transposed(rows)), sandwich(by_deltas, added)
     for i in range(MOTION):
-        for j in range(i + 1):
-            grown[i, j] = grown[j, i] = corner[i, j]
-        for j in range(MOTION, ERRORS):
-            grown[i, j] = grown[j, i] = rows[i, j]
+        for j in range(i, ERRORS):
+            covariance[i, j] = covariance[j, i] = corner[i, j] + added[i, j] if j < MOTION else rows[i, j]
     for channel in range(6):
-        grown[BIAS + channel, BIAS + channel] += walk[channel] * dt
-    return position + travel + fall * (dt / 2), R_end, end_velocity, grown
+        covariance[BIAS + channel, BIAS + channel] += fix["walk"][channel] * dt
+    for i in range(3):
+        fix["position"][i] += travel[i] + fall[i] * dt / 2
+        fix["velocity"][i] = velocity[i]
+        put_vector(R[i], 0, R_end[i])

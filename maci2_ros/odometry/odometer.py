@@ -1,6 +1,5 @@
 """Gives the odometry at the newest sample, from the estimator's fixes."""
 
-import math
 from collections import deque
 
 import numpy as np
@@ -10,9 +9,9 @@ from maci2_ros.base.reasons import IMU_FAULTS, Reason
 from maci2_ros.configuration.settings import Settings
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.preintegrator import Preintegrator
-from maci2_ros.odometry.easing import ease, lag_after, shown
+from maci2_ros.odometry.easing import lag_after, show
 from maci2_ros.odometry.fix import Fix
-from maci2_ros.odometry.motion import Odometry
+from maci2_ros.odometry.motion import NUMBERS, Odometry
 from maci2_ros.odometry.reckoning import Reckoning
 from maci2_ros.odometry.seam import Seam
 
@@ -44,7 +43,7 @@ class Odometer:
         """None before the first state, and from when dead reckoning is too uncertain until the next."""
         if (now_ns := self._source.buffer.newest_ns) is None:
             return None
-        if self._reckoning and not self._source.buffer.unbroken_since(self._reckoning.head.stamp_ns):
+        if self._reckoning and not self._source.buffer.unbroken_since(self._reckoning.stamp_ns):
             self._restart()
         if self._reckoning:
             self._reckoning.advance(now_ns)
@@ -52,14 +51,13 @@ class Odometer:
             self._correct(fix, now_ns)
         if not (self._useful and (reckoning := self._reckoning)):
             return None
-        head = reckoning.head
-        ease(self._lag, (now_ns - self._last.stamp_ns) / NS_PER_S if self._last else 0.0)
-        motion = head.position, head.rotation, head.velocity, head.covariance
-        imu = reckoning.sample, reckoning.rate_variance, head.imu.inverse_gain
-        odometry = Odometry(now_ns, *shown(motion, imu, self._lag))
-        self._useful = self._is_useful(odometry)
-        self._last = odometry if self._useful else self._last
-        return odometry if self._useful else None
+        numbers, since_ns = np.empty(NUMBERS), now_ns - self._last.stamp_ns if self._last else 0
+        speed, sigma = show(reckoning.record, self._lag, since_ns / NS_PER_S, numbers)
+        self._useful = sigma <= self._settings.velocity_limit(speed)  # As for a state. NaN is not.
+        if not self._useful:
+            return None
+        self._last = Odometry(now_ns, numbers)
+        return self._last
 
     def read_new(self) -> Odometry | None:
         """As `read`, but None for a sample that has been read, as after one that is late or repeated."""
@@ -94,8 +92,3 @@ class Odometer:
         self._reckoning, self._useful = reckon(self._seam.crossed(fix) if self._seam else fix), True
         if old:
             self._lag = lag_after(self._lag, old, self._reckoning.head)
-
-    def _is_useful(self, odometry: Odometry) -> bool:
-        """By the limit that a state's velocity must meet. NaN is not."""
-        sigma = math.sqrt(abs(sum(odometry.covariance.diagonal()[6:9].tolist())))
-        return sigma <= self._settings.velocity_limit(math.hypot(*odometry.velocity.tolist()))
