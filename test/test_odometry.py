@@ -186,6 +186,28 @@ def test_it_stops_when_too_uncertain_and_goes_on_from_where_it_stopped(trial):
     flown.assert_honest()
 
 
+def test_after_a_fault_of_the_imu_it_resumes_at_the_next_state(trial, flown):
+    """What was dead-reckoned from the bad samples must not be eased from."""
+    first, second = flown.states[10], flown.states[15]
+    start, end = trial.seconds(np.array([first.stamp_ns, second.stamp_ns]))
+    spoilt = with_samples(
+        trial, lambda values, seconds: values + ((start + 0.1 < seconds) & (seconds < end - 0.3))[:, None]
+    )
+    pipeline, read = maci2_ros.Pipeline(trial.rig, UNKNOWN_RIG), []
+    for sample in imu_messages(spoilt.samples[spoilt.samples.stamps_ns < second.stamp_ns + 1e7]):
+        pipeline.add_imu(*sample)
+        read.append(pipeline.odometry())
+        if read[-1] and sample.stamp_ns < second.stamp_ns:
+            pipeline.odometer.withdraw(Reason.SATURATED)
+        for state in (first, second):
+            if 0 <= sample.stamp_ns - state.stamp_ns < 5e6:
+                pipeline.odometer.add_fix(state.fix)
+    before, after = filter(None, read)
+    np.testing.assert_allclose(
+        [before.position, after.position], [first.position, second.position], atol=0.03
+    )
+
+
 def test_a_gap_in_the_samples_widens_the_sigma_at_once(trial, flown):
     seconds = trial.seconds(trial.samples.stamps_ns)
     gapped = Flown(replace(trial, samples=trial.samples[(seconds < 3.02) | (seconds > 3.1)]))
@@ -207,9 +229,10 @@ def test_a_reset_or_a_jump_in_time_restarts_the_origin(event):
     flown = Flown(trial)
     pipeline, shift_ns = flown.pipeline, {"reset": 5, "back": 0, "forward": 3600}[event] * 10**9
     if event == "reset":
-        pipeline.odometer.withdraw(Reason.RESTARTED)
+        pipeline.reset()
         assert pipeline.odometry() is None
-    pipeline.initializer.reset()
+    else:
+        pipeline.initializer.reset()  # So that its states are those of the first run.
     first, count = flown.odometry[0], len(flown.odometry)
     flown.odometry.clear()
     poses = [

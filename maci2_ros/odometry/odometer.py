@@ -80,15 +80,10 @@ class Odometer:
             model, gravity = self._models[start.imu.learned], self._settings.gravity_magnitude
             return Reckoning(start, model, self._source, gravity, now_ns)
 
-        old = self._reckoning.head if self._reckoning and self._last else None
-        if old and self._last and old.epoch != fix.epoch:
-            if (
-                not self._useful
-            ):  # Dead reckoning has run away, so the position goes on from where it stopped.
-                self._lag = np.zeros(6)
-            position = old.position if self._useful else self._last.position
-            self._seam = Seam.between(old, reckon(fix).head, position)
-            old = old if self._useful else None
-        self._reckoning, self._useful = reckon(self._seam.crossed(fix) if self._seam else fix), True
-        if old:
-            self._lag = lag_after(self._lag, old, self._reckoning.head)
+        old, last = self._reckoning and self._reckoning.head, self._last
+        if old and last and old.epoch != fix.epoch:
+            # Once it has stopped, dead reckoning runs away unseen. Only its heading is still of use.
+            self._seam = Seam.between(old, reckon(fix).head, old.position if self._useful else last.position)
+        self._reckoning = reckon(self._seam.crossed(fix) if self._seam else fix)
+        self._lag = lag_after(self._lag, old, self._reckoning.head) if old and self._useful else np.zeros(6)
+        self._useful = True

@@ -50,6 +50,11 @@ class Pipeline:
         """At the newest IMU sample. None before the first state, and while dead reckoning is of no use."""
         return self.odometer.read()
 
+    def reset(self) -> None:
+        """Forget all that was estimated. The next state, and the odometry, have a new origin."""
+        self.initializer.reset()
+        self.odometer.withdraw(Reason.RESTARTED)
+
     def run(
         self,
         messages: Iterable[StereoFrame | ImuSample],
