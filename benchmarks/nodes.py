@@ -79,9 +79,9 @@ def odometry(graph, driver, clip):
             processes.Process(target=listen, args=(there,)).start()
             here.recv()
         graph.wait(lambda wanted=wanted: bool(graph.node.count_subscribers("/maci2/fix")) == wanted)
-        before, started = sum(map(cpu_seconds, graph.processes.values())), time.monotonic()
+        before, started = [cpu_seconds(p) for p in graph.processes.values()], time.monotonic()
         driver.publish(messages)
-        spent = sum(map(cpu_seconds, graph.processes.values())) - before
+        spent = np.subtract([cpu_seconds(p) for p in graph.processes.values()], before)
         shares[wanted].append(100 * spent / (time.monotonic() - started))
         if wanted:
             here.send("stop")
@@ -89,8 +89,9 @@ def odometry(graph, driver, clip):
     for end, seconds in zip(("its middleware", "its Python callback"), np.transpose(delays), strict=True):
         median, high = 1000 * np.percentile(seconds, [50, 95])
         print(f"IMU to odometry  {median:.2f} ms; 95th percentile {high:.2f} ms, at the subscriber: in {end}")
-    without, with_it = np.median(shares[False]), np.median(shares[True])
-    print(f"CPU              {without:.1f} % of a core, and {with_it - without:.1f} % more with a subscriber")
+    without, with_it = np.median(shares[False], axis=0), np.median(shares[True], axis=0)
+    for name, parts in (("CPU", without), ("more, if wanted", with_it - without)):
+        print(f"{name:16} {parts.sum():.1f} % of a core:", " + ".join(f"{part:.1f}" for part in parts))
 
 
 def listen(pipe):

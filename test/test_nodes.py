@@ -233,6 +233,7 @@ def test_the_imus_pose_in_the_base_is_given_by_angles_or_a_quaternion():
         ("", IMU_IN_BASE, "needs base_frame"),
         ("odom", "", "are both odom"),
         ("base_link", "0 0 0.1", "must be .x y z roll"),
+        ("base_link", "0,1 0 0 0 0 1", "must be .x y z roll"),
         ("base_link", "0 0 nan 0 0 0", "must be .x y z roll"),
         ("base_link", "0 0 0 0 0 90", "radians"),
         ("base_link", "0 0 0 0 0 0 0", "quaternion"),

@@ -1,7 +1,5 @@
 """Where the IMU sits on the robot, as a user gives it."""
 
-import re
-
 import numpy as np
 
 from maci2_ros.base.errors import InputError
@@ -21,7 +19,8 @@ def given_imu_pose(options: NodeSettings) -> Array | None:
     if not options.base_frame:
         raise InputError("imu_in_base needs base_frame, the name of the robot's frame")
     try:
-        numbers = np.array(re.split(r"[\s,]+", text.strip("[] \t")), float)
+        # Not by both at once, which would read a decimal comma as two numbers.
+        numbers = np.array(text.strip("[]").split("," if "," in text else None), float)
     except ValueError:
         numbers = np.zeros(0)
     if len(numbers) not in (6, 7) or not np.isfinite(numbers).all():

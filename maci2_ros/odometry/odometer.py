@@ -83,7 +83,9 @@ class Odometer:
         old, last = self._reckoning and self._reckoning.head, self._last
         if old and last and old.epoch != fix.epoch:
             # Once it has stopped, dead reckoning runs away unseen. Only its heading is still of use.
-            self._seam = Seam.between(old, reckon(fix).head, old.position if self._useful else last.position)
+            position = old.position if self._useful else last.position
+            finite = np.isfinite(old.covariance).all()  # Absurd samples must not spoil every later epoch.
+            self._seam = Seam.between(old, reckon(fix).head, position) if finite else None
         self._reckoning = reckon(self._seam.crossed(fix) if self._seam else fix)
         self._lag = lag_after(self._lag, old, self._reckoning.head) if old and self._useful else np.zeros(6)
         self._useful = True
