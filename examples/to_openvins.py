@@ -8,6 +8,7 @@ The functions take such a JSON line's dict, a `maci2_ros.State` or an `InitState
 
 import argparse
 import json
+import signal
 import sys
 from collections.abc import Mapping
 
@@ -57,6 +58,7 @@ def covariance_to_openvins(state):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # So that `head` can take the first line.
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--covariance", action="store_true")
     options, printed = parser.parse_args(), False
