@@ -5,7 +5,7 @@ its own, which gives the same measurements up to the state's stamp, and on which
 
 The look-alike is a nonlinear batch fit to the noise-free measurements that the rig's fault alone would
 give. It is free in the first velocity and gravity. It has Gaussian priors on the mounting and the lag
-(the given calibration's), the biases (the default settings'), the gains and misalignment (a phone's) and
+(the given calibration's), the biases (the settings'), the gains and misalignment (a phone's) and
 the shared lens errors, and it knows the true noise of the poses and of the IMU. The chi² that remains,
 priors included, is how plainly the fault shows. From 25, which is five sigmas, it could have been told.
 
@@ -43,8 +43,11 @@ class LookAlike:
     velocity_errors: np.ndarray
 
 
-def could_have_told(trial, wrong):
-    """Whether any of these wrong accepts, which are `Scored`, has no excuse."""
+def could_have_told(trial, wrong, view=None, settings=UNKNOWN_RIG):
+    """Whether any of these wrong accepts, which are `Scored`, has no excuse.
+
+    `view` has a 4x4 for each pose: what a view that moves adds to it, on the left.
+    """
     if trial.spec.fault in ("", "noise"):
         return True
     ends = trial.seconds(np.array([pose.interval.end_ns for pose in trial.poses]))
@@ -52,7 +55,7 @@ def could_have_told(trial, wrong):
     for scored in reversed(wrong):  # A look-alike for a later state often serves the earlier ones too.
         keyframe = 1 + int(np.argmin(np.abs(ends - scored.seconds)))
         if not (found and excuses(found, keyframe, trial, scored.state)):
-            found = look_alike(trial, keyframe)
+            found = look_alike(trial, keyframe, view, settings)
             if not excuses(found, keyframe, trial, scored.state):
                 return True
     return False
@@ -65,9 +68,9 @@ def excuses(found, keyframe, trial, state):
     return found.chi2 < PLAIN_CHI2 and not trial.is_wrong(state, *errors)
 
 
-def look_alike(trial, intervals):
+def look_alike(trial, intervals, view=None, settings=UNKNOWN_RIG):
     """The best one for the first `intervals` poses, by Gauss-Newton with a line search."""
-    model = Model(trial, trial.poses[:intervals])
+    model = Model(trial, trial.poses[:intervals], np.eye(4) if view is None else view[:intervals], settings)
     x, shares = model.first_guess, 0.5 ** np.arange(6)
     for _ in range(ITERATIONS):
         residuals = model.residuals(np.vstack([x, x + STEP * np.eye(len(x))]))
@@ -85,7 +88,7 @@ class Model:
     """Predicts the camera's motion by dead reckoning. The truth is reckoned the same way, so that the
     errors of the coarse integration cancel. Arrays have a first axis for many sets of unknowns at once."""
 
-    def __init__(self, trial, poses):
+    def __init__(self, trial, poses, view, settings):
         spec, trajectory = trial.spec, trial.truth.trajectory
         stamps = np.array([poses[0].interval.start_ns] + [pose.interval.end_ns for pose in poses])
         times = trajectory.seconds(stamps) + trial.true_rig.time_offset
@@ -101,11 +104,13 @@ class Model:
         start = to_imu.apply([trajectory.velocity(times[0]), trial.truth.world_gravity])
         turns, shifts, gravities, velocities = reckon(rates(middles)[None], self.spans, *start[:, None])
         self.gravities, self.velocities = gravities[0], velocities[0]
-        self.turns, shifts = of_camera(turns, shifts, T_imu_cam[None, :3, :3], T_imu_cam[None, :3, 3])
+        turns, shifts = of_camera(turns, shifts, T_imu_cam[None, :3, :3], T_imu_cam[None, :3, 3])
+        self.turns, shifts = view[..., :3, :3] @ turns, apply(view[..., :3, :3], shifts) + view[..., :3, 3]
         self.shifts = shifts / (1 + spec.baseline_error)
         self.mounting = matrices(-spec.calibration_fault[3:6]) @ T_imu_cam[:3, :3]
         self.lever_arm = T_imu_cam[:3, 3] - spec.lever_arm_error
 
+        self.bias_sigmas = settings.bias_sigmas
         self.calibration_sigmas = np.sqrt(trial.rig.calibration_covariance.diagonal())
         self.noise_sigmas = noise_density(trial) / np.sqrt(self.spans)[:, None]
         self.shared_jacobians = np.array([pose.shared_jacobian for pose in poses])
@@ -120,7 +125,7 @@ class Model:
 
     def predict(self, x):
         phone, calibration = DATASHEETS["phone"], x[:, CALIBRATION] * self.calibration_sigmas
-        rates = self.read(calibration[:, 6]) - (x[:, BIAS] * UNKNOWN_RIG.bias_sigmas)[:, None, None]
+        rates = self.read(calibration[:, 6]) - (x[:, BIAS] * self.bias_sigmas)[:, None, None]
         rates += (x[:, NOISE].reshape(len(x), -1, 6) * self.noise_sigmas)[:, :, None]
         gains = np.eye(3) + x[:, GAIN].reshape(-1, 2, 3, 3) * np.where(
             np.eye(3), phone.gain, phone.misalignment
