@@ -52,6 +52,13 @@ def test_the_evidence_blames_the_part_that_is_wrong_and_no_other(fault, part):
     assert [each for each in Part if models.doubt(each) > 0.9] == [part]
 
 
+@pytest.mark.parametrize("axis", range(3))
+def test_a_mounting_that_is_off_about_one_axis_keeps_its_claim_about_the_others(axis):
+    smoother = smoothed(simulated(grade="tactical", mounting_deg=tuple(5 * np.eye(3)[axis]), **WAVED))
+    variances = 1 / smoother.prior.information(smoother.model).diagonal()[3:6]
+    assert np.flatnonzero(variances > np.radians(1.0) ** 2).tolist() == [axis]
+
+
 def test_a_sound_rig_keeps_its_claims():
     models = smoothed(simulated(grade="tactical", **WAVED)).models
     assert max(models.doubt(part) for part in Part) < 0.1

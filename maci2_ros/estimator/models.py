@@ -27,6 +27,8 @@ class Models:
     """(N, parts)."""
     log_odds: Array
     """(N,): against the first."""
+    log_prior: float
+    """Of the first, with its Gaussian's normalization."""
     offset: Array
     """(RIG,): the first's estimate less the prior's mean."""
     covariance: Array
@@ -87,16 +89,16 @@ def shares(probabilities: Array) -> Array:
 
 def weigh(prior: RigPrior, model: Model, newest: Array, covariance: Array) -> Models:
     """`newest` and `covariance` are the posterior of the newest keyframe and the rig under `model`."""
-    widths = _neighbours(model, tuple(map(tuple, prior.chances > 0)))
+    widths, priors = _neighbours(prior, model)
     offset = difference(newest[KEYFRAME:], prior.mean)
-    priors = prior.log_weights(widths)
     log_odds = priors - priors[0] + _likelihoods(covariance, offset, prior.informations, widths)
-    return Models(prior, widths, np.nan_to_num(log_odds, nan=-np.inf), offset, covariance)
+    return Models(prior, widths, np.fmax(log_odds, -np.inf), priors[0], offset, covariance)
 
 
-@lru_cache(maxsize=256)
-def _neighbours(model: Model, possible: tuple[tuple[bool, ...], ...]) -> Array:
-    changes = [(part, width) for part, width in np.argwhere(possible).tolist() if width != model[part]]
+@lru_cache(maxsize=32)
+def _neighbours(prior: RigPrior, model: Model) -> tuple[Array, Array]:
+    """The widths of this model and of those near it, and their log priors."""
+    changes = [(part, width) for part, width in np.argwhere(prior.chances).tolist() if width != model[part]]
     # One fault may be taken for another, so it must be possible to exchange them in one move. The IMU's
     # parts depend on each other. Any other two faults are found one after the other.
     pairs = [
@@ -106,7 +108,8 @@ def _neighbours(model: Model, possible: tuple[tuple[bool, ...], ...]) -> Array:
         and any(width < model[part] or (part >= Part.GYRO_GAIN and width == 1) for part, width in (a, b))
     ]
     picks = [{}, *(dict([change]) for change in changes), *map(dict, pairs)]
-    return np.array([[pick.get(part, width) for part, width in enumerate(model)] for pick in picks])
+    widths = np.array([[pick.get(part, width) for part, width in enumerate(model)] for pick in picks])
+    return widths, prior.log_weights(widths)
 
 
 @kernel

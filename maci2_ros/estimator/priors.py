@@ -42,13 +42,13 @@ class Part(IntEnum):
 
 
 EDGES = np.array([0, ROTATION, TIME_SHIFT, SHARED, SHARED + 1, GYRO_GAIN, ACCEL_GAIN, TURN_ON, RIG - 3, RIG])
-WIDTHS = 4
+WIDTHS = 7
 Model = tuple[int, ...]
 """Which width each part has."""
 ANY = WIDTHS - 1
-"""The last width of the calibration and of a gain: nothing is known of it."""
+"""The last width of the calibration, the baseline and a gain: nothing is known of it."""
 
-_SOMETIMES, _RARELY = 0.01, 0.001
+_OFTEN, _SOMETIMES, _RARELY = 0.05, 0.01, 0.001
 _ANY_IMU = Settings()
 
 
@@ -65,7 +65,13 @@ _AGAINST_ACCEL = np.array([1.0, 1.0, np.sqrt(2)])  # The gyro's axes are off by 
 # The variance that each wider width adds, in the part's own unit, and its probability.
 _TAILS: dict[Part, list[tuple[Array | float, float]]] = {
     Part.LEVER_ARM: [(0.03**2, _SOMETIMES), (0.2**2, _RARELY), (1.0, _RARELY)],
-    Part.MOUNTING: [(np.radians(1.0) ** 2, _SOMETIMES), (np.radians(6.0) ** 2, _SOMETIMES), (1.0, _RARELY)],
+    Part.MOUNTING: [
+        (np.radians(1.0) ** 2, _SOMETIMES),
+        # A hinge that has slipped, or a calibration on a flat floor, is off about one axis alone.
+        *((np.diag(np.radians(6.0) ** 2 * axis), _SOMETIMES) for axis in np.eye(3)),
+        (np.radians(6.0) ** 2, _SOMETIMES),
+        (1.0, _RARELY),
+    ],
     Part.TIME_OFFSET: [(0.003**2, _SOMETIMES), (0.02**2, _SOMETIMES), (0.08**2, _SOMETIMES)],
     Part.BASELINE: [
         ((0.03 / BASELINE_SIGMA) ** 2, _SOMETIMES),
@@ -78,6 +84,7 @@ _TAILS: dict[Part, list[tuple[Array | float, float]]] = {
     Part.GYRO_BIAS: [(_ANY_IMU.gyro_bias_sigma**2, _SOMETIMES), (0.15**2, _RARELY)],
     Part.ACCEL_BIAS: [(_ANY_IMU.accel_bias_sigma**2, _SOMETIMES), (1.5**2, 2 * _SOMETIMES)],
 }
+_ROUGH, _WORSE = np.radians(2.0), 3.0  # A mounting that was only guessed is often so much worse than thought.
 _GAIN_SIGMA = 0.0005  # Of a calibrated IMU.
 _TURN_ON_SIGMA = 0.04  # m/s²: how far a stored accelerometer bias is off at the next start.
 # Stated random walks are measured at rest, or inflated at will. A MEMS IMU in use lies in this range.
@@ -159,13 +166,18 @@ def rig_prior(rig: Rig, settings: Settings, learned_bias_sigmas: Array | None = 
         added = [(size if np.ndim(size) else size * np.eye(len(first)), chance) for size, chance in tail]
         # What is no wider than the claim adds nothing to it.
         widths = [(first + size, chance * (np.max(size) > first.diagonal().min())) for size, chance in added]
+        if part is Part.MOUNTING and first.diagonal().min() > _ROUGH**2:
+            widths[1:4] = [
+                (first + np.diag(_WORSE**2 * first.diagonal() * axis), _OFTEN) for axis in np.eye(3)
+            ]
         if unknown and part >= Part.GYRO_BIAS:
             good = np.minimum(
                 first, np.diag(_CALIBRATED_BIAS_SIGMAS**2)[own.start - RIG :, own.start - RIG :][:3, :3]
             )
             first, widths = good, [(first, 0.0), *widths]
         covariances[:, own, own] = first
-        for width, (covariance, chance) in enumerate(widths, 1):
+        places = [*range(1, len(widths)), ANY] if part < Part.GYRO_BIAS else range(1, len(widths) + 1)
+        for width, (covariance, chance) in zip(places, widths, strict=False):
             covariances[width, own, own], probabilities[:, part, width] = covariance, chance
     if unknown:
         probabilities[:, Part.GYRO_GAIN :, 1] = _SECOND_WIDTHS

@@ -142,9 +142,8 @@ class Smoother:
     @property
     def log_evidence(self) -> float:
         """Of the window's links, over all the models. It compares smoothers that hold the same links."""
-        priors = self.prior.log_weights(np.array([self.model]))[0] + self.noise.log_prior
-        priors += len(self._outliers_ns) * np.log(_OUTLIER_ODDS)
-        return float(np.nan_to_num(self.solution.log_evidence + priors + self.models.log_total, nan=-np.inf))
+        priors = self.models.log_prior + self.noise.log_prior + len(self._outliers_ns) * np.log(_OUTLIER_ODDS)
+        return float(np.fmax(self.solution.log_evidence + priors + self.models.log_total, -np.inf))
 
     def extend(self, pair: Pair) -> float:
         """Add a keyframe and solve, under the model and the noise as they were.
