@@ -14,7 +14,7 @@ from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.inertial.imu_model import RawImu
 from maci2_ros.inertial.preintegrator import preintegrate
-from maci2_ros.io.asl import AslRecording, find_sensors
+from maci2_ros.io.layouts import open_folder
 
 
 @pytest.fixture(scope="module", params=["simulated", "real"])
@@ -165,7 +165,7 @@ def saturates(samples):
 
 def test_real_peaks_are_not_taken_for_saturation(data):
     for folder in (data / "euroc_imu/V2_03_difficult", data / "tumvi_raw_imu/room5"):
-        assert not saturates(AslRecording(find_sensors(folder)).imu)
+        assert not saturates(open_folder(folder).imu)
 
 
 @pytest.mark.parametrize("rate", [50.0, 200.0, 1000.0])

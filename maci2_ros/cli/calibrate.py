@@ -4,9 +4,13 @@ import argparse
 import json
 import shlex
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
+from maci2_ros.cli.interruption import collect, say_kept
 from maci2_ros.cli.options import add_run_options, configuration_options
+
+_REPORT = "report.html"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,51 +36,59 @@ def execute(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
     from maci2_ros.base.numerics import NS_PER_S
+    from maci2_ros.base.output import check_writable_folder, partial_path
     from maci2_ros.configuration.request import configure
     from maci2_ros.estimator.smoother.layout import KEYFRAME
+    from maci2_ros.estimator.status import Update
     from maci2_ros.evaluation import calibration_report
     from maci2_ros.io.calibration_export import CAMCHAIN, calibration_files, refuse_to_overwrite, save_files
     from maci2_ros.io.messages import ImuSample
     from maci2_ros.io.recording import decoded_ahead, excerpt, open_recording, paired
     from maci2_ros.pipeline.online import Pipeline
 
-    refuse_to_overwrite(options.output, [CAMCHAIN], options.overwrite)
+    refuse_to_overwrite(options.output, [CAMCHAIN, _REPORT], options.overwrite)
+    check_writable_folder(options.output)
     options.calibrate = True
     setup = configure(recording=options.recording, **configuration_options(options))
     recording = open_recording(options.recording, setup.settings)
     pipeline = Pipeline(setup.rig, setup.settings)
     seconds = min((recording.span_ns[1] - recording.span_ns[0]) / NS_PER_S - options.start, options.duration)
-    messages, updates, poses = (
-        paired(decoded_ahead(excerpt(recording, options.start, options.duration)), lazy=True),
-        [],
-        [],
-    )
-    with tqdm(
-        total=seconds, bar_format="{l_bar}{bar}| {remaining}{postfix}", leave=False, disable=None
-    ) as progress:
-        for message in messages:
-            if isinstance(message, ImuSample):
-                updates += pipeline.add_imu(*message)
-            elif pose := pipeline.frontend.add(*message):
-                poses.append(pose)
-                updates += pipeline.add_pose(pose)
-                progress.set_postfix_str(
-                    updates[-1].advice or updates[-1].waiting_for if updates else "", refresh=False
-                )
-                progress.update(
-                    min((pose.interval.end_ns - pose.interval.start_ns) / NS_PER_S, seconds - progress.n)
-                )
+    messages = paired(decoded_ahead(excerpt(recording, options.start, options.duration)), lazy=True)
+    poses = []
+
+    def follow() -> Iterator[Update]:
+        bar = "{l_bar}{bar}| {remaining}{postfix}"
+        with tqdm(total=seconds, bar_format=bar, leave=False, disable=None) as progress:
+            for message in messages:
+                updates = []
+                if isinstance(message, ImuSample):
+                    updates = pipeline.add_imu(*message)
+                elif pose := pipeline.frontend.add(*message):
+                    poses.append(pose)
+                    updates = pipeline.add_pose(pose)
+                    step = (pose.interval.end_ns - pose.interval.start_ns) / NS_PER_S
+                    progress.update(min(step, seconds - progress.n))
+                for update in updates:
+                    progress.set_postfix_str(update.advice or update.waiting_for, refresh=False)
+                    yield update
+
+    updates, finished = collect(follow())
     last = next((update for update in reversed(updates) if update.state), None)
     if last is None or last.state is None:
         reason = updates[-1].waiting_for if updates else "no interval has both images and IMU samples"
-        print(f"maci2: no calibration was found: {reason}", file=sys.stderr)
+        print(
+            f"maci2: {f'no calibration was found: {reason}' if finished else 'interrupted'}", file=sys.stderr
+        )
         return 1
 
     files = calibration_files(setup.rig, setup.settings, last.state, options.frames)
-    files["report.html"] = calibration_report.render(
+    files[_REPORT] = calibration_report.render(
         setup.rig, updates, poses, shlex.join(["maci2", *sys.argv[1:]])
     )
-    save_files(options.output, files, options.overwrite)
+    output = options.output if finished else partial_path(options.output)
+    save_files(output, files, options.overwrite or not finished)
+    if not finished:
+        say_kept(f"{output} has the estimate so far")
     if options.json:
         print(
             json.dumps(
@@ -92,5 +104,5 @@ def execute(options: argparse.Namespace) -> int:
             ),
             sep="\n",
         )
-        print(f"{last.advice}\nUse it with calibration:={options.output / CAMCHAIN}")
+        print(f"{last.advice}\nUse it with calibration:={output / CAMCHAIN}")
     return 0

@@ -8,12 +8,17 @@ from dataclasses import fields
 from pathlib import Path
 
 from maci2_ros.base.errors import InputError
+from maci2_ros.cli.interruption import collect, say_kept
 from maci2_ros.cli.options import add_run_options, configuration_options, number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "recordings", nargs="+", type=Path, metavar="RECORDING", help="EuRoC, TUM-VI, VBR or simulated."
+        "recordings",
+        nargs="+",
+        type=Path,
+        metavar="RECORDING",
+        help="EuRoC, TUM-VI, KITTI, VBR or simulated.",
     )
     parser.add_argument(
         "--stride",
@@ -65,21 +70,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    from maci2_ros.base.output import check_writable, partial_path, write_file
     from maci2_ros.evaluation import summary
-    from maci2_ros.evaluation.protocol import Protocol, evaluate
+    from maci2_ros.evaluation.protocol import Protocol, evaluate_in_parts, joined
 
-    if options.report and (
-        options.report.suffix not in (".html", ".htm") or not options.report.parent.is_dir()
-    ):
-        raise InputError(f"the report must be an .html file in a folder that exists, not {options.report}")
-    protocol = Protocol(**{field.name: getattr(options, field.name) for field in fields(Protocol)})
-    results = evaluate(options.recordings, protocol, configuration_options(options))
-    figures = summary.to_json(results)
-    print(json.dumps(figures) if options.json else summary.table(figures), flush=True)
     if options.report:
-        from maci2_ros.evaluation.report import render
+        if options.report.suffix not in (".html", ".htm"):
+            raise InputError(f"the report must be an .html file, not {options.report}")
+        check_writable(options.report, "the report")
+    protocol = Protocol(**{field.name: getattr(options, field.name) for field in fields(Protocol)})
+    parts, finished = collect(evaluate_in_parts(options.recordings, protocol, configuration_options(options)))
+    if not (results := joined(parts)):
+        say_kept("no segment was finished")
+        return 1
+    figures = summary.to_json(results) | {"interrupted": not finished}
+    report = options.report and (options.report if finished else partial_path(options.report))
+    try:
+        if report:
+            from maci2_ros.evaluation.report import render
 
-        options.report.write_text(
-            render(results, figures, shlex.join(["maci2", *sys.argv[1:]])), encoding="utf-8"
-        )
+            write_file(report, render(results, figures, shlex.join(["maci2", *sys.argv[1:]])))
+    finally:
+        print(json.dumps(figures) if options.json else summary.table(figures), flush=True)
+    if not finished:
+        say_kept("these are the segments so far" + (f", and so are those in {report}" if report else ""))
     return 0

@@ -3,12 +3,11 @@
 import argparse
 import gc
 import os
-import signal
 import sys
 from collections.abc import Sequence
 
 from maci2_ros.base.errors import InputError
-from maci2_ros.cli import calibrate, demo, evaluate, run, simulate, train
+from maci2_ros.cli import calibrate, demo, evaluate, interruption, run, simulate, train
 from maci2_ros.cli.threads import use_one_thread
 
 
@@ -24,7 +23,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(execute=module.execute)
     options = parser.parse_args(arguments)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interruption.catch_signals()
+    try:
+        code = _execute(options)
+    except BaseException:
+        if not interruption.exit_code():
+            raise
+    return interruption.exit_code() or code
+
+
+def _execute(options: argparse.Namespace) -> int:
     gc.set_threshold(100_000)  # Loading the libraries makes many lasting objects, and little garbage.
     try:
         use_one_thread()
@@ -32,12 +40,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
             from maci2_ros.warm_up.compiling import mention_compiling
 
             mention_compiling(lambda text: print(f"maci2: {text}", file=sys.stderr))
-        return int(options.execute(options))
-    except KeyboardInterrupt:
-        return 0
-    except BrokenPipeError:  # The reader, such as `head`, has what it wanted.
+        code = int(options.execute(options))
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has what it wanted. Files are written before this.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (InputError, OSError) as error:
         print(f"maci2: {error}", file=sys.stderr)
         return 2
+    return code

@@ -3,17 +3,17 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from maci2_ros.cli.interruption import collect, say_kept
 from maci2_ros.cli.options import add_run_options, configuration_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "recording", metavar="RECORDING", help="A ROS 1 bag, a ROS 2 bag, or an ASL folder or zip."
+        "recording", metavar="RECORDING", help="A ROS 1 bag, a ROS 2 bag, or a data set's folder or zip."
     )
     parser.add_argument("--json", action="store_true", help="Print one JSON line per accepted state.")
     parser.add_argument(
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from tqdm import tqdm
 
+    from maci2_ros.base.output import partial_path
     from maci2_ros.io.trajectory_file import check_destination, write_lines
     from maci2_ros.pipeline.offline import run
 
@@ -41,25 +42,31 @@ def execute(options: argparse.Namespace) -> int:
         on_odometry=options.trajectory and (lambda odometry: poses.append(odometry.to_tum())),
         **configuration_options(options),
     )
-    # States are printed at the end, so that a recording which turns out to be damaged gives none.
-    states, interrupted = [], True
     reason = "no keyframe interval has both stereo images and IMU samples: is the recording too short?"
-    with suppress(KeyboardInterrupt):
+
+    def accepted() -> Iterator[str]:
+        nonlocal reason
         for update in tqdm(updates, unit=" keyframes", leave=False, disable=None):
             reason = update.waiting_for
             if update.notice:
                 tqdm.write(f"maci2: {update.notice}", sys.stderr)
             if update.state:
-                states.append(json.dumps(update.state.to_json()))
-        interrupted = False
-    if not states and not interrupted:
-        print(f"maci2: no state was accepted: {reason}", file=sys.stderr)
+                yield json.dumps(update.state.to_json())
+
+    # States are printed at the end, so that a recording which turns out to be damaged gives none.
+    states, finished = collect(accepted())
+    if not states:
+        print(f"maci2: {f'no state was accepted: {reason}' if finished else 'interrupted'}", file=sys.stderr)
         return 1
-    if states and options.trajectory:
-        write_lines(options.trajectory, poses)
-    if states:
+    trajectory = options.trajectory and (options.trajectory if finished else partial_path(options.trajectory))
+    try:
+        if trajectory:
+            write_lines(trajectory, poses)
+    finally:
         print("\n".join(states) if options.json else _table(map(json.loads, states)), flush=True)
-    if states and reason:
+    if not finished:
+        say_kept("these are the states so far" + (f", and {trajectory} has the poses" if trajectory else ""))
+    elif reason:
         print(f"maci2: the last state was withdrawn: {reason}", file=sys.stderr)
     return 0
 

@@ -70,5 +70,5 @@ def execute(options: argparse.Namespace) -> int:
             options.format,
             depth_and_flow=options.depth_and_flow,
         )
-        print(folder)
+        print(folder, flush=True)
     return 0

@@ -13,7 +13,8 @@ from maci2_ros.configuration.settings import DRIVER, Settings
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.learned_imu import load_imu_model, shipped_path
-from maci2_ros.io.calibration import Calibration, read_calibration, with_imu_file
+from maci2_ros.io.calibration import read_calibration, with_imu_file
+from maci2_ros.io.camchain import Calibration
 from maci2_ros.io.driver_calibration import name_info_topics
 from maci2_ros.io.recording import recorded_calibration
 from maci2_ros.io.text import read_yaml
@@ -83,14 +84,14 @@ class Request:
         """With the calibration that was `found` in a recording or heard from a driver, if any."""
         name = DEFAULT_RIG if self.open_to_driver else self.settings.calibration
         calibration = found or read_calibration(
-            _find(name, CONFIGS / "calibration", "calibration"), self.settings.images_are_rectified
+            _find(name, CONFIGS / "calibration", "calibration"), self.settings
         )
         if self.settings.imu_calibration:
             calibration = with_imu_file(calibration, Path(self.settings.imu_calibration).expanduser())
         shipped = _shipped_name(calibration.rig)
         config = self._config or calibration.config or shipped
         given = self._given if self._config or not config else _read_config(config)
-        settings = Settings().updated(calibration.topics | given | self._overrides, "arguments")
+        settings = Settings().updated(calibration.settings | given | self._overrides, "arguments")
         settings = replace(settings, calibrate=settings.calibrate or not calibration.mounted)
         if settings.imu_model == "auto":
             usable = shipped_path(shipped).exists() and not settings.calibrate
@@ -105,8 +106,6 @@ def _check(settings: Settings) -> None:
     """What would fail in one node fails here, so that every node finds the same mistake."""
     if settings.calibrate and settings.imu_model != "none":
         raise InputError("calibration uses the raw IMU: set imu_model to none until the rig is calibrated")
-    if settings.left_topic == settings.right_topic:
-        raise InputError(f"left_topic and right_topic are both {settings.left_topic}: give two cameras")
     load_imu_model(settings.imu_model)
     Conventions.of(settings)
     if settings.mask:

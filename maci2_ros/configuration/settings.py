@@ -1,6 +1,7 @@
 """What a user can set. Each field is a launch argument and a ROS parameter. It imports nothing heavy."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields, replace
@@ -77,7 +78,13 @@ class Settings(Described):
     imu_calibration: str = setting("", "Kalibr's or OpenVINS's IMU file, for its noise figures and topic.")
     calibrate: bool = setting(False, "Estimate the camera-IMU transform and time offset from no guess.")
     left_topic: str = setting("/cam0/image_raw", "The left camera's Image or CompressedImage topic.")
-    right_topic: str = setting("/cam1/image_raw", "The right camera's Image or CompressedImage topic.")
+    right_topic: str = setting(
+        "/cam1/image_raw", "The right camera's; the same as left_topic if one image has both."
+    )
+    swap_cameras: bool = setting(False, "The left camera's images and the right's have changed places.")
+    cameras: str = setting(
+        "", 'The left and the right, of more than two, as in "cam2 cam3". If empty, the topics choose.'
+    )
     imu_topic: str = setting("/imu0", "The sensor_msgs/Imu topic.")
     left_info_topic: str = setting("", "The left CameraInfo topic, if not camera_info beside the images.")
     right_info_topic: str = setting("", "The right CameraInfo topic, if not camera_info beside the images.")
@@ -125,13 +132,28 @@ class Settings(Described):
         return (self.gyro_bias_sigma,) * 3 + (self.accel_bias_sigma,) * 3
 
     @property
+    def image_topics(self) -> tuple[str, str]:
+        return self.left_topic, self.right_topic
+
+    @property
+    def side_by_side(self) -> bool:
+        """Whether each image holds both views."""
+        return self.left_topic == self.right_topic
+
+    @property
+    def camera_numbers(self) -> tuple[int, int] | None:
+        if not self.cameras:
+            return None
+        found = re.fullmatch(r"(?:cam)?(\d\d?)[ ,]+(?:cam)?(\d\d?)", self.cameras.strip())
+        if not found or int(found[1]) == int(found[2]):
+            raise InputError(f'cameras must name two, as in "cam2 cam3", not {self.cameras!r}')
+        return int(found[1]), int(found[2])
+
+    @property
     def images_are_rectified(self) -> bool:
         """It decides which half of a CameraInfo describes them."""
-        return (
-            self.rectified
-            or "rect" in self.left_topic.replace("/", "_").split("_")
-            or "rectified" in self.left_topic
-        )
+        topic = re.sub(r"(unrect|(?<![a-z])(un|non|not|no)_?rect)", "", self.left_topic.lower())
+        return self.rectified or "rect" in re.split("[/_]", topic) or "rectified" in topic
 
 
 @dataclass(frozen=True)
@@ -139,7 +161,7 @@ class NodeSettings(Described):
     """What only the nodes take."""
 
     config: str = setting("", "A shipped rig's name, or a config file.")
-    bag: str = setting("", "A ROS 1 bag, a ROS 2 bag, or an ASL folder or zip to play.")
+    bag: str = setting("", "A ROS 1 bag, a ROS 2 bag, or a data set's folder or zip to play.")
     rate: float = setting(1.0, "How fast the data comes, over real time.", (1e-3, 1e3))
     start: float = setting(0.0, "Seconds of the bag to skip, from its first image.", (0.0, 1e9))
     once: bool = setting(False, "Publish one state, then idle until reset.")

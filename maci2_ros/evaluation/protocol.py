@@ -1,7 +1,8 @@
 """The paper's protocol: short segments, each from a cold start, on all cores."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -84,6 +85,21 @@ _work: tuple[Sequence[Evaluated], Protocol]
 
 def evaluate(paths: Sequence[Path], protocol: Protocol, options: Mapping[str, Any]) -> list[Evaluated]:
     """`options` go to `configure`."""
+    return joined(evaluate_in_parts(paths, protocol, options))
+
+
+def joined(parts: Iterable[tuple[Evaluated, list[Segment]]]) -> list[Evaluated]:
+    """Each recording that has any of the parts, with their segments in order."""
+    segments = defaultdict[Evaluated, list[Segment]](list)
+    for result, part in parts:
+        segments[result] += part
+    return [replace(result, segments=found) for result, found in segments.items()]
+
+
+def evaluate_in_parts(
+    paths: Sequence[Path], protocol: Protocol, options: Mapping[str, Any]
+) -> Iterator[tuple[Evaluated, list[Segment]]]:
+    """A few segments at a time, with the recording that they are of."""
     results, batches = [], []
     for number, path in enumerate(tqdm(paths, "reading", leave=False, disable=None)):
         result, starts = _plan(path.expanduser().resolve(), protocol, options)
@@ -100,9 +116,8 @@ def evaluate(paths: Sequence[Path], protocol: Protocol, options: Mapping[str, An
         ) as progress,
     ):
         for (number, _), segments in zip(batches, pool.imap(_run_batch, batches), strict=True):
-            results[number].segments.extend(segments)
+            yield results[number], segments
             progress.update(len(segments))
-    return results
 
 
 def _plan(path: Path, protocol: Protocol, options: Mapping[str, Any]) -> tuple[Evaluated, list[float]]:

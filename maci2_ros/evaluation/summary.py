@@ -80,8 +80,8 @@ def _rows(entries: Sequence[dict[str, Any]], columns: Columns) -> list[list[str]
 
 
 def remarks(summary: dict[str, Any]) -> list[str]:
-    """What the reader must know about the ground truth."""
-    lines = []
+    """What the reader must know about the ground truth, and about what is missing."""
+    lines = ["Interrupted: only the finished segments are here."] if summary.get("interrupted") else []
     for entry in summary["sequences"]:
         lines += [f"{entry['name']}: {note}" for note in entry["notes"]]
         if notices := entry["notices"]:

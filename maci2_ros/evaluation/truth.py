@@ -14,9 +14,11 @@ from maci2_ros.geometry.trajectory import GRAVITY, Poses, Trajectory, interpolat
 from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.inertial.trajectory_fit import Fit, fit_trajectory, position_jumps
-from maci2_ros.io.calibration import VBR_CALIBRATION, parse_camchain
+from maci2_ros.io.calibration import VBR_CALIBRATION
+from maci2_ros.io.camchain import parse_camchain
 from maci2_ros.io.ground_truth import SIMULATION_FILE, STATE_FILE, read_ground_truth
-from maci2_ros.io.recording import open_recording, recording_root
+from maci2_ros.io.layouts import recording_root
+from maci2_ros.io.recording import open_recording
 from maci2_ros.io.section import Section
 
 _DOWN = np.array([0.0, 0.0, -GRAVITY])

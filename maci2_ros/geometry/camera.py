@@ -7,13 +7,32 @@ special case.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from maci2_ros.base.numerics import Array, Vector3, dot, kernel
 
-_FISHEYE, _MAX_RADIUS_SQUARED = 12, 13  # Places in `Camera.lens`, after intrinsics and distortion.
+# Places in `Camera.lens`, after intrinsics and distortion.
+_FISHEYE, _MAX_RADIUS_SQUARED, _CURVED, _XI, _ALPHA, _BETA, _MIN_COSINE = range(12, 19)
+
+
+class Sphere(NamedTuple):
+    """What a wide lens divides x and y by, where a pinhole divides by z:
+
+        shifted = z + xi |r|
+        depth = (alpha sqrt(beta (x² + y²) + shifted²) + (1 - alpha) shifted) / (1 + xi)
+
+    Mei's model has only xi, the double sphere xi and alpha, and the extended unified alpha and beta.
+    Their papers leave out the last division, which keeps the focal length in pixels per radian.
+    """
+
+    xi: float = 0.0
+    alpha: float = 0.0
+    beta: float = 1.0
+
+
+PINHOLE = Sphere()
 
 
 @dataclass(frozen=True)
@@ -21,7 +40,7 @@ class Camera:
     """One camera's projection.
 
     `distortion` is in OpenCV's order: k1, k2, p1, p2[, k3[, k4, k5, k6]] for radtan, and
-    k1, k2, k3, k4 for equidistant.
+    k1, k2, k3, k4 for equidistant. Radtan may act on the image of a `sphere`.
     """
 
     width: int
@@ -32,17 +51,25 @@ class Camera:
     cy: float
     model: Literal["radtan", "equidistant"] = "radtan"
     distortion: tuple[float, ...] = ()
+    sphere: Sphere = PINHOLE
 
     @cached_property
     def lens(self) -> Array:
         """The model packed for the compiled functions of this module."""
-        lens = np.zeros(14)
+        lens = np.zeros(_MIN_COSINE + 1)
         lens[: 4 + len(self.distortion)] = self.fx, self.fy, self.cx, self.cy, *self.distortion
         lens[_FISHEYE] = self.model == "equidistant"
         # Far outside the image a distortion polynomial folds back into it.
         squares = np.linspace(0.0, 2.2 if lens[_FISHEYE] else 6.0, 500) ** 2
         radii = np.sqrt(squares) * _radial_gain.py_func(lens, squares)  # type: ignore[attr-defined]
         lens[_MAX_RADIUS_SQUARED] = squares[np.argmax(np.append(np.diff(radii), 0.0) <= 0)]
+        if self.sphere != PINHOLE:
+            lens[_CURVED:_MIN_COSINE] = True, *self.sphere
+            angles = np.linspace(0.0, np.pi, 1000)
+            depths = _depth.py_func(lens, np.sin(angles) ** 2, np.cos(angles))  # type: ignore[attr-defined]
+            spreads = np.arctan2(np.sin(angles), depths)
+            folded = (np.diff(spreads) <= 0) | (depths[1:] <= 0)
+            lens[_MIN_COSINE] = np.cos(angles[np.argmax(np.append(folded, True))])
         return lens
 
     def halved(self) -> "Camera":
@@ -84,6 +111,14 @@ def _radial_gain(lens: Array, square: float) -> float:
 
 
 @kernel
+def _depth(lens: Array, sideways_squared: float, z: float) -> float:
+    """As `Sphere` defines it."""
+    shifted = z + lens[_XI] * np.sqrt(sideways_squared + z * z)
+    reach = np.sqrt(lens[_BETA] * sideways_squared + shifted * shifted)
+    return (lens[_ALPHA] * reach + (1 - lens[_ALPHA]) * shifted) / (1 + lens[_XI])
+
+
+@kernel
 def project(lens: Array, ray: Vector3) -> tuple[float, float]:
     """The pixel of a direction of any length."""
     if lens[_FISHEYE]:
@@ -93,8 +128,12 @@ def project(lens: Array, ray: Vector3) -> tuple[float, float]:
         gain = angle * _radial_gain(lens, square) / sideways
         x, y = gain * ray[0], gain * ray[1]
     else:
-        a, b = ray[0] / ray[2], ray[1] / ray[2]
-        square = a * a + b * b if ray[2] > 0 else np.inf
+        depth = ray[2]
+        if lens[_CURVED]:
+            seen = ray[2] >= lens[_MIN_COSINE] * np.sqrt(dot(ray, ray))
+            depth = _depth(lens, ray[0] ** 2 + ray[1] ** 2, ray[2]) if seen else -1.0
+        a, b = ray[0] / depth, ray[1] / depth
+        square = a * a + b * b if depth > 0 else np.inf
         gain = _radial_gain(lens, square)
         x = gain * a + 2 * lens[6] * a * b + lens[7] * (square + 2 * a * a)
         y = gain * b + 2 * lens[7] * a * b + lens[6] * (square + 2 * b * b)

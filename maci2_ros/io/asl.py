@@ -1,92 +1,90 @@
-"""Recordings in the ASL layout of EuRoC and TUM-VI, as a folder or a zip."""
+"""Recordings in the ASL layout of EuRoC and TUM-VI, and in that of Kalibr's bag creator."""
 
-import heapq
-import zipfile
-from collections.abc import Iterator
-from functools import cached_property, partial
-from pathlib import Path
+from decimal import Decimal
+from pathlib import PurePosixPath
+from re import fullmatch
 
 import numpy as np
 
 from maci2_ros.base.errors import InputError
-from maci2_ros.base.numerics import Array
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.inertial.samples import ImuSamples
-from maci2_ros.io.messages import FRAMES, SIDES, Image, ImuSample, Side, imu_messages
+from maci2_ros.io import columns
+from maci2_ros.io.folder import FolderRecording
 from maci2_ros.io.table import Table
-from maci2_ros.io.text import File, read_bytes
+from maci2_ros.io.text import File
 
-CAMERAS = {side: FRAMES[side] for side in SIDES}
-IMU_COLUMNS = [f"{quantity}_RS_S_{axis}" for quantity in "wa" for axis in "xyz"]
+_MAX_FRAME_RATE = 1000.0
+_IMAGE_SUFFIXES = ".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".tif", ".tiff"
+_GRAVITIES = 1.0, 9.81  # In g and in m/s². The second is the stronger sign of an accelerometer.
 
 
-def find_sensors(path: Path) -> File | None:
-    """The folder that holds imu0, if `path` is in the ASL layout."""
-    if path.is_dir():
-        return next(
-            (f for f in (path / "mav0", path) if (f / "imu0").is_dir() or (f / "cam0").is_dir()), None
+class AslRecording(FolderRecording):
+    """Each sensor's folder has a table, data.csv."""
+
+    MARKER = "imu0/data.csv"
+
+    def _read_imu(self) -> ImuSamples:
+        return _read_imu_table(self.sensors / self.MARKER)
+
+    def _list_images(self, folder: str) -> tuple[Array, list[str]]:
+        stamps, files = Table(self.sensors / folder / "data.csv", "ns", _MAX_FRAME_RATE).texts(
+            columns.FILENAME
         )
-    if path.suffix.lower() != ".zip":
-        return None
-    try:
-        archive = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, OSError):
-        raise InputError(f"{path} is not a zip file, or is cut short") from None
-    folders = [
-        name.removesuffix("imu0/data.csv") for name in archive.namelist() if name.endswith("imu0/data.csv")
+        return stamps, [f"{folder}/data/{name.strip()}" for name in files]
+
+
+class KalibrRecording(FolderRecording):
+    """Each image is named by its stamp: whole nanoseconds, or seconds with a decimal point."""
+
+    MARKER = "imu0.csv"
+
+    def _read_imu(self) -> ImuSamples:
+        return _read_imu_table(self.sensors / self.MARKER)
+
+    def _list_images(self, folder: str) -> tuple[Array, list[str]]:
+        stamped = []
+        for name in _images_below(self.sensors, folder):
+            if not fullmatch(r"\d{1,10}\.\d+|[0-8]?\d{1,18}", stem := PurePosixPath(name).stem):
+                raise InputError(f"{self.sensors / name} must be named by its stamp in nanoseconds")
+            stamped.append((int(Decimal(stem) * NS_PER_S) if "." in stem else int(stem), name))
+        stamped.sort()
+        if len(stamped) > 1 and (len(stamped) - 1) * NS_PER_S > _MAX_FRAME_RATE * (
+            stamped[-1][0] - stamped[0][0]
+        ):
+            raise InputError(
+                f"{self.sensors / folder}: read as nanoseconds, its images' names give over "
+                f"{_MAX_FRAME_RATE:g} Hz: name each by its stamp in nanoseconds"
+            )
+        return np.array([stamp for stamp, _ in stamped], np.int64), [name for _, name in stamped]
+
+
+def _images_below(root: File, folder: str) -> list[str]:
+    """Kalibr looks in a camera's subfolders too, and `data` is the usual one."""
+    if not (root / folder).exists():
+        raise InputError(f"{root / folder} does not exist")
+    folders = [name for name in (folder, f"{folder}/data") if (root / name).exists()]
+    return [
+        f"{name}/{file.name}"
+        for name in folders
+        for file in (root / name).iterdir()
+        if file.suffix.lower() in _IMAGE_SUFFIXES and not file.name.startswith(".")
     ]
-    if len(folders) != 1:
-        raise InputError(f"{path} must hold one recording, with one imu0/data.csv, and holds {len(folders)}")
-    return zipfile.Path(archive, folders[0])
 
 
-class AslRecording:
-    """Implements `Recording`."""
+def _read_imu_table(file: File) -> ImuSamples:
+    """Unnamed columns are in the layout's order, gyro first, unless their values speak against that."""
+    table = Table(file)
+    samples = ImuSamples(*table.numbers(columns.IMU))
+    if not table.names(columns.IMU):
+        first, last = np.nanmedian(np.linalg.norm(samples.values.reshape(-1, 2, 3), axis=2), axis=0)
+        if _likeness_to_gravity(first) > _likeness_to_gravity(last):
+            raise InputError(
+                f"{file} does not name its columns, and those that should be the gyro's look like an "
+                "accelerometer's: add a header, such as `timestamp,ax,ay,az,gx,gy,gz`"
+            )
+    return samples
 
-    def __init__(self, sensors: File) -> None:
-        self.sensors = sensors
 
-    @cached_property
-    def imu(self) -> ImuSamples:
-        return ImuSamples(*Table(self.sensors / "imu0/data.csv").numbers(IMU_COLUMNS))
-
-    @cached_property
-    def _images(self) -> dict[Side, tuple[Array, list[str]]]:
-        images = {}
-        for side, camera in CAMERAS.items():
-            stamps, files = Table(self.sensors / camera / "data.csv").texts()
-            names = [f"{camera}/data/{name}" for name in files]
-            missing = [name for name in names if not (self.sensors / name).exists()]
-            if missing:
-                raise InputError(
-                    f"{self.sensors} lacks {len(missing)} images that it lists, the first {missing[0]}"
-                )
-            images[side] = stamps, names
-        return images
-
-    @property
-    def span_ns(self) -> tuple[int, int]:
-        stamps = self._images["left"][0]
-        return int(stamps[0]), int(stamps[-1])
-
-    @property
-    def imu_span_ns(self) -> tuple[int, int]:
-        return int(self.imu.stamps_ns[0]), int(self.imu.stamps_ns[-1])
-
-    def calibration(self) -> None:
-        """The layout keeps none of a driver's messages."""
-
-    def read(self, from_ns: int) -> Iterator[Image | ImuSample]:
-        imu = imu_messages(self.imu[int(np.searchsorted(self.imu.stamps_ns, from_ns)) :])
-        streams = imu, self._read_images("left", from_ns), self._read_images("right", from_ns)
-        return heapq.merge(*streams, key=lambda message: message.stamp_ns)
-
-    def _read_images(self, side: Side, from_ns: int) -> Iterator[Image | ImuSample]:
-        stamps, names = self._images[side]
-        for k in range(np.searchsorted(stamps, from_ns), len(stamps)):
-            yield Image(int(stamps[k]), side, partial(self._decode, names[k]))
-
-    def _decode(self, name: str) -> Array:
-        from maci2_ros.io.images import decode_file  # Two of the nodes do without OpenCV.
-
-        file = self.sensors / name
-        return decode_file(read_bytes(file), str(file))
+def _likeness_to_gravity(size: float) -> float:
+    return max((gravity for gravity in _GRAVITIES if abs(size / gravity - 1) < 0.3), default=0.0)

@@ -1,9 +1,11 @@
 """Recordings in ROS 1 bags and ROS 2 bags (mcap, sqlite3)."""
 
+import math
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +18,20 @@ from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.configuration.settings import Settings
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io import images
-from maci2_ros.io.calibration import Calibration
+from maci2_ros.io.camchain import Calibration
 from maci2_ros.io.driver_calibration import DriverCalibration
-from maci2_ros.io.messages import IMAGE_TYPES, SIDES, Image, ImuSample, imu_sample, stamp_ns, topic_advice
+from maci2_ros.io.messages import (
+    IMAGE_TYPES,
+    SIDES,
+    Image,
+    ImuSample,
+    imu_sample,
+    sides_by_source,
+    stamp_ns,
+    topic_advice,
+    views,
+)
+from maci2_ros.io.stamp_order import merged
 from maci2_ros.io.static_transforms import TF_STATIC
 
 _REPAIR = "try `rosbag reindex`, `ros2 bag reindex` or `mcap recover`"
@@ -29,13 +42,20 @@ class BagRecording:
 
     def __init__(self, path: Path, settings: Settings) -> None:
         self._path, self._settings = path, settings
-        self._reader = self._open()
-        self._cameras = {side: self._required(f"{side}_topic", IMAGE_TYPES) for side in SIDES}
+        self._reader, self._readers = self._open(), dict[str, AnyReader]()
+        self._is_sqlite = ".db3" in path.suffixes or any(path.glob("*.db3*"))
+        self._sides = sides_by_source(settings.image_topics, settings)
+        self._cameras = {
+            topic: self._required(f"{side}_topic", IMAGE_TYPES)
+            for side, topic in zip(SIDES, settings.image_topics, strict=True)
+        }
         self._imu = self._required("imu_topic", ("Imu",))
 
     @cached_property
     def span_ns(self) -> tuple[int, int]:
-        return self._span(self._cameras["left"])
+        return self._span(
+            next(self._cameras[topic] for topic, sides in self._sides.items() if "left" in sides)
+        )
 
     @cached_property
     def imu_span_ns(self) -> tuple[int, int]:
@@ -44,7 +64,7 @@ class BagRecording:
     @cached_property
     def imu(self) -> ImuSamples:
         stamps, values = array("q"), array("d")
-        for _, _, message in self._messages(self._imu):
+        for _, message in self._messages(self._imu):
             sample = imu_sample(message)
             stamps.append(sample.stamp_ns)
             values.extend((*sample.gyro, *sample.accel))
@@ -56,42 +76,60 @@ class BagRecording:
         found = {side: self._find(topic, ("CameraInfo",)) for side, topic in driver.topics.items()}
         if not found or not all(found.values()):
             return None
-        driver.infos = {side: next(self._messages(connections))[2] for side, connections in found.items()}
-        driver.imu_frame = next(self._messages(self._imu))[2].header.frame_id
+        driver.infos = {side: self._first(connections)[1] for side, connections in found.items()}
+        driver.imu_frame = self._first(self._imu)[1].header.frame_id
         if transforms := self._find(TF_STATIC, ("TFMessage",)):
-            for _, _, message in self._messages(transforms):
+            for _, message in self._messages(transforms):
                 driver.add_transforms(message)
         return driver.result()
 
     def read(self, from_ns: int) -> Iterator[Image | ImuSample]:
-        # A bag is indexed by arrival, not by stamp.
-        seek_ns = from_ns + self._log_delay_ns(self._cameras["left"]) - NS_PER_S
-        sides = {connections[0].topic: side for side, connections in self._cameras.items()}
-        wanted = [*self._cameras["left"], *self._cameras["right"], *self._imu]
-        for topic, _, message in self._messages(wanted, seek_ns):
-            if (at_ns := stamp_ns(message)) < from_ns:
-                continue
-            if topic in sides:
-                yield Image(at_ns, sides[topic], partial(images.decode_message, message))
-            else:
-                yield imu_sample(message)
+        """A bag is in the order of arrival, which may be far from the stamps', so topics are read apart."""
+        cameras = (self._images(topic, from_ns) for topic in self._sides)
+        return merged([map(imu_sample, self._stamped_from(self._imu, from_ns)), *cameras])
 
-    def _messages(self, connections: Sequence[Any], from_ns: int = 0) -> Iterator[tuple[str, int, Any]]:
-        """Each one's topic, time of arrival and content."""
+    def _images(self, topic: str, from_ns: int) -> Iterator[Image]:
+        for message in self._stamped_from(self._cameras[topic], from_ns):
+            yield from views(stamp_ns(message), self._sides[topic], partial(images.decode_message, message))
+
+    def _stamped_from(self, connections: Sequence[Any], from_ns: int) -> Iterator[Any]:
+        return (m for _, m in self._messages_back_to(connections, from_ns) if stamp_ns(m) >= from_ns)
+
+    def _messages(self, connections: Sequence[Any], from_ns: int = 0) -> Iterator[tuple[int, Any]]:
+        """Each one's time of arrival, from `from_ns` on, and its content."""
+        reader = self._reader_of(connections[0].topic)
         with self._reading():
-            for connection, logged_ns, data in self._reader.messages(connections, start=max(from_ns, 0)):
-                yield connection.topic, logged_ns, self._reader.deserialize(data, connection.msgtype)
+            wanted = {(c.topic, c.msgtype) for c in connections}
+            own = [c for c in reader.connections if (c.topic, c.msgtype) in wanted]
+            for connection, logged_ns, data in reader.messages(own, start=max(from_ns, 0)):
+                yield logged_ns, reader.deserialize(data, connection.msgtype)
 
-    def _log_delay_ns(self, connections: Sequence[Any]) -> int:
-        for _, logged_ns, message in self._messages(connections):
-            return logged_ns - stamp_ns(message)
+    def _first(self, connections: Sequence[Any]) -> tuple[int, Any]:
+        for first in self._messages(connections):
+            return first
         raise InputError(f"{self._path} lacks the {connections[0].topic} messages that it lists: {_REPAIR}")
 
+    def _messages_back_to(self, connections: Sequence[Any], wanted_ns: float) -> Iterator[tuple[int, Any]]:
+        """From one that is stamped `wanted_ns` or earlier, or else from the first. The delay may vary."""
+        first_logged_ns, first = self._first(connections)
+        guess_ns = int(min(first_logged_ns + wanted_ns - stamp_ns(first), self._reader.end_time))
+        for margin_ns in (NS_PER_S << k for k in count()):
+            messages = self._messages(connections, guess_ns - margin_ns)
+            head = list(islice(messages, 1))
+            if guess_ns - margin_ns <= first_logged_ns or (head and stamp_ns(head[0][1]) <= wanted_ns):
+                break
+        return chain(head, messages)
+
     def _span(self, connections: Sequence[Any]) -> tuple[int, int]:
-        end_ns = self._reader.end_time
-        latest_ns = end_ns - self._log_delay_ns(connections)
-        tail = (stamp_ns(message) for _, _, message in self._messages(connections, end_ns - NS_PER_S))
-        return stamp_ns(next(self._messages(connections))[2]), max(tail, default=latest_ns)
+        tail = (stamp_ns(message) for _, message in self._messages_back_to(connections, math.inf))
+        return stamp_ns(self._first(connections)[1]), max(tail)
+
+    def _reader_of(self, topic: str) -> AnyReader:
+        """Readers keep their place in the file, except sqlite's, so most topics need their own."""
+        if topic not in self._readers:
+            shared = not self._readers or self._is_sqlite
+            self._readers[topic] = self._reader if shared else self._open()
+        return self._readers[topic]
 
     def _open(self) -> AnyReader:
         path = self._path
@@ -101,7 +139,9 @@ class BagRecording:
         if not (parts or path.suffix in (".bag", ".mcap", ".db3") or (path / "metadata.yaml").exists()):
             if path.suffix == ".active" or any([*path.glob("*.mcap"), *path.glob("*.db3")]):
                 raise InputError(f"{path} is cut short or unindexed: its recorder did not finish; {_REPAIR}")
-            raise InputError(f"{path} is not a ROS 1 bag, a ROS 2 bag, or an ASL folder or zip")
+            raise InputError(
+                f"{path} is not a ROS 1 bag, a ROS 2 bag, or an ASL, Kalibr or KITTI folder or zip"
+            )
         with self._reading():
             default = None if parts or path.suffix == ".bag" else get_typestore(Stores.ROS2_JAZZY)
             reader = AnyReader(parts or [path], default_typestore=default)

@@ -2,23 +2,23 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
-from io import StringIO
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array
+from maci2_ros.base.output import write_files
 from maci2_ros.configuration.settings import Settings
 from maci2_ros.estimator.state import State
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import invert, to_xyzw
 from maci2_ros.io.imu_calibration import openvins_keys
-from maci2_ros.io.saved_calibration import saved_keys
-from maci2_ros.io.text import write_yaml
+from maci2_ros.io.lenses import kalibr_has, keys_of
+from maci2_ros.io.saved_calibration import saved_keys, with_kalibrs_lenses
+from maci2_ros.io.text import yaml_text
 
 CAMCHAIN = "camchain-imucam.yaml"
 
@@ -41,11 +41,7 @@ def camchain(rig: Rig, settings: Settings) -> dict[str, Any]:
     def camera(model: Camera, T_cam_imu: Array, topic: str) -> dict[str, Any]:
         return {
             "T_cam_imu": T_cam_imu.tolist(),
-            "camera_model": "pinhole",
-            "intrinsics": [float(value) for value in (model.fx, model.fy, model.cx, model.cy)],
-            "distortion_model": model.model,
-            "distortion_coeffs": list(model.distortion or (0.0,) * 4),
-            "resolution": [model.width, model.height],
+            **keys_of(model),
             "rostopic": topic,
             "timeshift_cam_imu": float(rig.time_offset),
         }
@@ -65,8 +61,8 @@ def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequ
     cameras, imu = _sensors(rig, settings, state.imu_rate)
     # Kalibr takes every top-level key for a camera, so ours go inside the first.
     ours = saved_keys(state) | {"imu0": imu}
-    kalibr = StringIO()
-    write_yaml(kalibr, cameras | {"cam0": cameras["cam0"] | {"maci2": ours}})
+    lenses = {"cam0": rig.stereo.left, "cam1": rig.stereo.right}
+    kalibr = with_kalibrs_lenses(cameras | {"cam0": cameras["cam0"] | {"maci2": ours}}, lenses)
     pose = dict(
         zip(
             ("x", "y", "z", "qx", "qy", "qz", "qw"),
@@ -79,16 +75,18 @@ def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequ
         "child-frame-id": frames[1],
     }
     files = {
-        CAMCHAIN: kalibr.getvalue(),
+        CAMCHAIN: yaml_text(kalibr),
         "static_tf.launch.py": _TF_LAUNCH.format(
             arguments=[word for name, value in options.items() for word in (f"--{name}", value)]
         ),
     }
-    # The other two read only the first four coefficients, and would silently drop the rest.
-    if not any(any(camera.distortion[4:]) for camera in (rig.stereo.left, rig.stereo.right)):
-        # Neither has a key for the baseline's scale, so their transforms carry it.
-        rig = replace(rig, stereo=rig.stereo.scaled(state.baseline_scale))
+    # Neither of the other two has a key for the baseline's scale, so their transforms carry it.
+    rig = replace(rig, stereo=rig.stereo.scaled(state.baseline_scale))
+    # They would silently drop a fifth coefficient, and only VINS-Fusion has a wide lens, Mei's.
+    projections = {keys_of(lens)["camera_model"] if kalibr_has(lens) else None for lens in lenses.values()}
+    if projections == {"pinhole"}:
         files |= _openvins(*_sensors(rig, settings, state.imu_rate), state.imu_intrinsics)
+    if projections <= {"pinhole", "omni"}:
         files |= _vins_fusion(rig, settings)
     return files
 
@@ -105,13 +103,9 @@ def _sensors(rig: Rig, settings: Settings, imu_rate: float) -> tuple[dict[str, A
 def save_files(folder: Path, files: Mapping[str, str], overwrite: bool) -> None:
     """Each file appears whole or not at all, and none is touched until all are ready."""
     refuse_to_overwrite(folder, files, overwrite)
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=".") as scratch:
-        for k, text in enumerate(files.values()):
-            Path(scratch, str(k)).write_text(text, "utf-8")
-        for k, name in enumerate(files):
-            (folder / name).parent.mkdir(exist_ok=True)
-            Path(scratch, str(k)).replace(folder / name)
+    for name in files:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    write_files({folder / name: text for name, text in files.items()})
 
 
 def refuse_to_overwrite(folder: Path, names: Iterable[str], overwrite: bool) -> None:
@@ -156,11 +150,7 @@ def _openvins(cameras: dict[str, Any], imu: dict[str, Any], intrinsics: Array) -
     chain = {}
     for name, camera in cameras.items():
         kept = {key: value for key, value in camera.items() if not key.startswith("T_")}
-        chain[name] = (
-            {"T_imu_cam": invert(np.array(camera["T_cam_imu"])).tolist()}
-            | kept
-            | {"distortion_coeffs": camera["distortion_coeffs"][:4]}
-        )
+        chain[name] = {"T_imu_cam": invert(np.array(camera["T_cam_imu"])).tolist()} | kept
     imu = {"T_i_b": np.eye(4).tolist(), **imu, "time_offset": 0.0, **openvins_keys(intrinsics)}
     return {
         "openvins/kalibr_imucam_chain.yaml": _opencv_yaml(chain),
@@ -199,17 +189,18 @@ def _camodocal(camera: Camera) -> dict[str, Any]:
     def named(names: str, values: Any) -> dict[str, float]:
         return dict(zip(names.split(), map(float, values), strict=False))
 
-    pinhole, distortion = (camera.fx, camera.fy, camera.cx, camera.cy), camera.distortion or (0.0,) * 4
+    keys = keys_of(camera)
+    intrinsics, distortion = keys["intrinsics"], keys["distortion_coeffs"]
     common = {"camera_name": "camera", "image_width": camera.width, "image_height": camera.height}
     if camera.model == "equidistant":
+        projection = named("k2 k3 k4 k5 mu mv u0 v0", distortion + intrinsics)
+        return {"model_type": "KANNALA_BRANDT", **common, "projection_parameters": projection}
+    common["distortion_parameters"] = named("k1 k2 p1 p2", distortion)
+    if keys["camera_model"] == "omni":
         return {
-            "model_type": "KANNALA_BRANDT",
+            "model_type": "MEI",
             **common,
-            "projection_parameters": named("k2 k3 k4 k5 mu mv u0 v0", distortion + pinhole),
+            "mirror_parameters": named("xi", intrinsics),
+            "projection_parameters": named("gamma1 gamma2 u0 v0", intrinsics[1:]),
         }
-    return {
-        "model_type": "PINHOLE",
-        **common,
-        "distortion_parameters": named("k1 k2 p1 p2", distortion),
-        "projection_parameters": named("fx fy cx cy", pinhole),
-    }
+    return {"model_type": "PINHOLE", **common, "projection_parameters": named("fx fy cx cy", intrinsics)}

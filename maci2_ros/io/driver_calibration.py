@@ -8,8 +8,8 @@ from maci2_ros.base.numerics import Array
 from maci2_ros.configuration.settings import Settings
 from maci2_ros.geometry.rig import DRIVER_SIGMAS
 from maci2_ros.geometry.rotations import transform
-from maci2_ros.io.calibration import Calibration, parse_camchain
-from maci2_ros.io.foreign_calibration import camera_info_chain
+from maci2_ros.io.camchain import Calibration, parse_camchain
+from maci2_ros.io.foreign.camera_info import camera_info_chain
 from maci2_ros.io.messages import SIDES, Side
 from maci2_ros.io.section import Section
 from maci2_ros.io.static_transforms import TF_STATIC, StaticTransforms

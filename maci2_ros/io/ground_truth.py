@@ -1,4 +1,4 @@
-"""Reads ground truth: EuRoC's full states, TUM-VI's motion capture, and TUM-format pose lists."""
+"""Reads ground truth: EuRoC's states, TUM-VI's motion capture, KITTI's navigation, and TUM's pose lists."""
 
 from pathlib import Path
 
@@ -6,46 +6,49 @@ import numpy as np
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.geometry.trajectory import Poses
-from maci2_ros.io.asl import find_sensors
+from maci2_ros.io import columns
 from maci2_ros.io.calibration import VBR_CALIBRATION, vbr_imu_in_body
-from maci2_ros.io.recording import recording_root
+from maci2_ros.io.kitti import KittiRecording
+from maci2_ros.io.layouts import open_folder, recording_root
 from maci2_ros.io.table import Table
 from maci2_ros.io.text import File
 
 STATE_FILE = "state_groundtruth_estimate0/data.csv"
 SIMULATION_FILE = "simulation.yaml"
 """In a recording's folder, it marks the images as rendered and the ground truth as exact."""
-POSE_COLUMNS = [f"p_RS_R_{axis}" for axis in "xyz"] + [f"q_RS_{axis}" for axis in "wxyz"]
-MOTION_COLUMNS = [f"{quantity}_{axis}" for quantity in ("v_RS_R", "b_w_RS_S", "b_a_RS_S") for axis in "xyz"]
+POSE_COLUMNS = columns.POSITION + columns.WXYZ
 
 
 def read_ground_truth(recording: Path) -> Poses | None:
     """The IMU's poses, if the recording has any."""
-    root = recording_root(recording)
+    folder, root = open_folder(recording), recording_root(recording)
+    if isinstance(folder, KittiRecording):
+        return _usable(folder.ground_truth(), folder.sensors / "oxts")
     if (
         isinstance(root, Path)
         and (root / VBR_CALIBRATION).exists()
         and (lists := sorted(root.glob("*_gt.txt")))
     ):
         return read_pose_list(lists[0]).moved_to(vbr_imu_in_body(root / VBR_CALIBRATION))
-    sensors = find_sensors(recording) or root
+    sensors = folder.sensors if folder else root
     for name in (STATE_FILE, "mocap0/data.csv"):
         if (sensors / name).exists():
-            table = Table(sensors / name)
-            stamps_ns, pose = table.numbers(POSE_COLUMNS)
-            poses = Poses(stamps_ns, pose[:, :3], pose[:, [4, 5, 6, 3]])
-            if table.width > len(POSE_COLUMNS + MOTION_COLUMNS):
-                _, motion = table.numbers(MOTION_COLUMNS, 1 + len(POSE_COLUMNS))
-                poses = Poses(poses.stamps_ns, poses.positions, poses.xyzw, motion[:, :3], motion[:, 3:])
-            return _usable(poses, sensors / name)
+            return _usable(_read_states(Table(sensors / name)), sensors / name)
     return None
 
 
 def read_pose_list(file: Path) -> Poses:
     """Rows of `seconds x y z qx qy qz qw`."""
-    table = Table(file, stamps_in_seconds=True)
-    stamps_ns, pose = table.numbers(["tx", "ty", "tz", "qx", "qy", "qz", "qw"])
+    stamps_ns, pose = Table(file, "s").numbers([*columns.POSITION, *columns.WXYZ[1:], columns.WXYZ[0]])
     return _usable(Poses(stamps_ns, pose[:, :3], pose[:, 3:]), file)
+
+
+def _read_states(table: Table) -> Poses:
+    wide = table.width > len(POSE_COLUMNS + columns.MOTION)
+    moving = wide and table.names(columns.MOTION) == table.names(POSE_COLUMNS)
+    stamps_ns, values = table.numbers(POSE_COLUMNS + columns.MOTION * moving)
+    motion = (values[:, 7:10], values[:, 10:]) if moving else ()
+    return Poses(stamps_ns, values[:, :3], values[:, [4, 5, 6, 3]], *motion)
 
 
 def _usable(poses: Poses, file: File) -> Poses:

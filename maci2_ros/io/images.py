@@ -52,8 +52,10 @@ def decode_message(message: Any) -> Array:
         check_message(message)
         return to_grey(unpack(message), message.encoding)
     grey = decode_file(np.frombuffer(message.data, np.uint8), f"the compressed image ({message.format})")
-    source = message.format.partition(";")[0]  # image_transport compresses a Bayer mosaic as it is.
-    return to_grey(grey, source) if source.startswith("bayer") and source in _ENCODINGS else grey
+    # image_transport writes "SOURCE; CODEC compressed TARGET", with no target where it converted nothing.
+    source, _, codec = message.format.partition(";")
+    stored = codec.partition("compressed")[2].strip() or source
+    return to_grey(grey, stored) if stored.startswith("bayer") and stored in _ENCODINGS else grey
 
 
 def read_mask(file: str) -> Array:
@@ -97,7 +99,20 @@ def to_grey(pixels: Array, encoding: str) -> Array:
 
 
 def _to_8_bits(image: Array) -> Array:
-    """Sixteen bits may hold 10, 12 or 16. Matching ignores gain, so each image fills the range."""
+    """Sixteen bits may hold 10, 12 or 16. Matching ignores gain and offset, so each image fills the range."""
     if image.dtype == np.uint8:
         return image
-    return cv2.convertScaleAbs(image, alpha=255 / max(int(image.max()), 255))
+    black, white = _range(image)
+    gain = 255 / max(white - black, 255)
+    return cv2.convertScaleAbs(np.maximum(image, black) if black else image, alpha=gain, beta=-gain * black)
+
+
+def _range(image: Array) -> tuple[int, int]:
+    """From zero; or a band far above it, as a thermal camera's, without its dead pixels and hot spots."""
+    sample = image[::4, ::4]
+    lit = sample[sample > 0]  # Rectifying leaves a black border.
+    low, high = np.percentile(lit, (2, 98)) if lit.size else (0, 0)
+    margin = (high - low) / 2
+    if low <= margin:
+        return 0, int(image.max())
+    return int(max(low - margin, lit.min())), int(min(high + margin, lit.max()))

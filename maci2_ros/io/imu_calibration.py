@@ -17,6 +17,7 @@ from maci2_ros.base.numerics import Array
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.io.section import Section
 
+NOISES = tuple(key.name for key in fields(ImuNoise))
 _GAINS = 0.5, 2.0  # Beyond these it is a change of units or range, and no calibration.
 _MAX_G_SENSITIVITY = 0.05  # rad/s per m/s²: some hundred times a poor gyro's.
 _OPENVINS_DEFAULTS = {name: np.eye(3) for name in ("Tw", "R_IMUtoGYRO", "Ta", "R_IMUtoACC")} | {
@@ -26,9 +27,7 @@ _OPENVINS_DEFAULTS = {name: np.eye(3) for name in ("Tw", "R_IMUtoGYRO", "Ta", "R
 
 def read_noise(imu: Section) -> ImuNoise:
     defaults = ImuNoise()
-    return ImuNoise(
-        **{key.name: imu.number(key.name, getattr(defaults, key.name)) for key in fields(defaults)}
-    )
+    return ImuNoise(*(imu.number(name, getattr(defaults, name)) for name in NOISES))
 
 
 def read_intrinsics(imu: Section) -> Array:

@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.inertial.samples import ONE_TOPIC, ImuSamples
 
 Side = Literal["left", "right"]
@@ -62,6 +64,26 @@ class StereoPairer[Item]:
                 return (item, other) if side == "left" else (other, item)
         self._waiting[side].append((stamp_ns, item))
         return None
+
+
+def sides_by_source(sources: Sequence[str], settings: Settings) -> dict[str, Sequence[Side]]:
+    """What each image holds, from left to right. `sources` stand for `left_topic` and `right_topic`."""
+    sides = SIDES[::-1] if settings.swap_cameras else SIDES
+    if sources[0] == sources[1]:
+        return {sources[0]: sides}
+    return {source: [side] for source, side in zip(sources, sides, strict=True)}
+
+
+def views(at_ns: int, sides: Sequence[Side], decode: Callable[[], Array]) -> list[Image]:
+    """The image of one camera, or those of two that stand side by side in it."""
+    if len(sides) == 1:
+        return [Image(at_ns, sides[0], decode)]
+    decode = cache(decode)
+    return [Image(at_ns, side, partial(_half, decode, k)) for k, side in enumerate(sides)]
+
+
+def _half(decode: Callable[[], Array], which: int) -> Array:
+    return np.array_split(decode(), 2, axis=1)[which]
 
 
 def stamp_ns(message: Any) -> int:

@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
-from typing import Protocol, cast
+from typing import Protocol
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.configuration.settings import DRIVER, Settings
 from maci2_ros.geometry.clocks import different_clocks, frozen_stamps
 from maci2_ros.inertial.samples import ImuSamples
-from maci2_ros.io.asl import AslRecording, find_sensors
-from maci2_ros.io.calibration import Calibration, find_calibration
+from maci2_ros.io.archives import zip_of
+from maci2_ros.io.calibration import find_calibration
+from maci2_ros.io.camchain import Calibration
+from maci2_ros.io.layouts import open_folder, recording_root
 from maci2_ros.io.messages import NEVER_PAIRED, Image, ImuSample, StereoFrame, StereoPairer
-from maci2_ros.io.text import File
 
 JITTER_NS = 1_000_000  # An image this close to a limit is meant to be inside it.
 _IMU_TAIL_NS = 300_000_000  # The last image needs samples past it, and past any time offset.
@@ -37,33 +38,27 @@ class Recording(Protocol):
         """All IMU samples."""
 
     def calibration(self) -> Calibration | None:
-        """What the driver published, if that was recorded."""
+        """What the driver published, if that was recorded; or what the layout keeps elsewhere."""
 
     def read(self, from_ns: int) -> Iterator[Image | ImuSample]:
-        """Every message stamped `from_ns` or later, in the order recorded."""
+        """Every message stamped `from_ns` or later, in the order of their stamps."""
 
 
 def open_recording(path: str | Path, settings: Settings) -> Recording:
-    """A ROS 1 bag, a ROS 2 bag, or an ASL folder or zip. `settings` name a bag's topics."""
+    """A bag, or a folder or zip in one of the `layouts`. `settings` choose its topics, or its cameras."""
     path = _existing(path)
-    if (sensors := find_sensors(path)) is not None:
-        return AslRecording(sensors)
+    if (folder := open_folder(path, settings)) is not None:
+        return folder
     from maci2_ros.io.bag import BagRecording  # rosbags is slow to import.
 
     return BagRecording(path, settings)
 
 
-def recording_root(path: Path) -> File:
-    """The folder that holds what comes with a recording: its calibration and its ground truth."""
-    sensors = find_sensors(path) or (path if path.is_dir() else path.parent)
-    return cast(File, sensors.parent) if sensors.name == "mav0" else sensors
-
-
 def recorded_calibration(path: str | Path, settings: Settings) -> Calibration | None:
     """From a recording's folder, or else its messages. A file beside a lone bag may be of anything."""
     path = _existing(path)
-    in_folder = path.is_dir() or path.suffix.lower() == ".zip"
-    if in_folder and settings.calibration != DRIVER and (found := find_calibration(recording_root(path))):
+    in_folder = (path.is_dir() or zip_of(path)) and settings.calibration != DRIVER
+    if in_folder and (found := find_calibration(recording_root(path), settings)):
         return found
     return open_recording(path, settings).calibration()
 
@@ -136,6 +131,6 @@ def paired(messages: Iterable[Image | ImuSample], lazy: bool = False) -> Iterato
 
 def _existing(path: str | Path) -> Path:
     path = Path(path).expanduser().absolute()
-    if not path.exists():
+    if not (path.exists() or zip_of(path)):
         raise InputError(f"{path} does not exist")
     return path

@@ -1,7 +1,8 @@
 """The `maci2:` section of a saved camchain: what the estimate holds beyond Kalibr's keys.
 
 Version 1 has the calibration's sigmas and the accelerometer's bias. Version 2 adds the calibration's
-whole covariance, the IMU's intrinsics and the baseline's scale.
+whole covariance, the IMU's intrinsics and the baseline's scale. Version 3 adds the lenses that Kalibr has no
+model for, and is written only where there is one.
 """
 
 from dataclasses import replace
@@ -11,14 +12,18 @@ import numpy as np
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array
+from maci2_ros.geometry.camera import Camera
+from maci2_ros.geometry.lens_fit import with_four_coefficients, worst_difference
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.io.imu_calibration import read_whole_intrinsics
+from maci2_ros.io.lenses import kalibr_has, keys_of, read_lens
 from maci2_ros.io.section import Section
 
 if TYPE_CHECKING:
     from maci2_ros.estimator.state import State
 
-FORMAT_VERSION = 2
+FORMAT_VERSION, _WITHOUT_LENSES = 3, 2
+_LENS_TOLERANCE = 0.01  # Pixels.
 _CALIBRATION = slice(15, 22)  # In `State.covariance`.
 _SIGMAS = {"translation_sigma": slice(0, 3), "rotation_sigma": slice(3, 6), "timeshift_sigma": slice(6, 7)}
 _BASELINE_SCALES = 0.5, 2.0
@@ -29,7 +34,7 @@ def saved_keys(state: "State") -> dict[str, Any]:
     covariance = state.covariance[_CALIBRATION, _CALIBRATION]
     sigmas = np.sqrt(covariance.diagonal())
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": _WITHOUT_LENSES,
         **{key: sigmas[part].squeeze().tolist() for key, part in _SIGMAS.items()},
         "calibration_covariance": ((covariance + covariance.T) / 2).tolist(),
         "accel_bias": state.accel_offset[0].tolist(),
@@ -37,6 +42,30 @@ def saved_keys(state: "State") -> dict[str, Any]:
         "imu_intrinsics": state.imu_intrinsics.tolist(),
         "baseline_scale": float(state.baseline_scale),
     }
+
+
+def with_kalibrs_lenses(chain: dict[str, Any], lenses: dict[str, Camera]) -> dict[str, Any]:
+    """A lens that Kalibr would refuse goes into our section, and the nearest that it takes stands in."""
+    chain, exact = dict(chain), {}
+    for name, lens in lenses.items():
+        if not kalibr_has(lens):
+            nearest = with_four_coefficients(lens)
+            chain[name] = chain[name] | keys_of(nearest)
+            exact[name] = keys_of(lens) | {"kalibr_error_px": round(worst_difference(lens, nearest), 3)}
+    if exact:
+        ours = chain["cam0"]["maci2"] | {"format_version": FORMAT_VERSION, "lenses": exact}
+        chain["cam0"] = chain["cam0"] | {"maci2": ours}
+    return chain
+
+
+def exact_lens(stated: Camera, name: str, saved: Section | None) -> Camera:
+    """The lens for which the camera's own keys stand in, if they do."""
+    if not (saved and "lenses" in saved.values and name in (lenses := saved.section("lenses")).values):
+        return stated
+    exact = read_lens(section := lenses.section(name))
+    if abs(worst_difference(exact, stated) - section.number("kalibr_error_px", 0.0)) > _LENS_TOLERANCE:
+        raise InputError(f"{section.where} is not the lens that {name} now has: delete it to use the new one")
+    return exact
 
 
 def check_version(saved: Section) -> None:

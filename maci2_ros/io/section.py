@@ -1,7 +1,7 @@
-"""Checked access to the values of a YAML file."""
+"""Checked access to the values of a YAML or JSON file."""
 
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array
 from maci2_ros.geometry.rotations import transform
-from maci2_ros.io.text import File, read_yaml
+from maci2_ros.io.text import File, read_json, read_yaml
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,23 @@ class Section:
 
     @staticmethod
     def open(file: File) -> "Section":
-        return Section(read_yaml(file), str(file))
+        return Section((read_json if file.suffix.lower() == ".json" else read_yaml)(file), str(file))
 
     def section(self, key: str, why: str = "a stereo calibration is needed") -> "Section":
         if not isinstance(self.values.get(key), dict):
             raise InputError(f"{self.where} has no `{key}:` section; {why}")
         return Section(self.values[key], f"{self.where}, {key}")
+
+    def entries(self, key: str) -> "Section":
+        """A list, as a mapping from `key[0]`, `key[1]` and so on."""
+        if not isinstance(items := self.values[self.key(key)], list):
+            raise InputError(f"{self.where}: {key} must be a list, not {reprlib.repr(items)}")
+        return Section({f"{key}[{k}]": item for k, item in enumerate(items)}, self.where)
+
+    def renamed(self, names: Iterable[str], old_names: Iterable[str]) -> "Section":
+        """Only those of `old_names` that are present."""
+        pairs = zip(names, old_names, strict=True)
+        return Section({name: self.values[old] for name, old in pairs if old in self.values}, self.where)
 
     def key(self, *spellings: str) -> str:
         """The first of `spellings` that is present."""
@@ -51,6 +62,10 @@ class Section:
     def number(self, key: str, default: float) -> float:
         return float(self.numbers(key, (1,))[0]) if key in self.values else default
 
+    def each(self, keys: str) -> list[float]:
+        """The number under each of the keys, which have spaces between them."""
+        return [float(self.numbers(key, (1,))[0]) for key in keys.split()]
+
     def matrix(self, key: str, size: int) -> Array:
         return self.numbers(key, (size * size,)).reshape(size, size)
 
@@ -60,8 +75,9 @@ class Section:
         return R
 
     def transform(self, key: str) -> Array:
-        T = self.matrix(key, 4)
-        if (R := _nearest_rotation(T[:3, :3])) is None or not np.allclose(T[3], (0, 0, 0, 1)):
+        """Its last row may be left out."""
+        T = self.numbers(key, (12, 16)).reshape(-1, 4)
+        if (R := _nearest_rotation(T[:3, :3])) is None or not np.allclose(T[3:], (0, 0, 0, 1)):
             raise InputError(f"{self.where}: {key} is not a rigid transform, written row by row")
         return transform(R, T[:3, 3])
 

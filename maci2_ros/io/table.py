@@ -1,116 +1,167 @@
-"""Tables with a stamp in each row, as editors and spreadsheets save them. They are read a line at a time."""
+"""Tables with a stamp in each row. The header's names and units say what each column is."""
 
-import re
+import csv
 from array import array
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from itertools import islice
+from itertools import zip_longest
 
 import numpy as np
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import NS_PER_S, Array
-from maci2_ros.io.text import File, read_lines
+from maci2_ros.io.columns import NS_PER_UNIT, STAMP_FRACTION, STAMPS, Column, is_unit_of_time
+from maci2_ros.io.text import File, read_text
 
 _MAX_BYTES = 2_000_000_000
 _MAX_HEAD = 1000  # Lines before the first row.
-_FIRST_FIELD = re.compile(r'\s*"?\d[\d.]*(?:,\d+(?=[eE;\t]))?(?:[eE][+-]?\d+)?"?( *[,;\t|]| )')
-_HEADER = re.compile(r'([,;\t|])[ "#]*timestamp|^[ "#]*timestamp[^,;\t|]*([,;\t|])', re.IGNORECASE)
+_DELIMITERS = ";\t|, "  # In order of preference: a row with either of the first three may have commas too.
+_LONGEST_STEP_S = 10.0
 
 
 class Table:
-    """It gives (N,) stamps and N rows, sorted by stamp. Titles, comments and empty rows are skipped."""
+    """It gives (N,) stamps and N rows, sorted by stamp. Titles, comments and empty rows are skipped.
 
-    def __init__(self, file: File, *, stamps_in_seconds: bool = False) -> None:
-        self._file, self._in_seconds = file, stamps_in_seconds
-        head = list(islice(read_lines(file, _MAX_BYTES), _MAX_HEAD))
-        self._first, self._separator = self._find_rows(head)
-        headers = (self._split(line.lstrip("# ")) for line in reversed(head[: self._first]))
-        header = next((row for row in headers if len(row) > 1), [])
-        self._header = [name.strip("# ").lower() for name in header]
-        stamped = [k for k, name in enumerate(self._header) if name.startswith("timestamp")]
-        self._stamps = min(stamped, default=0)
-        self.width = next((len(row) for _, row in self._lines()), 0)
-        if not self.width:
-            raise InputError(f"{file} has no rows with a timestamp")
-        if stamped and self._separator and self.width > len(header):
+    `unit` is the format's own, for stamps whose header has none. No rate above `max_rate` is believed.
+    """
+
+    def __init__(self, file: File, unit: str = "ns", max_rate: float = 20_000.0) -> None:
+        self._file, self._max_rate = file, max_rate
+        self._lines = read_text(file, _MAX_BYTES).rstrip("\x1a").splitlines()
+        sample = max(self._lines[:_MAX_HEAD], key=_digits, default="")
+        self._delimiter = self._sniff(sample)
+        self._first, self._header, self.width = self._find_rows(self._split(sample))
+        found = next(filter(None, map(self._find, STAMPS)), None)
+        self._stamps, self._unit_ns = (found[0], int(found[1] or 0)) if found else (0, 0)
+        self._unit_ns = self._unit_ns or NS_PER_UNIT[unit]
+        self._fraction = self._find(STAMP_FRACTION)
+        if found and self._delimiter == "," and self.width > len(self._header):
             raise InputError(
-                f"{file} has {self.width} columns under a header of {len(header)}: "
-                "save its numbers without thousands separators"
+                f"{file} has {self.width} columns under a header of {len(self._header)}: "
+                "name each column, and save the numbers without decimal commas or thousands separators"
             )
 
-    def texts(self) -> tuple[Array, list[str]]:
-        """The first column that is not the stamps."""
-        column, stamps = int(self._stamps == 0), array("q")
-        texts = [row[column].strip() for _, row in self._rows(column, stamps)]
-        order = np.argsort(stamps, kind="stable")
+    def names(self, columns: Sequence[Column]) -> bool:
+        """Whether the header names any of them."""
+        return any(map(self._find, columns))
+
+    def texts(self, column: Column) -> tuple[Array, list[str]]:
+        """Without its name in the header, the first column that is not the stamps."""
+        place, stamps = (self._find(column) or (int(self._stamps == 0),))[0], array("q")
+        texts = [row[place] for _, row in self._rows(place, stamps)]
+        order = self._order(stamps)
         return np.asarray(stamps)[order], [texts[k] for k in order]
 
-    def numbers(self, names: Sequence[str], first: int = 1) -> tuple[Array, Array]:
-        """The columns whose headers are `names`, units aside, or else those from `first`."""
-        labels = [label.split("[")[0].strip() for label in self._header]
-        named = all(name.lower() in labels for name in names)
-        if self._stamps and not named:
-            raise InputError(
-                f"{self._file} must start with the timestamp, or name the columns {', '.join(names)}"
-            )
-        columns = (
-            [labels.index(name.lower()) for name in names] if named else range(first, first + len(names))
-        )
+    def numbers(self, columns: Sequence[Column], first: int = 1) -> tuple[Array, Array]:
+        """In our units. If the header names none of the columns, they are those from `first` on."""
+        found = [self._find(column) for column in columns]
+        if not all(found) and (any(found) or self._stamps):
+            missing = [column.name for column, place in zip(columns, found, strict=True) if not place]
+            raise InputError(f"{self._file} has no column for {', '.join(missing)}: name it in the header")
+        places, factors = zip(*(each or (first + k, None) for k, each in enumerate(found)), strict=True)
         stamps, values = array("q"), array("d")
-        for number, row in self._rows(max(columns), stamps):
+        for number, row in self._rows(max(places), stamps):
             try:
-                values.extend([float(row[column]) for column in columns])
+                values.extend([float(row[place].replace(",", ".") or "nan") for place in places])
             except ValueError as error:
                 raise InputError(f"{self._file}, line {number}: {error}") from None
-        order = np.argsort(stamps, kind="stable")
-        return np.asarray(stamps)[order], np.asarray(values).reshape(-1, len(names))[order]
+        order = self._order(stamps)
+        scaled = np.asarray(values).reshape(-1, len(columns)) * [factor or 1.0 for factor in factors]
+        return np.asarray(stamps)[order], scaled[order]
 
-    def _find_rows(self, head: Sequence[str]) -> tuple[int, str | None]:
-        """Where the data starts, and its separator; None stands for spaces."""
-        for number, line in enumerate(head):
-            if found := _FIRST_FIELD.match(line):
-                return number, found[1].strip(" ") or None
-            if found := _HEADER.search(line):
-                return number + 1, found[1] or found[2]
-        raise InputError(f"{self._file} has no rows with a timestamp")
+    def _find(self, column: Column) -> tuple[int, float | None] | None:
+        return column.find(self._header, str(self._file))
+
+    def _sniff(self, line: str) -> str:
+        sniffer = csv.Sniffer()
+        sniffer.preferred = list(_DELIMITERS)
+        try:
+            return sniffer.sniff(line[:_MAX_HEAD], _DELIMITERS).delimiter
+        except csv.Error:
+            raise InputError(f"{self._file} has no rows with a timestamp and further columns") from None
 
     def _split(self, line: str) -> list[str]:
-        if self._separator != ",":
-            line = line.replace(",", ".")
-        return line.replace('"', "").strip(" \n\x1a").rstrip(self._separator).split(self._separator)
+        return next(self._cells([line]))
 
-    def _lines(self) -> Iterator[tuple[int, list[str]]]:
-        lines = islice(enumerate(read_lines(self._file, _MAX_BYTES), 1), self._first, None)
-        for number, line in lines:
-            if any(row := self._split(line)) and not row[0].startswith("#"):
-                yield number, row
+    def _cells(self, lines: Sequence[str]) -> Iterator[list[str]]:
+        try:
+            for row in csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True):
+                while row and not row[-1].strip():
+                    row.pop()
+                yield row
+        except csv.Error as error:
+            raise InputError(f"{self._file} is not a table: {error}") from None
+
+    def _find_rows(self, sample: list[str]) -> tuple[int, list[str], int]:
+        """The first row's line, the labels above it, and its width. A row has numbers as `sample` has."""
+        header: list[str] = []
+        for number, line in enumerate(self._lines[:_MAX_HEAD]):
+            row = self._split(line.lstrip("#% "))
+            if 2 * _count_numbers(row) > _count_numbers(sample) and not line.lstrip().startswith("#"):
+                return number, header, len(row)
+            if not any(column.find(header, str(self._file)) for column in STAMPS):
+                header = row if len(row) > 1 else header
+            elif len(row) > 1 and any(map(is_unit_of_time, row)):
+                units = (unit.strip("[]()") for unit in row)
+                header = [f"{a} [{b}]" if b else a for a, b in zip_longest(header, units, fillvalue="")]
+            elif any(column.find(row, str(self._file)) for column in STAMPS):
+                header = row
+        raise InputError(f"{self._file} has no rows with a timestamp")
 
     def _rows(self, last_column: int, stamps: "array[int]") -> Iterator[tuple[int, list[str]]]:
         """Each whole row with its line number. Its stamp goes into `stamps`."""
-        width = max(self.width, last_column + 1, self._stamps + 1)
-        for number, row in self._lines():
-            if len(row) != width:
+        least, most = max(last_column, self._stamps) + 1, max(self.width, len(self._header))
+        for number, row in enumerate(self._cells(self._lines[self._first :]), self._first + 1):
+            if not row or row[0].startswith("#"):
+                continue
+            if not least <= len(row) <= most:
                 raise InputError(
-                    f"{self._file}, line {number} has {len(row)} columns, not {width}: "
+                    f"{self._file}, line {number} has {len(row)} columns, not {max(least, most)}: "
                     "the file is cut short or damaged"
                 )
             try:
-                stamps.append(self._stamp(row[self._stamps]))
-            except (ValueError, ArithmeticError):
-                whole = "whole nanoseconds (a spreadsheet rounds them: use the original file)"
+                fraction_ns = int(row[self._fraction[0]]) if self._fraction else 0
+                stamps.append(self._stamp_ns(row[self._stamps]) + fraction_ns)
+            except (ValueError, ArithmeticError, IndexError):
                 raise InputError(
                     f"{self._file}, line {number}: {row[self._stamps]!r} is not a timestamp in "
-                    f"{'seconds' if self._in_seconds else whole}"
+                    f"{self._unit}: name its unit in the header, as in `timestamp [us]`; or, since a "
+                    "spreadsheet rounds stamps, use the original file"
                 ) from None
             yield number, row
 
-    def _stamp(self, text: str) -> int:
-        if self._in_seconds:
-            return int(Decimal(text) * NS_PER_S)
+    @property
+    def _unit(self) -> str:
+        return next(unit for unit, size in NS_PER_UNIT.items() if size == self._unit_ns)
+
+    def _stamp_ns(self, text: str) -> int:
         if text.isdigit():
-            return int(text)
-        stamp = Decimal(text)
-        if int(stamp.as_tuple().exponent) > 3 or stamp != int(stamp):
-            raise ValueError  # Its last digits are lost.
-        return int(stamp)
+            return int(text) * self._unit_ns
+        stamp = Decimal(text.replace(",", "."))
+        lost = int(stamp.as_tuple().exponent)
+        if lost > 0 and 10 ** min(lost, 20) * self._unit_ns > NS_PER_UNIT["us"]:
+            raise ValueError
+        return int(stamp * self._unit_ns)
+
+    def _order(self, stamps: "array[int]") -> Array:
+        """The order in time, once the stamps' rate has borne out their unit."""
+        order = np.argsort(stamps, kind="stable")
+        # The middle half, so that one wild stamp changes nothing.
+        low, high = len(order) // 4, len(order) - 1 - len(order) // 4
+        if high > low and stamps[order[-1]]:  # Stamps that were left at zero have no unit.
+            step_s = (stamps[order[high]] - stamps[order[low]]) / (high - low) / NS_PER_S
+            if not 0.99 / self._max_rate <= step_s <= _LONGEST_STEP_S:
+                raise InputError(
+                    f"{self._file}: read as {self._unit}, its stamps are {step_s:.3g} s apart, and a "
+                    f"sensor's are {1 / self._max_rate:g} to {_LONGEST_STEP_S:g} s: name their unit in the "
+                    "header, as `timestamp [s]`, `[ms]`, `[us]` or `[ns]`"
+                )
+        return order
+
+
+def _digits(line: str) -> int:
+    return 0 if line.lstrip().startswith("#") else sum(map(str.isdigit, line[:_MAX_HEAD]))
+
+
+def _count_numbers(row: Sequence[str]) -> int:
+    return sum(cell.strip("+-., ")[:1].isdigit() or cell.lower() == "nan" for cell in row)

@@ -1,4 +1,4 @@
-"""Files, text and YAML documents, as editors save them."""
+"""Files, text, YAML and JSON, as editors save them."""
 
 import json
 import re
@@ -6,22 +6,30 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from io import TextIOWrapper
+from io import StringIO
 from pathlib import Path
-from typing import IO, Any, TextIO
+from typing import IO, Any
 
+import charset_normalizer
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.representer import SafeRepresenter
 
 from maci2_ros.base.errors import InputError
+from maci2_ros.base.output import write_file
 
 File = Path | zipfile.Path
-_MAX_YAML_BYTES = 1_000_000
+_MAX_DOCUMENT_BYTES = 1_000_000
 _MAX_BYTES = 500_000_000
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp850"]  # The last takes any bytes in a comment.
+# What OpenCV's YAML has and YAML lacks: its first line, its matrix tag, and no space after a key.
+_OPENCV_MARKS = re.compile(r"\A\s*%YAML[: ].*|!!opencv-matrix")
+_CRAMPED_KEY = re.compile(r"^( *[\w.]+:)(?=[-+.\d\[\"])", re.MULTILINE)
 
 
 @contextmanager
-def _opened(file: File, limit: int) -> Iterator[IO[bytes]]:
+def opened(file: File, limit: int) -> Iterator[IO[bytes]]:
+    """A file of more than `limit` bytes is refused unread."""
     try:
         size = file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
         if size > limit:
@@ -32,39 +40,67 @@ def _opened(file: File, limit: int) -> Iterator[IO[bytes]]:
             yield stream
     except (FileNotFoundError, KeyError):
         raise InputError(f"{file} does not exist") from None
-    except (OSError, zipfile.BadZipFile, zlib.error) as error:
+    # zipfile raises RuntimeError for a password, and for a compression that it lacks.
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{file} cannot be read: {error}") from None
 
 
-def read_bytes(file: File) -> bytes:
-    with _opened(file, _MAX_BYTES) as stream:
+def read_bytes(file: File, limit: int = _MAX_BYTES) -> bytes:
+    with opened(file, limit) as stream:
         return stream.read()
 
 
-def read_lines(file: File, max_bytes: int) -> Iterator[str]:
-    with _opened(file, max_bytes) as stream:
-        encoding = json.detect_encoding(stream.read(4))
-        stream.seek(0)
-        yield from TextIOWrapper(stream, encoding, errors="replace")
+def read_text(file: File, limit: int = _MAX_DOCUMENT_BYTES) -> str:
+    text = charset_normalizer.from_bytes(read_bytes(file, limit), cp_isolation=_ENCODINGS, threshold=1).best()
+    if text is None:
+        raise InputError(f"{file} is not text: save it as UTF-8")
+    return str(text)
 
 
 def read_yaml(file: File) -> dict[str, Any]:
-    """A mapping. OpenCV's `%YAML:1.0` line and matrix tag are understood."""
-    text = "".join(read_lines(file, _MAX_YAML_BYTES))
-    text = re.sub(r"^\s*%YAML[: ].*", "", text, count=1).replace("!!opencv-matrix", "")
+    """A mapping, in YAML or in OpenCV's dialect of it."""
+    text = _CRAMPED_KEY.sub(r"\1 ", _OPENCV_MARKS.sub("", "\n".join(read_text(file).splitlines())))
     try:
         document = YAML(typ="safe", pure=True).load(text)
     except (YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         place, problem = f", line {mark.line + 1}" if mark else "", getattr(error, "problem", error)
         raise InputError(f"{file}{place} is not valid YAML: {' '.join(str(problem).split())}") from None
+    return _mapping(document, file)
+
+
+def read_json(file: File) -> dict[str, Any]:
+    try:
+        return _mapping(json.loads(read_text(file)), file)
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{file} is not valid JSON: {error}") from None
+
+
+def _mapping(document: Any, file: File) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise InputError(f"{file} is empty, or holds no `key: value` lines")
     return document
 
 
-def write_yaml(file: Path | TextIO, document: Mapping[str, Any]) -> None:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.default_flow_style, yaml.width = None, 200
+class _PointedFloats(SafeRepresenter):
+    """Kalibr reads YAML 1.1, to which 2e-05 is text and 2.0e-05 a number."""
+
+    def represent_float(self, data: float) -> Any:
+        node = super().represent_float(data)
+        node.value = node.value if "." in node.value else node.value.replace("e", ".0e")
+        return node
+
+
+_PointedFloats.add_representer(float, _PointedFloats.represent_float)
+
+
+def yaml_text(document: Mapping[str, Any]) -> str:
+    yaml, text = YAML(typ="safe", pure=True), StringIO()
+    yaml.Representer, yaml.default_flow_style, yaml.width = _PointedFloats, None, 200
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.dump(document, file)
+    yaml.dump(document, text)
+    return text.getvalue()
+
+
+def write_yaml(file: Path, document: Mapping[str, Any]) -> None:
+    write_file(file, yaml_text(document))

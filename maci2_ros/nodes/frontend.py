@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections import deque
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,9 +12,9 @@ from maci2_interfaces.msg import Interval, RelativePose
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
 
 from maci2_ros.base.errors import InputError
-from maci2_ros.base.numerics import NS_PER_S
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.frontend.drawing import draw_matches
-from maci2_ros.io.messages import NEVER_PAIRED, PAIRING_DEPTH, SIDES, Side, stamp_ns
+from maci2_ros.io.messages import NEVER_PAIRED, PAIRING_DEPTH, SIDES, Side, sides_by_source, stamp_ns, views
 from maci2_ros.nodes import ros_extras
 from maci2_ros.nodes.base import ERROR, IMAGE_DEPTH, INTERVAL_DEPTH, OK, WARN, prompt
 from maci2_ros.nodes.conversions import image_message, interval_message, pose_message
@@ -44,14 +45,15 @@ class FrontendNode(StageNode):
         self._newest_ns = dict.fromkeys(SIDES, 0)
         self._unpaired = self._dropped = self._idle_turns = 0
         self._overloaded_until, self._frame = 0.0, ""
+        self._sides = sides_by_source(self.settings.image_topics, self.settings)
         self._inputs = [
             SensorInput(
-                self, f"{side}_topic", [Image, CompressedImage], IMAGE_DEPTH, partial(self._on_image, side)
+                self, f"{name}_topic", [Image, CompressedImage], IMAGE_DEPTH, partial(self._on_image, sides)
             )
-            for side in SIDES
+            for name, sides in zip(SIDES, self._sides.values(), strict=False)
         ]
         self.start()
-        self.report(WARN, f"waiting for images on {self._inputs[0].topic} and {self._inputs[1].topic}")
+        self.report(WARN, f"waiting for images on {' and '.join(camera.topic for camera in self._inputs)}")
 
     def start(self) -> None:
         self._frontend = make_frontend(self.configuration.rig, self.settings, secrets.randbits(48))
@@ -81,8 +83,11 @@ class FrontendNode(StageNode):
             executor.spin_once(timeout_sec=0.0)
         self._track(*self._next_pair())
 
-    def _on_image(self, side: Side, message: Any) -> None:
-        self._idle_turns = 0
+    def _on_image(self, sides: Sequence[Side], message: Any) -> None:
+        self._idle_turns, side = 0, sides[0]
+        if self.settings.side_by_side:
+            self._on_pair(message, message)
+            return
         before_ns, self._newest_ns[side] = self._newest_ns[side], stamp_ns(message)
         # message_filters evicts the earliest stamps, so after a loop it would keep only stale images.
         if self._newest_ns[side] < before_ns - NS_PER_S // 2:
@@ -109,8 +114,15 @@ class FrontendNode(StageNode):
         if self.uncalibrated:
             return
         self._frame = left.header.frame_id
+        decoders: dict[Side, Callable[[], Array]] = {
+            "left": partial(self._grey, left),
+            "right": partial(self._grey, right),
+        }
+        if self.settings.side_by_side:
+            halves = views(stamp_ns(left), self._sides[self.settings.left_topic], decoders["left"])
+            decoders = {half.side: half.decode for half in halves}
         try:
-            pose = self._frontend.add(stamp_ns(left), self._grey(left), partial(self._grey, right))
+            pose = self._frontend.add(stamp_ns(left), decoders["left"](), decoders["right"])
         except InputError as error:
             self.watch()  # A driver may have just come with the calibration for these images.
             if not self.uncalibrated:

@@ -72,7 +72,7 @@ class InitializerNode(StageNode):
         else:
             self._withdraw(
                 Reason.NO_IMAGES,
-                f"waiting for stereo images on {self.settings.left_topic} and {self.settings.right_topic}",
+                f"waiting for stereo images on {' and '.join(dict.fromkeys(self.settings.image_topics))}",
             )
 
     def connected(self) -> bool:

@@ -3,6 +3,7 @@
 from maci2_ros.base.errors import InputError
 from maci2_ros.configuration.request import Configuration
 from maci2_ros.configuration.settings import DRIVER
+from maci2_ros.io.archives import free_temporary_space
 from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.driver_calibration import name_info_topics
 from maci2_ros.nodes.base import Maci2Node
@@ -13,6 +14,7 @@ from maci2_ros.warm_up.compiling import mention_compiling
 class StageNode(Maci2Node):
     def __init__(self, name: str) -> None:
         super().__init__(name)
+        free_temporary_space()
         mention_compiling(self.get_logger().info)
         self._driver = DriverInput(self, self.settings, self._on_driver) if self.follows_driver else None
         self.from_driver, self._refusal = False, ""

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from maci2_ros.base.output import new_folder
 from maci2_ros.base.parallel import cores
 from maci2_ros.configuration.request import RECORDED_CONFIG
 from maci2_ros.configuration.settings import Settings
@@ -19,7 +20,7 @@ from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.ground_truth import SIMULATION_FILE
 from maci2_ros.io.messages import SIDES, Image, ImuSample, imu_messages
 from maci2_ros.io.text import write_yaml
-from maci2_ros.io.writers import new_folder, write_asl, write_states
+from maci2_ros.io.writers import write_asl, write_states
 from maci2_ros.simulation.scenario import Scenario, Simulation, prepare
 from maci2_ros.simulation.simulator import Shot, Simulator
 

@@ -1,0 +1,161 @@
+"""Reads Kalibr's camchain, the form into which every other calibration is put."""
+
+import re
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from maci2_ros.base.errors import InputError
+from maci2_ros.base.numerics import Array
+from maci2_ros.configuration.settings import Settings
+from maci2_ros.geometry.rig import TARGET_SIGMAS, Rig, Stereo, with_unknown_offset
+from maci2_ros.geometry.rotations import invert
+from maci2_ros.io.camera_choice import choose_cameras, matching_cameras, usual_topic
+from maci2_ros.io.imu_calibration import read_intrinsics, read_noise
+from maci2_ros.io.lenses import read_lens
+from maci2_ros.io.saved_calibration import check_version, exact_lens, with_saved
+from maci2_ros.io.section import Section
+
+TIMESHIFT = "timeshift_cam_imu"
+_BASELINES = 0.005, 5.0
+_MOUNTINGS, _LINK = ("T_cam_imu", "T_imu_cam"), "T_cn_cnm1"
+_ROUNDING = 2e-3  # Of a transform's entries, in a file with three decimals.
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    rig: Rig
+    source: str
+    settings: dict[str, str] = field(default_factory=dict)
+    """Those that the file implies: its topics, and which of its cameras these are."""
+    config: str = ""
+    """The shipped config that the file's form implies."""
+    mounted: bool = True
+    """False if it gives no camera-IMU transform; the rig's is then a placeholder."""
+    saved: bool = False
+    """It is our own estimate, whose mounting and bias hold only with its own IMU intrinsics."""
+
+
+def parse_camchain(
+    chain: Section, sigmas: Array = TARGET_SIGMAS, settings: Settings | None = None
+) -> Calibration:
+    """`sigmas` are those of its source, for a camchain that states none. `settings` choose two cameras."""
+    first, cameras = chain.section("cam0"), _Cameras(chain)
+    numbers = cameras.choose(settings or Settings())
+    left, right = map(cameras.section, numbers)
+    ours = first.section("maci2") if "maci2" in first.values else None
+    if ours:
+        check_version(ours)
+    imu = ours if ours and "imu0" not in chain.values else chain
+    imu = imu.section("imu0") if "imu0" in imu.values else imu
+    T_right_left, T_imu_left = cameras.between(*numbers), cameras.mounting(numbers[0])
+    lenses = [exact_lens(read_lens(cameras.section(k)), f"cam{k}", ours) for k in numbers]
+    time_offset, covariance = timing(left if TIMESHIFT in left.values else first, sigmas)
+    rig = Rig(
+        checked_stereo(Stereo(lenses[0], lenses[1], T_right_left), right.where),
+        np.eye(4) if T_imu_left is None else T_imu_left,
+        time_offset,
+        read_noise(imu),
+        calibration_covariance=covariance,
+        imu_intrinsics=read_intrinsics(imu),
+    )
+    implied, source = named_topics({"left_topic": left, "right_topic": right, "imu_topic": imu}), chain.where
+    if numbers != (0, 1):
+        usual = dict(zip(("left_topic", "right_topic"), map(usual_topic, numbers), strict=True))
+        implied = usual | implied | {"cameras": "cam{} cam{}".format(*numbers)}
+        source = f"{source} ({implied['cameras']})"
+    rig = with_saved(rig, ours) if ours else rig
+    return Calibration(rig, source, implied, mounted=T_imu_left is not None, saved=ours is not None)
+
+
+def timing(sensor: Section, sigmas: Array) -> tuple[float, Array]:
+    """The time offset, and the whole calibration's covariance."""
+    sigmas = sigmas if TIMESHIFT in sensor.values else with_unknown_offset(sigmas)
+    return sensor.number(TIMESHIFT, 0.0), np.diag(sigmas**2)
+
+
+def named_topics(sensors: dict[str, Section]) -> dict[str, str]:
+    return {name: str(topic) for name, sensor in sensors.items() if (topic := sensor.values.get("rostopic"))}
+
+
+def checked_stereo(stereo: Stereo, where: str) -> Stereo:
+    if not _BASELINES[0] <= stereo.baseline <= _BASELINES[1]:
+        raise InputError(
+            f"{where}: the cameras are {stereo.baseline:g} m apart; "
+            f"the baseline must be from {_BASELINES[0]} to {_BASELINES[1]:g}, in metres: calibrate "
+            "the cameras as a pair"
+        )
+    return stereo
+
+
+class _Cameras:
+    """A chain's cameras, by number. Each may have a pose from the IMU, and one from the camera before it."""
+
+    def __init__(self, chain: Section) -> None:
+        self._chain = chain
+        self._numbers = sorted(int(key[3:]) for key in chain.values if re.fullmatch(r"cam\d\d?", str(key)))
+
+    def section(self, number: int) -> Section:
+        return self._chain.section(f"cam{number}")
+
+    def choose(self, settings: Settings) -> tuple[int, int]:
+        topics = {k: str(self.section(k).values.get("rostopic") or usual_topic(k)) for k in self._numbers}
+        # A pair may be listed right camera first. If it is not, exchanged topics mend exchanged cables.
+        backwards = not settings.cameras and matching_cameras(topics, settings) == (1, 0)
+        if backwards and self.between(1, 0)[0, 3] < 0:
+            return 1, 0
+        return choose_cameras(topics, settings, self._chain.where)
+
+    def between(self, left: int, right: int) -> Array:
+        """`T_right_left`. The cameras' own calibration is the better source."""
+        self.section(right)
+        own = [self._own_mounting(k) for k in (left, right)]
+        if own[0] is None or own[1] is None:
+            return self._linked(left, right)
+        if not all(_LINK in self.section(k).values for k in self._steps(left, right)):
+            return invert(own[1]) @ own[0]
+        linked = self._linked(left, right)
+        self._refuse_inverted(linked, own[0], own[1], self.section(left).key(*_MOUNTINGS))
+        return linked
+
+    def mounting(self, number: int) -> Array | None:
+        """`T_imu_cam`, by its own key or by that of another camera."""
+        for other in (number, *self._numbers):
+            if (T_imu_other := self._own_mounting(other)) is not None:
+                return T_imu_other if other == number else T_imu_other @ self._linked(number, other)
+        return None
+
+    def _own_mounting(self, number: int) -> Array | None:
+        camera = self.section(number)
+        if not any(key in camera.values for key in _MOUNTINGS):
+            return None
+        key = camera.key(*_MOUNTINGS)
+        return camera.transform(key) if key == "T_imu_cam" else invert(camera.transform(key))
+
+    @staticmethod
+    def _steps(a: int, b: int) -> range:
+        return range(max(a, b), min(a, b), -1)
+
+    def _linked(self, source: int, target: int) -> Array:
+        T = reduce(np.matmul, (self.section(k).transform(_LINK) for k in self._steps(source, target)))
+        return T if source < target else invert(T)
+
+    def _refuse_inverted(self, T_right_left: Array, T_imu_left: Array, T_imu_right: Array, key: str) -> None:
+        """A chain gives the stereo transform twice, so an inverted key shows before any image does."""
+
+        def agrees(T: Array) -> bool:
+            return bool(np.abs(T - T_right_left).max() < _ROUNDING)
+
+        if agrees(invert(T_imu_right) @ T_imu_left):
+            return
+        other = _MOUNTINGS[key == _MOUNTINGS[0]]
+        readings = {
+            f"each {key} is inverted: rename it {other}": T_imu_right @ invert(T_imu_left),
+            f"the left camera's {key} is inverted: rename it {other}": invert(T_imu_left @ T_imu_right),
+            f"{_LINK} is inverted: it must take points from the camera before into this one's frame": (
+                invert(T_imu_left) @ T_imu_right
+            ),
+        }
+        if causes := [cause for cause, T in readings.items() if agrees(T)]:
+            raise InputError(f"{self._chain.where}: its transforms agree only if {'; or if '.join(causes)}")
