@@ -1,11 +1,9 @@
 """Model files: safetensors, with a kind and a format version. Opening one runs no code."""
 
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from safetensors.numpy import save
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array
+from maci2_ros.base.output import write_file
 
 MODELS = Path(__file__).parent
 FORMAT_VERSION = 1
@@ -55,8 +54,5 @@ def load_weights(path: Path, kind: str, shapes: Mapping[str, tuple[int, ...]]) -
 
 def save_weights(path: Path, kind: str, weights: Weights) -> None:
     header = {"kind": kind, "format_version": str(FORMAT_VERSION), "about": json.dumps(weights.about)}
-    with TemporaryDirectory(dir=path.parent) as scratch:
-        Path(scratch, "model").write_bytes(
-            save({name: np.ascontiguousarray(t, np.float32) for name, t in weights.tensors.items()}, header)
-        )
-        os.replace(Path(scratch, "model"), path)
+    tensors = {name: np.ascontiguousarray(tensor, np.float32) for name, tensor in weights.tensors.items()}
+    write_file(path, save(tensors, header))

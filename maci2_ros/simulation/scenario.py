@@ -12,8 +12,9 @@ from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.trajectory import Poses, smooth_poses
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.inertial.trajectory_fit import fit_trajectory
-from maci2_ros.io.asl import AslRecording, find_sensors
+from maci2_ros.io.archives import zip_of
 from maci2_ros.io.ground_truth import read_ground_truth, read_pose_list
+from maci2_ros.io.layouts import open_folder
 from maci2_ros.simulation.choices import MOTIONS, Faults
 from maci2_ros.simulation.imu import simulate_imu
 from maci2_ros.simulation.motions import make_motion, mounted
@@ -56,18 +57,18 @@ class Simulation:
 def prepare(scenario: Scenario) -> Simulation:
     rng, source = np.random.default_rng([scenario.seed, 1]), Path(scenario.trajectory)
     made_up = scenario.trajectory in MOTIONS
-    if not (made_up or source.exists()):
+    if not (made_up or source.exists() or zip_of(source)):
         raise InputError(f"the trajectory {source} is neither a file nor one of: {', '.join(MOTIONS)}")
-    sensors = None if made_up else find_sensors(source)
-    rig = _rig(scenario, source if sensors else "")
+    folder = None if made_up else open_folder(source)
+    rig = _rig(scenario, source if folder else "")
     recorded = None
     if made_up:
         length = scenario.duration if np.isfinite(scenario.duration) else _MADE_UP_DURATION
         trajectory = make_motion(scenario.trajectory, rig, scenario.start + length + 3 * _MARGIN_S, rng)
-    elif sensors is None:
+    elif folder is None:
         trajectory = smooth_poses(mounted(read_pose_list(source), rig), _POSE_LIST_CUTOFF_HZ)
     else:
-        samples = AslRecording(sensors).imu
+        samples = folder.imu
         if (poses := read_ground_truth(source)) is None:
             raise InputError(f"{source} has no ground truth to render along")
         fit = fit_trajectory(poses, samples)

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.base.output import whole
 from maci2_ros.geometry.rotations import log
 from maci2_ros.geometry.trajectory import GRAVITY
 from maci2_ros.inertial.imu_model import ImuModel
@@ -105,4 +106,5 @@ def plot(candidate: Candidate, tracks: Sequence[Track], file: Path) -> None:
         axes.set(title=title, xlabel="time into the segment, s", xlim=(0, None), ylim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].legend(frameon=False)
-    figure.savefig(file, dpi=110)
+    with whole(file) as scratch:
+        figure.savefig(scratch, dpi=110)
