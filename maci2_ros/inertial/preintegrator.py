@@ -1,6 +1,5 @@
 """Preintegrates each keyframe interval as soon as the IMU has passed its end."""
 
-import math
 from collections import deque
 
 import numpy as np
@@ -10,6 +9,7 @@ from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.geometry.clocks import different_clocks, frozen_stamps, too_fast
 from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.inertial.conventions import Conventions
+from maci2_ros.inertial.glitches import GlitchFilter
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.preintegration import Preintegration, integrate
 from maci2_ros.inertial.samples import ImuBuffer, ImuSamples
@@ -25,16 +25,17 @@ class Preintegrator:
 
     def __init__(self, model: ImuModel, time_offset: float, conventions: Conventions) -> None:
         self.model, self.conventions, self.buffer = model, conventions, ImuBuffer()
+        self._glitches = GlitchFilter(conventions)
         self._offset_ns = round(time_offset * NS_PER_S)
         self._waiting: deque[Interval] = deque(maxlen=MAX_WAITING)
         self._taken: deque[Interval] = deque(maxlen=MAX_WAITING)
         self._last_ns = self._repeats = self._image_ns = self._stalled = 0
 
     def add_sample(self, stamp_ns: int, values: tuple[float, ...]) -> list[Preintegration]:
-        """Take angular rate and specific force, six numbers. One that isn't finite drops the sample."""
+        """Take angular rate and specific force, six numbers. A glitch is passed over."""
         self._repeats, self._last_ns = self._repeats + 1 if stamp_ns == self._last_ns else 0, stamp_ns
-        if math.isfinite(sum(values)):
-            self.buffer.add(stamp_ns, values)
+        for sample in self._glitches.sift(stamp_ns, values):
+            self.buffer.add(*sample)
         return self._drain()
 
     def add_interval(self, interval: Interval) -> list[Preintegration]:
@@ -61,7 +62,7 @@ class Preintegrator:
         if self._stalled < _STALLED_INTERVALS or not self._last_ns:
             return ""
         if self._last_ns - (self.buffer.newest_ns or 0) > NS_PER_S:
-            return "the IMU's samples are NaN or infinite: check the driver"
+            return "the IMU's samples are NaN, infinite or all zero: check the driver"
         apart = abs(self._image_ns + self._offset_ns - self._last_ns) > tolerance_s * NS_PER_S
         return different_clocks(self._image_ns, self._last_ns) if apart else ""
 

@@ -14,7 +14,7 @@ ONE_TOPIC = (
 """The cure where a driver publishes them apart."""
 _HISTORY_NS = 30 * NS_PER_S
 _MAX_SAMPLES = 200_000
-_CLOCK_JUMP_NS = NS_PER_S // 2
+CLOCK_JUMP_NS = NS_PER_S // 2  # Further than messages overtake each other.
 _MAX_EXTRAPOLATION_NS = 30_000_000
 _MAX_GAP_NS = 10 * NS_PER_S  # A longer silence is a jump in time: nothing is known of the pose after it.
 
@@ -49,7 +49,7 @@ class ImuBuffer:
 
     def add(self, stamp_ns: int, values: tuple[float, ...]) -> None:
         stamps = self._stamps
-        if stamps and stamp_ns < stamps[-1] - _CLOCK_JUMP_NS:
+        if stamps and stamp_ns < stamps[-1] - CLOCK_JUMP_NS:
             stamps.clear()
             self._values.clear()
         if not stamps or stamp_ns > stamps[-1] + _MAX_GAP_NS:

@@ -5,10 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 from operator import itemgetter
 
-from maci2_ros.base.numerics import NS_PER_S
+from maci2_ros.inertial.samples import CLOCK_JUMP_NS
 from maci2_ros.io.messages import Image, ImuSample
-
-_RESET_NS = NS_PER_S // 2  # Further back than messages overtake each other.
 
 
 def merged(streams: Iterable[Iterable[Image | ImuSample]]) -> Iterator[Image | ImuSample]:
@@ -22,6 +20,6 @@ def _timed(stream: Iterable[Image | ImuSample]) -> Iterator[tuple[tuple[int, int
     for message, following in pairwise(chain(stream, [None])):
         assert message is not None
         middle_ns = sorted((before_ns, message.stamp_ns, (following or message).stamp_ns))[1]
-        resets += middle_ns < time_ns - _RESET_NS
+        resets += middle_ns < time_ns - CLOCK_JUMP_NS
         before_ns, time_ns = message.stamp_ns, middle_ns
         yield (resets, time_ns), message

@@ -1,6 +1,5 @@
 """Measurements that are none: a missing sensor, samples at the end of their range, a pose that is no pose."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +14,7 @@ from maci2_ros.inertial.samples import ONE_TOPIC
 
 _SENSORS = ("gyro", "rad/s"), ("accelerometer", "m/s²")
 _MIN_PILE, _PILE_OVER_OTHERS, _LEVELS = 4, 3, 5
+_MAX_PILE = 3000  # It bounds the memory.
 _MIN_PILE_S = 0.019  # A fast, smooth signal lingers on its peaks.
 _LOWEST_RAILS = np.repeat([0.1, 1.0], 3)
 _LOWEST_STEADY_RAILS = np.repeat([1.0, 15.0], 3)  # A coarse sensor may rest on any lesser value.
@@ -62,8 +62,8 @@ class Saturation:
     """Finds the ends of each channel's range. Samples pile up there, where others are rarest."""
 
     def __init__(self) -> None:
-        # For each channel and its negative: the highest values so far, and how often each came.
-        self._highest: list[Counter[float]] = [Counter() for _ in range(12)]
+        # For each channel and its negative: the highest values so far, and the sensor's readings with each.
+        self._highest: list[dict[float, set[tuple[float, ...]]]] = [{} for _ in range(12)]
         self._floors = np.tile(_LOWEST_RAILS, 2)
 
     def check(self, imu: Preintegration) -> Cause | None:
@@ -71,15 +71,9 @@ class Saturation:
         samples, fault = imu.signal.raw, None
         signed, period_s = np.hstack([samples, -samples]), imu.deltas.duration / max(len(samples) - 1, 1)
         for end in np.flatnonzero(signed.max(axis=0) >= self._floors).tolist():
-            # Intervals share two samples, and a driver repeats the slower sensor's until the next comes.
             values, first = signed[:, end], end // 3 * 3
-            fresh = values[2:][np.diff(signed[1:, first : first + 3], axis=0).any(axis=1)]
-            self._highest[end].update(fresh[fresh >= self._floors[end]].tolist())
-            levels = sorted(self._highest[end].items(), reverse=True)[:_LEVELS]
-            self._highest[end] = Counter(dict(levels))
-            if len(levels) == _LEVELS:
-                self._floors[end] = levels[-1][0]
-            if levels and values.max() == levels[0][0] and _is_rail(levels, end % 6, period_s):
+            levels = self._count(end, signed[values >= self._floors[end], first : first + 3])
+            if values.max() == levels[0][0] and _is_rail(levels, end % 6, period_s):
                 sensor, unit = _SENSORS[end % 6 // 3]
                 fault = Cause(
                     Reason.SATURATED,
@@ -87,6 +81,21 @@ class Saturation:
                     "or move the rig more gently and damp its vibration",
                 )
         return fault
+
+    def _count(self, end: int, readings: Array) -> list[tuple[float, int]]:
+        """The highest values, and how many different readings had each.
+
+        On a rail the other axes go on changing. A reading that only comes again, as when a driver repeats
+        or resends it, or when intervals share it, says nothing new.
+        """
+        highest = self._highest[end]
+        for reading in readings.tolist():
+            if len(seen := highest.setdefault(reading[end % 3], set())) < _MAX_PILE:
+                seen.add(tuple(reading))
+        self._highest[end] = {value: highest[value] for value in sorted(highest, reverse=True)[:_LEVELS]}
+        if len(self._highest[end]) == _LEVELS:
+            self._floors[end] = min(self._highest[end])
+        return [(value, len(seen)) for value, seen in self._highest[end].items()]
 
 
 def _is_rail(levels: list[tuple[float, int]], channel: int, period_s: float) -> bool:

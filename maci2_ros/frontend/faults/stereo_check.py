@@ -1,5 +1,8 @@
 """Checks that two images fit their stereo calibration, by matching them without it."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -15,14 +18,26 @@ _FEATURES, _MAX_RATIO, _MIN_FREE_MATCHES = 400, 0.75, 20
 _TWIN_BITS = 48  # Of 256. A feature with so close a twin in its own image is part of a pattern.
 _TOLERANCE = 2.5  # Pixels.
 _FEW, _MOST = 0.3, 0.6  # Of the free matches.
+_AS_GOOD = 0.9  # Of the matches that the best explanation has.
 
+_SWAPPED = "the cameras are swapped: set swap_cameras to true, or to false if it is set"
+_WRONG_SIGN = "the baseline has the wrong sign: negate the translation between the cameras"
+_INVERTED_STEREO = "the transform between the cameras is inverted: give its inverse"
+_INVERTED_MOUNTING = (
+    "{} transform to the IMU is inverted, as when Kalibr's T_cam_imu is pasted under T_imu_cam: rename the "
+    "key, or give the inverse"
+)
 _IDENTICAL = "the left and right images are identical: give left_topic and right_topic different cameras"
 
 
 class StereoCheck:
-    """Looks at a track's first keyframe, and again each second while there is cause to."""
+    """Looks at a track's first keyframe, and again each second while there is cause to.
 
-    def __init__(self, stereo: Stereo) -> None:
+    `T_imu_cam` is the given one, if any. Many files give the stereo transform only through it.
+    """
+
+    def __init__(self, stereo: Stereo, T_imu_cam: Array | None = None) -> None:
+        self._T_imu_cam = T_imu_cam
         self._stereo, self._fault, self._sentence = stereo, Reason.NONE, ""
         self._checked_ns: int | None = None
 
@@ -32,7 +47,8 @@ class StereoCheck:
         if self._checked_ns is None or (
             (self._fault or matched < _PLENTY) and stamp_ns - self._checked_ns >= _PERIOD_NS
         ):
-            self._checked_ns, verdict = stamp_ns, _diagnose(self._stereo, *_free_matches(left, right))
+            self._checked_ns = stamp_ns
+            verdict = _diagnose(self._stereo, self._T_imu_cam, *_free_matches(left, right))
             if verdict is not None:
                 self._fault, self._sentence = verdict
         if self._fault:
@@ -63,37 +79,54 @@ def _free_matches(left: Array, right: Array) -> tuple[Array, Array]:
     return pairs[:, 0], pairs[:, 1]
 
 
-def _diagnose(stereo: Stereo, left: Array, right: Array) -> tuple[Reason, str] | None:
+def _diagnose(
+    stereo: Stereo, T_imu_cam: Array | None, left: Array, right: Array
+) -> tuple[Reason, str] | None:
     """The fault and its cure; `Reason.NONE` if the calibration fits; None if the matches cannot tell."""
     if len(left) < _MIN_FREE_MATCHES:
         return None
-    across, disparity = _misfit(stereo, left, right)
-    given, swapped = _share(across, disparity), _share(*_misfit(stereo, right, left))
-    mirrored = _share(across, -disparity)
-    if max(swapped, mirrored) > max(_MOST, 1.5 * given):
-        causes = {
-            "the cameras are swapped: exchange left_topic and right_topic": swapped,
-            "the baseline has the wrong sign: invert the transform between the cameras": mirrored,
-        }
-        return Reason.SWAPPED_CAMERAS, "; or ".join(cause for cause, share in causes.items() if share > _MOST)
+    given = _share(stereo, left, right)
+    causes = [(Reason.SWAPPED_CAMERAS, _SWAPPED, _share(stereo, right, left))]
+    causes += [
+        (reason, sentence, _share(replace(stereo, T_right_left=T), left, right))
+        for reason, sentence, T in _other_readings(stereo, T_imu_cam)
+    ]
+    best = max(share for _, _, share in causes)
+    if best > max(_MOST, 1.5 * given):
+        likely = [cause for cause in causes if cause[2] > max(_MOST, _AS_GOOD * best)]
+        return likely[0][0], "; or ".join(dict.fromkeys(sentence for _, sentence, _ in likely))
     if given < _FEW:
         return Reason.STEREO_MISFIT, (
-            "the images do not fit the stereo calibration: it is of another rig or resolution, or the "
-            "driver has rectified them; give the calibration of these images, and check that each pair is "
-            "taken at one instant"
+            "the images do not fit the stereo calibration: its lenses are of another rig, resolution or "
+            "model, or the driver has rectified the images; give the calibration of these images, and check "
+            "that each pair is taken at one instant"
         )
     return (Reason.NONE, "") if given > _MOST else None
 
 
-def _misfit(stereo: Stereo, left: Array, right: Array) -> tuple[Array, Array]:
-    """In pixels: each match's distance from its epipolar plane, and its disparity."""
+def _other_readings(stereo: Stereo, T_imu_cam: Array | None) -> Iterator[tuple[Reason, str, Array]]:
+    """`T_right_left` as it would be if the file had one of the usual mistakes."""
+    yield Reason.SWAPPED_CAMERAS, _WRONG_SIGN, stereo.scaled(-1.0).T_right_left
+    yield Reason.SWAPPED_CAMERAS, _INVERTED_STEREO, invert(stereo.T_right_left)
+    if T_imu_cam is not None:
+        left, right = T_imu_cam, T_imu_cam @ invert(stereo.T_right_left)
+        for whose, T in (
+            ("each camera's", right @ invert(left)),
+            ("the left camera's", invert(left @ right)),
+            ("the right camera's", right @ left),
+        ):
+            yield Reason.INVERTED_TRANSFORM, _INVERTED_MOUNTING.format(whose), T
+
+
+def _share(stereo: Stereo, left: Array, right: Array) -> float:
+    """Of the matches, those that lie on their epipolar plane, and not beyond infinity."""
     T_left_right = invert(stereo.T_right_left)
     own, other = stereo.left.rays(left), stereo.right.rays(right) @ T_left_right[:3, :3].T
     normal = np.cross(T_left_right[:3, 3], own)
-    normal /= np.linalg.norm(normal, axis=1, keepdims=True)
-    across, disparity = ((axis * other).sum(axis=1) for axis in (normal, np.cross(normal, own)))
-    return stereo.left.fx * across, stereo.left.fx * disparity
-
-
-def _share(across: Array, disparity: Array) -> float:
-    return float(np.mean((np.abs(across) < _TOLERANCE) & (disparity > -_TOLERANCE)))
+    normal /= np.linalg.norm(normal, axis=1, keepdims=True) + 1e-12
+    across, disparity = (
+        stereo.left.fx * (axis * other).sum(axis=1) for axis in (normal, np.cross(normal, own))
+    )
+    return float(
+        np.mean((np.abs(across) < _TOLERANCE) & (disparity > -_TOLERANCE) & (stereo.baseline > 1e-6))
+    )

@@ -1,0 +1,88 @@
+"""Checks the lenses' distortion, which a stereo pair hardly shows: its two views are bent alike.
+
+Motion does show it. A wrong distortion makes a rigid scene seem to stretch as it crosses the image, and
+what fits of it gives a rotation and a travel of the wrong size, which pass for the IMU's fault.
+"""
+
+import numpy as np
+
+from maci2_ros.base.numerics import Array, middle
+from maci2_ros.base.reasons import Reason
+from maci2_ros.frontend.matching.matcher import Lost, Matches
+from maci2_ros.frontend.pose import two_frame
+from maci2_ros.frontend.pose.scene_motion import MIN_INLIERS
+from maci2_ros.frontend.stereo.points import Points
+from maci2_ros.geometry.camera import chart_to_ray
+from maci2_ros.geometry.rig import Stereo
+
+# The rival lenses, by how much further from the axis they put the rim. The nearer one wins from 3 % on,
+# which is where states begin to be wrong; the shared errors cover less.
+_BENDS = 0.06, 0.18
+_DECISIVE = 3.0  # In chi² a point, summed over keyframes. A sound lens gains about as much at each.
+_LEAST_GAIN = 0.5  # The motion does not tell the lenses apart.
+_LEAST_FLOW = 1.0  # Pixels.
+
+_MISFIT = (
+    "the lens calibration does not fit: the images have {} barrel distortion than it says. Give the "
+    "distortion coefficients and the model of these images, or calibrate the cameras again"
+)
+
+
+class LensCheck:
+    """Weighs the given lenses against ones that bend more, and less, until they have clearly won.
+
+    `rim` is the chart coordinate of the image's side.
+    """
+
+    def __init__(self, stereo: Stereo, rim: float) -> None:
+        self._stereo, self._rim = stereo, rim
+        self._evidence = {1: 0.0, -1: 0.0}
+
+    def require_fit(self, matches: Matches) -> None:
+        if max(self._evidence.values()) > -2 * _DECISIVE and self._moves(matches):
+            self._weigh(matches)
+        for sign, word in ((1, "more"), (-1, "less")):
+            if self._evidence[sign] > _DECISIVE:
+                raise Lost(Reason.LENS_MISFIT, _MISFIT.format(word))
+
+    def _moves(self, matches: Matches) -> bool:
+        flows = np.linalg.norm((matches.end.coordinates - matches.start.coordinates)[:, :2], axis=1)
+        return len(matches) >= MIN_INLIERS and self._stereo.left.fx * middle(flows) > _LEAST_FLOW
+
+    def _weigh(self, matches: Matches) -> None:
+        ends = matches.start, matches.end
+        T_given, given = two_frame.refit(two_frame.dominant_motion(*ends, np.ones(len(matches))), *ends)
+        for sign, evidence in self._evidence.items():
+            T, costs = T_given, []
+            for bend in _BENDS:
+                T, cost = two_frame.refit(T, *(self._bent(points, sign * bend) for points in ends))
+                costs.append(cost)
+                if cost > given:
+                    break
+            if abs(gain := (given - min(costs)) / len(matches)) > _LEAST_GAIN:
+                self._evidence[sign] = float(np.clip(evidence + gain, -2 * _DECISIVE, 2 * _DECISIVE))
+
+    def _bent(self, points: Points, bend: float) -> Points:
+        """As the same pixels give them, if both lenses have this much more distortion."""
+
+        def stretch(chart: Array) -> Array:
+            return bend * np.square(chart / self._rim).sum(axis=1, keepdims=True)
+
+        R, t = self._stereo.T_right_left[:3, :3], self._stereo.T_right_left[:3, 3]
+        left, inverse_range = points.coordinates[:, :2], points.coordinates[:, 2:]
+        right = _chart(_rays(left) @ R.T + inverse_range * t)
+        bent, seen = left * (1 + stretch(left)), _rays(right * (1 + stretch(right)))
+        # The inverse range at which the left ray is seen along the right one.
+        at_infinity, per_unit = np.cross(_rays(bent) @ R.T, seen), np.cross(t, seen)
+        inverse_range = -(at_infinity * per_unit).sum(axis=1) / np.square(per_unit).sum(axis=1)
+        # The errors stretch too: by once the share across the radius, and by three times along it.
+        covariance = points.covariance * np.square(1 + 2 * stretch(left))[:, :, None]
+        return Points(np.column_stack([bent, inverse_range]), covariance)
+
+
+def _rays(chart: Array) -> Array:
+    return np.column_stack(chart_to_ray.py_func(*chart.T))  # type: ignore[attr-defined]
+
+
+def _chart(rays: Array) -> Array:
+    return 2 * rays[:, :2] / (np.linalg.norm(rays, axis=1, keepdims=True) + rays[:, 2:])
