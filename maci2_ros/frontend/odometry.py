@@ -14,6 +14,7 @@ from maci2_ros.frontend.covariance.match_covariance import MatchCovariance, anal
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.faults.ego_body import EgoBody, Mask
 from maci2_ros.frontend.faults.frozen import FrozenImages, frozen, lagging_side
+from maci2_ros.frontend.faults.lens_check import LensCheck
 from maci2_ros.frontend.faults.stereo_check import StereoCheck
 from maci2_ros.frontend.keyframe import Keyframe
 from maci2_ros.frontend.matching.matcher import Lost, Matcher, Matches
@@ -41,9 +42,13 @@ def check_image(stereo: Stereo, side: str, image: Array) -> None:
     if image.ndim != 2 or image.dtype != np.uint8:
         raise InputError(f"the {side} image must be 8-bit grey, not {image.dtype} of shape {image.shape}")
     if image.shape != (camera.height, camera.width):
+        cure = {
+            (camera.height, 2 * camera.width): "if it holds both views, give its topic for both cameras",
+            (camera.height, camera.width // 2): "if it is half of one, give each camera its own topic",
+        }.get(image.shape, "give the calibration of this rig at this resolution")
         raise InputError(
             f"the {side} image is {image.shape[1]}x{image.shape[0]}, but the calibration is for "
-            f"{camera.width}x{camera.height}: give the calibration of this rig at this resolution"
+            f"{camera.width}x{camera.height}: {cure}"
         )
 
 
@@ -53,6 +58,7 @@ class Frontend:
     Keyframes are `keyframe_period` seconds apart, or closer when `adaptive` and the view changes
     fast or the track is new. `mask` is false where the left image is to be ignored.
     `bridge_covariance` is that of the matches across lost vision, which the frontend makes by itself.
+    `T_imu_cam` serves only to explain a stereo calibration that does not fit.
     """
 
     def __init__(
@@ -65,7 +71,9 @@ class Frontend:
         mask: Array | None = None,
         first_track_id: int = 0,
         bridge_covariance: MatchCovariance = analytic,
+        T_imu_cam: Array | None = None,
     ) -> None:
+        self._T_imu_cam = T_imu_cam
         self._calibrated, self._levels = stereo, 1
         while stereo.left.width * stereo.left.height > _MAX_WORKING_PIXELS:
             stereo, self._levels = stereo.halved(), self._levels + 1
@@ -191,7 +199,8 @@ class Frontend:
         self._restart_measurements()
         self._track_ns = self._keyframe_ns = self._followed_ns = stamp_ns
         self._matcher = self._make_matcher(self._stereo)
-        self._stereo_check = StereoCheck(self._stereo)
+        self._stereo_check = StereoCheck(self._stereo, self._T_imu_cam)
+        self._lens_check = LensCheck(self._stereo, self._shared.scale[4])
         self._ego_body = EgoBody(self._stereo.left, self._mask)
         self._start_from(left, right)
 
@@ -226,6 +235,7 @@ class Frontend:
         matches = self._shutter.correct(
             self._ego_body.without(matches, reference.image, left).certain(), step
         )
+        self._lens_check.require_fit(matches)
         motion = self._scene.solve(matches, interval, T_reference_start)
         self._ego_body.require_scene(matches[motion.inliers])
         self.keyframe = Keyframe(self._stereo.left, left, matches, motion.inliers)

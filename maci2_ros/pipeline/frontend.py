@@ -46,6 +46,7 @@ def make_frontend(rig: Rig, settings: Settings, first_track_id: int = 0) -> Fron
         mask=read_mask(settings.mask) if settings.mask else None,
         first_track_id=first_track_id,
         bridge_covariance=_covariance(settings),
+        T_imu_cam=None if settings.calibrate else rig.T_imu_cam,
     )
 
 
