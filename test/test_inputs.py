@@ -14,7 +14,7 @@ from driver_messages import camera_infos
 from maci2_ros import InputError, configure
 from maci2_ros.configuration.request import CONFIGS
 from maci2_ros.io import images
-from maci2_ros.io.asl import IMU_COLUMNS
+from maci2_ros.io.columns import IMU
 from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.messages import StereoPairer
 from maci2_ros.io.table import Table
@@ -116,7 +116,7 @@ def test_a_bad_calibration_is_named(tmp_path, old, new, words):
 
 CSV = (
     "#timestamp "
-    f"[ns],{','.join(IMU_COLUMNS)}\n1403636588763555585,0.5,1,2,3,4,-5.5\n1403636588768555521,1.5,1,2,3,4,5e-1\n"
+    f"[ns],{','.join(c.name for c in IMU)}\n1403636588763555585,0.5,1,2,3,4,-5.5\n1403636588768555521,1.5,1,2,3,4,5e-1\n"
 )
 
 
@@ -147,7 +147,7 @@ CSV = (
 )
 def test_tables_as_spreadsheets_save_them(tmp_path, text):
     (tmp_path / "data.csv").write_text(text, "utf-8")
-    stamps_ns, values = Table(tmp_path / "data.csv").numbers(IMU_COLUMNS)
+    stamps_ns, values = Table(tmp_path / "data.csv").numbers(IMU)
     assert stamps_ns.tolist() == [1403636588763555585, 1403636588768555521]
     assert values.tolist() == [[0.5, 1, 2, 3, 4, -5.5], [1.5, 1, 2, 3, 4, 0.5]]
 
@@ -164,7 +164,7 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
 def test_a_damaged_table_is_named(tmp_path, text, words):
     (tmp_path / "data.csv").write_text(text)
     with pytest.raises(InputError, match=words):
-        Table(tmp_path / "data.csv").numbers(IMU_COLUMNS)
+        Table(tmp_path / "data.csv").numbers(IMU)
 
 
 @pytest.mark.parametrize(

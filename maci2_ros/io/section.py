@@ -29,11 +29,11 @@ class Section:
             raise InputError(f"{self.where} has no `{key}:` section; {why}")
         return Section(self.values[key], f"{self.where}, {key}")
 
-    def entries(self, key: str) -> "Section":
-        """A list, as a mapping from `key[0]`, `key[1]` and so on."""
+    def entries(self, key: str, name: str) -> "Section":
+        """A list, as a mapping from `name` with 0, 1 and so on after it."""
         if not isinstance(items := self.values[self.key(key)], list):
             raise InputError(f"{self.where}: {key} must be a list, not {reprlib.repr(items)}")
-        return Section({f"{key}[{k}]": item for k, item in enumerate(items)}, self.where)
+        return Section({f"{name}{k}": item for k, item in enumerate(items)}, f"{self.where}, {key}")
 
     def renamed(self, names: Iterable[str], old_names: Iterable[str]) -> "Section":
         """Only those of `old_names` that are present."""

@@ -23,12 +23,12 @@ _MODELS = {
 
 
 def basalt_chain(calibration: Section) -> dict[str, Any]:
-    poses, lenses, sizes = map(calibration.entries, ("T_imu_cam", "intrinsics", "resolution"))
+    poses, lenses, sizes = (calibration.entries(key, "cam") for key in ("T_imu_cam", "intrinsics", "resolution"))
     timeshift = calibration.number("cam_time_offset_ns", 0.0) / NS_PER_S
     chain = {
-        f"cam{k}": _lens(lenses.section(name), sizes.numbers(name, (2,)).tolist())
+        name: _lens(lenses.section(name), sizes.numbers(name, (2,)).tolist())
         | {"T_imu_cam": _pose(poses.section(name)), "timeshift_cam_imu": timeshift}
-        for k, name in enumerate(lenses.values)
+        for name in lenses.values
     }
     noises = calibration.renamed(
         NOISES, ("gyro_noise_std", "accel_noise_std", "gyro_bias_std", "accel_bias_std")
