@@ -1,6 +1,12 @@
+import gc
 import json
+import signal
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
+
+from maci2_ros.cli.main import main
 
 MACI2 = [sys.executable, "-m", "maci2_ros"]
 
@@ -11,8 +17,22 @@ def maci2(*arguments):
     )
 
 
-def json_lines(*arguments):
-    result = maci2(*arguments, "--json")
+def maci2_here(*arguments):
+    """In this process, which saves loading the compiled code. It misses what C libraries print."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    thresholds = gc.get_threshold()
+    try:
+        with redirect_stdout(StringIO()) as stdout, redirect_stderr(StringIO()) as stderr:
+            code = main(list(map(str, arguments)))
+    finally:
+        gc.set_threshold(*thresholds)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    return subprocess.CompletedProcess(arguments, code, stdout.getvalue(), stderr.getvalue())
+
+
+def json_lines(*arguments, command=maci2):
+    result = command(*arguments, "--json")
     assert result.returncode == 0, result.stderr
     return [json.loads(line) for line in result.stdout.splitlines()]
 

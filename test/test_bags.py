@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from command import assert_refused, maci2
+from command import assert_refused, maci2_here
 from driver_messages import FRAMES, camera_infos, static_transforms
 from rosbags import rosbag1, rosbag2
 from rosbags.highlevel import AnyReader
@@ -273,7 +273,7 @@ def test_stereo_stamps_2_ms_apart_work(plain, tmp_path):
     ],
 )
 def test_wrong_clocks_are_named(plain, tmp_path, word, change, words):
-    assert_refused(maci2("run", restamped(plain, tmp_path, word, change)), words)
+    assert_refused(maci2_here("run", restamped(plain, tmp_path, word, change)), words)
 
 
 def test_a_missing_camera_and_separate_imu_topics_are_named(plain, tmp_path):

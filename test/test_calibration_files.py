@@ -291,7 +291,7 @@ def test_a_sigma_can_be_changed_by_hand_without_the_covariance(euroc, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"format_version": 3}, "reads format versions 1 to 2, not 3"),
+        ({"format_version": 4}, "reads format versions 1 to 3, not 4"),
         ({"baseline_scale": 0}, "baseline_scale is the true baseline over"),
         ({"timeshift_sigma": 0.5}, "timeshift_sigma disagrees with calibration_covariance"),
         ({"rotation_sigma": [0.1, 0, 0.1]}, "rotation_sigma must be positive"),

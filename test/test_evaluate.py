@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 import pytest
-from command import assert_refused, json_lines, maci2
+from command import assert_refused, json_lines, maci2, maci2_here
 from scipy.spatial.transform import Rotation
 from synthetic import simulated
 
@@ -215,7 +215,7 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(rendered, tmp_path
 
 def test_a_recording_without_ground_truth_is_refused(as_if_real):
     shutil.rmtree(as_if_real / "mav0/state_groundtruth_estimate0")
-    assert_refused(maci2("evaluate", as_if_real), "has no ground truth")
+    assert_refused(maci2_here("evaluate", as_if_real), "has no ground truth")
 
 
 def test_real_whole_runs(mh01, data):

@@ -125,6 +125,19 @@ def test_lenses_of_another_rig_are_named(pinhole):
         assert_refused(pinhole, with_stereo(pinhole, other), Reason.STEREO_MISFIT)
 
 
+@pytest.mark.parametrize(("factor", "word"), [(0.0, "more"), (0.7, "more"), (1.3, "less")])
+def test_a_wrong_distortion_is_named_and_gives_no_state(pinhole, factor, word):
+    stereo = pinhole.setup.rig.stereo
+    lenses = (
+        replace(lens, distortion=tuple(factor * k for k in lens.distortion))
+        for lens in (stereo.left, stereo.right)
+    )
+    rig = replace(pinhole.setup.rig, stereo=Stereo(*lenses, stereo.T_right_left))
+    updates = pinhole.updates(pinhole.frames[:13], rig=rig)
+    assert_refused(pinhole, updates, Reason.LENS_MISFIT, within=0.35)
+    assert f"have {word} barrel distortion" in updates[-1].waiting_for
+
+
 def test_rectified_images_work_with_their_calibration_and_are_named_with_the_raw_one(pinhole):
     rig, rectifier = pinhole.setup.rig, Rectifier(pinhole.setup.rig.stereo)
     frames = pinhole.changed_frames(lambda image, side: rectifier.rectify(("left", "right")[side], image))

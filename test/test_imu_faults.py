@@ -12,9 +12,13 @@ from maci2_ros import InputError, Pipeline, Reason, configure
 from maci2_ros.estimator.faults.validity import Saturation
 from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.geometry.rig import ImuNoise
+from maci2_ros.inertial.conventions import Conventions
+from maci2_ros.inertial.glitches import GlitchFilter
 from maci2_ros.inertial.imu_model import RawImu
 from maci2_ros.inertial.preintegrator import preintegrate
+from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io.layouts import open_folder
+from maci2_ros.pipeline.imu import make_preintegrator
 
 
 @pytest.fixture(scope="module", params=["simulated", "real"])
@@ -173,6 +177,17 @@ def test_a_coarse_sensors_peaks_are_not_taken_for_saturation(rate):
     assert not saturates(simulated(grade="phone", imu_rate=rate, **WAVED).samples)
 
 
+def test_a_peak_that_comes_again_is_not_taken_for_saturation():
+    """As when stamps repeat, so that intervals do, or a driver sends a packet once more."""
+    seconds = np.arange(22) / 200
+    values = np.tile([0.0, 0.0, 0.0, 0.0, 0.0, 9.81], (22, 1))
+    values[:, :2] = np.column_stack([1.5 * np.exp(-(((seconds - 0.05) / 0.005) ** 2)), seconds])
+    samples, saturation = ImuSamples(np.arange(22) * 5_000_000, values), Saturation()
+    imu = preintegrate(RawImu(ImuNoise(), 9.81), samples, Interval(0, 0, 10**8), 0)
+    peak = preintegrate(RawImu(ImuNoise(), 9.81), samples[8:11], Interval(0, 4 * 10**7, 5 * 10**7), 0)
+    assert not any(saturation.check(each) for each in [imu, *[peak] * 10])
+
+
 @pytest.mark.parametrize("axis", range(3))
 @pytest.mark.parametrize("sigma", [0.6, 0.1], ids=["unknown", "narrow"])
 def test_a_large_accelerometer_offset_is_found_once_the_rig_turns(clip, axis, sigma):
@@ -261,12 +276,57 @@ def test_faulty_stamps_and_samples_leave_the_state_within_its_sigmas(clip, spoil
 
 
 @pytest.mark.parametrize(
+    "glitch",
+    [
+        lambda s: s._replace(gyro=(0.0,) * 3, accel=(0.0,) * 3),
+        lambda s: s._replace(accel=(0.0,) * 3),
+        lambda s: s._replace(gyro=(35.0, *s.gyro[1:])),
+        lambda s: s._replace(accel=(*s.accel[:2], -157.0)),
+        lambda s: s._replace(stamp_ns=s.stamp_ns - 10**9),
+        lambda s: s._replace(stamp_ns=s.stamp_ns + 10**12),
+    ],
+    ids=["zeros", "no accelerometer", "gyro spike", "accelerometer spike", "early stamp", "late stamp"],
+)
+def test_single_bad_samples_count_as_lost_ones(clip, glitch):
+    def taken(samples):
+        preintegrator = make_preintegrator(clip.setup.rig, clip.setup.settings)
+        for stamp_ns, gyro, accel in samples:
+            preintegrator.add_sample(stamp_ns, (*gyro, *accel))
+        return preintegrator.buffer.spanning(0, 2**62).stamps_ns.tolist()
+
+    spoilt = [glitch(s) if k % 97 == 50 else s for k, s in enumerate(clip.samples)]
+    assert taken(spoilt) == [s.stamp_ns for k, s in enumerate(clip.samples) if k % 97 != 50]
+
+
+def test_a_failed_read_leaves_the_states_and_their_epoch(clip):
+    updates = clip.updates(samples=clip.changed_samples(lambda v, t: v * (np.abs(t - 2.2) > 0.006)[:, None]))
+    assert_as_clean(clip, updates)
+    assert ({update.state.epoch for update in updates if update.state}, notices(updates)) == ({1}, [])
+
+
+@pytest.mark.parametrize(
+    "force",
+    [
+        lambda k: 80 * np.exp(-k / 3) * np.cos(k) * (k >= 0),
+        lambda k: 40.0 * (k >= 0),
+        lambda k: 30.0 * (-1.0) ** k * np.clip(k / 10, 0, 1),
+    ],
+    ids=["a knock", "a launch", "motors start"],
+)
+def test_violent_motion_is_no_glitch(force):
+    sift = GlitchFilter(Conventions.of(configure().settings)).sift
+    samples = [(k * 5_000_000, (0.0, 0.1, 0.2, force(k - 100), 0.0, 9.81)) for k in range(200)]
+    assert [sound for sample in samples for sound in sift(*sample)] == samples
+
+
+@pytest.mark.parametrize(
     ("spoil", "words"),
     [
         (lambda s: s._replace(stamp_ns=s.stamp_ns % 10**11), "on different clocks"),
         (lambda s: s._replace(stamp_ns=s.stamp_ns + 10**17), "on different clocks"),
         (lambda s: s._replace(stamp_ns=0), "the IMU's stamps stay at 0.000 s"),
         (lambda s: s._replace(accel=(np.nan,) * 3), "NaN"),
+        (lambda s: s._replace(gyro=(0.0,) * 3, accel=(0.0,) * 3), "all zero"),
     ],
 )
 def test_samples_that_cannot_be_used_are_named(clip, spoil, words):

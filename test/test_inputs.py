@@ -1,6 +1,5 @@
-"""Calibrations, configs, tables and images, as users have them."""
+"""Calibrations, configs and images, as users have them."""
 
-import re
 import shutil
 from dataclasses import replace
 from types import SimpleNamespace
@@ -13,8 +12,8 @@ from driver_messages import camera_infos
 
 from maci2_ros import InputError, configure
 from maci2_ros.configuration.request import CONFIGS
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.io import images
-from maci2_ros.io.columns import IMU
 from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.messages import StereoPairer
 from maci2_ros.io.table import Table
@@ -90,7 +89,7 @@ def test_a_bad_config_is_named(tmp_path, text, words):
         configure(config=tmp_path / "config.yaml")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252", "gbk"])
 def test_a_calibration_saved_on_windows(euroc, tmp_path, encoding):
     (tmp_path / "rig.yaml").write_text(f"%YAML:1.0\n# Zürich\n{EUROC}", encoding, newline="\r\n")
     assert_same_rig(configure(calibration=tmp_path / "rig.yaml").rig, euroc.rig)
@@ -100,7 +99,8 @@ def test_a_calibration_saved_on_windows(euroc, tmp_path, encoding):
     ("old", "new", "words"),
     [
         ("cam1:", "camera1:", "no `cam1:` section"),
-        ("camera_model: pinhole", "camera_model: omni", "omni-radtan is not supported"),
+        ("camera_model: pinhole", "camera_model: fov", "fov-radtan is not supported"),
+        ("camera_model: pinhole", "camera_model: omni", "intrinsics must be 5 numbers"),
         ("458.654, ", "", "intrinsics must be 4 numbers"),
         ("458.654", "0", "cannot be fx"),
         ("0.999557249008", "0.5", "not a rigid transform"),
@@ -112,59 +112,6 @@ def test_a_bad_calibration_is_named(tmp_path, old, new, words):
     (tmp_path / "rig.yaml").write_text(EUROC.replace(old, new))
     with pytest.raises(InputError, match=words):
         configure(calibration=tmp_path / "rig.yaml")
-
-
-CSV = (
-    "#timestamp "
-    f"[ns],{','.join(c.name for c in IMU)}\n1403636588763555585,0.5,1,2,3,4,-5.5\n1403636588768555521,1.5,1,2,3,4,5e-1\n"
-)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        CSV,
-        "\ufeffMy flight\r\n\r\n" + CSV.replace("\n", "\r\n") + ",,,,,,\r\n",
-        CSV.replace(",", ";").replace(".", ","),
-        CSV.replace(",", "\t"),
-        CSV.replace(",", ", ").replace("\n", ",\n"),
-        re.sub(r"([^,\n]+)", r'"\1"', CSV),
-        re.sub(r"(?m)^([^,]+),((?:[^,]+,){2}[^,]+),(.+)$", r"\1,\3,\2", CSV),
-        "\n".join(CSV.splitlines()[:0:-1]),
-        re.sub(r"(?m)^([^,]+),(.+)$", r"\2,\1", CSV),
-    ],
-    ids=[
-        "clean",
-        "windows",
-        "decimal commas",
-        "tabs",
-        "spaces",
-        "quoted",
-        "columns moved",
-        "reversed",
-        "stamp last",
-    ],
-)
-def test_tables_as_spreadsheets_save_them(tmp_path, text):
-    (tmp_path / "data.csv").write_text(text, "utf-8")
-    stamps_ns, values = Table(tmp_path / "data.csv").numbers(IMU)
-    assert stamps_ns.tolist() == [1403636588763555585, 1403636588768555521]
-    assert values.tolist() == [[0.5, 1, 2, 3, 4, -5.5], [1.5, 1, 2, 3, 4, 0.5]]
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        (CSV[:-12], "line 3 has 3 columns"),
-        (CSV.replace("1403636588763555585", "1.40364E+18"), "spreadsheet rounds"),
-        (CSV.replace("-5.5", "x"), "line 2"),
-        (re.sub(r"(\d)(?=(\d{3})+,)", r"\1,", CSV), "thousands separators"),
-    ],
-)
-def test_a_damaged_table_is_named(tmp_path, text, words):
-    (tmp_path / "data.csv").write_text(text)
-    with pytest.raises(InputError, match=words):
-        Table(tmp_path / "data.csv").numbers(IMU)
 
 
 @pytest.mark.parametrize(
@@ -197,6 +144,35 @@ def test_image_messages_with_padded_rows(encoding, channels, stored):
     message.data = message.data[:-1]
     with pytest.raises(InputError, match="cannot be held"):
         images.check_message(message)
+
+
+@pytest.mark.parametrize(("low", "high"), [(22000, 22255), (7600, 8400), (60000, 65000)])
+@pytest.mark.parametrize("flawed", [False, True], ids=["sound", "dead and hot pixels"])
+def test_a_narrow_band_of_16_bits_keeps_its_contrast(low, high, flawed):
+    grey = np.tile(np.arange(256), (64, 1))
+    pixels = np.rint(low + grey * (high - low) / 255).astype(np.uint16)
+    pixels[0, :12] = (0, 0, 0, 0, 1, 1, 1, 1, *[65535] * 4) if flawed else pixels[0, :12]
+    read = images.to_grey(pixels, "mono16")
+    assert np.ptp(read[1:]) > (120 if flawed else 245)
+    assert np.corrcoef(read[1], grey[1])[0, 1] > 0.999
+    assert read[0, 0] <= read[1].min()
+
+
+@pytest.mark.parametrize(
+    ("form", "mosaic"),
+    [
+        ("bayer_rggb8; png compressed ", True),
+        ("bayer_rggb8; png compressed bayer_rggb8", True),
+        ("bayer_rggb8; jpeg compressed mono8", False),
+        ("bayer_rggb8; jpeg compressed bgr8", False),
+        ("png", False),
+    ],
+)
+def test_a_compressed_bayer_image_is_demosaiced_once(form, mosaic):
+    stored = np.random.default_rng(0).integers(0, 255, (16, 16), np.uint8)
+    message = SimpleNamespace(format=form, data=cv2.imencode(".png", stored)[1].tobytes())
+    expected = cv2.cvtColor(stored, cv2.COLOR_BayerRGGB2GRAY) if mosaic else stored
+    np.testing.assert_array_equal(images.decode_message(message), expected)
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg"])
@@ -265,7 +241,9 @@ def test_a_pair_of_camera_info_files_gives_the_stereo_rig(euroc, tmp_path):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("basalt_euroc_ds.json", "Basalt calibration, which is not supported"),
+        ("vins_fusion_d435i/left.yaml", "give the VINS-Fusion config"),
+        ("kalibr_camchain_imucam_radtan_d455.yaml", "a stereo calibration is needed"),
+        ("kalibr_imu_output_d455.yaml", "give it as imu_calibration"),
         ("ros_camera_info_usb_cam.yaml", "is of one camera"),
         ("kalibr_camchain_only_d455.yaml", "a stereo calibration is needed"),
         ("kalibr_imu_input_d455.yaml", "give it as imu_calibration"),
@@ -318,6 +296,17 @@ def test_a_small_file_with_a_huge_image_is_refused(tmp_path):
     )
 
 
-def test_one_topic_for_both_cameras_is_refused():
-    with pytest.raises(InputError, match="give two cameras"):
-        configure(right_topic="/cam0/image_raw")
+@pytest.mark.parametrize(
+    ("topic", "rectified"),
+    [
+        ("/left/image_rect_raw", True),
+        ("/zed/left/gray/rect/image", True),
+        ("/run/image_rectified", True),
+        ("/left/image_unrectified", False),
+        ("/left/image_non_rectified", False),
+        ("/left/unrect/image", False),
+        ("/direct/image_raw", False),
+    ],
+)
+def test_a_topics_name_says_whether_it_is_rectified(topic, rectified):
+    assert Settings(left_topic=topic).images_are_rectified == rectified

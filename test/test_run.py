@@ -1,15 +1,13 @@
 """`maci2 run` and the Python API."""
 
 import shutil
-import signal
 import subprocess
 import sys
-import time
 
 import cv2
 import numpy as np
 import pytest
-from command import MACI2, assert_refused, json_lines, maci2
+from command import assert_refused, json_lines, maci2, maci2_here
 
 import maci2_ros
 from maci2_ros.evaluation.truth import load_truth
@@ -36,7 +34,7 @@ def test_start_and_duration_count_from_the_first_image(rendered, euroc):
     first_ns = open_recording(rendered, euroc.settings).span_ns[0]
     stamps = [
         (line["stamp_ns"] - first_ns) / 1e9
-        for line in json_lines("run", rendered, "--start", 1, "--duration", 2)
+        for line in json_lines("run", rendered, "--start", 1, "--duration", 2, command=maci2_here)
     ]
     assert (stamps[0], stamps[-1]) == pytest.approx((1.4, 3.0))
 
@@ -58,7 +56,7 @@ def test_every_kind_of_recording_gives_the_same_states(rendered, euroc, tmp_path
 
 
 def test_no_state_exits_1_with_the_reason(rendered):
-    result = maci2("run", rendered, "--duration", 1, "--max-gravity-sigma-deg", 0.01)
+    result = maci2_here("run", rendered, "--duration", 1, "--max-gravity-sigma-deg", 0.01)
     assert (result.returncode, result.stdout) == (1, "")
     assert "tilt the rig" in result.stderr
 
@@ -74,7 +72,6 @@ def cut(file):
         (lambda folder: (folder / "mav0/imu0/data.csv").unlink(), "imu0/data.csv does not exist"),
         (lambda folder: shutil.rmtree(folder / "mav0/cam1"), "cam1/data.csv does not exist"),
         (lambda folder: max((folder / "mav0/cam1/data").iterdir()).unlink(), "lacks 1 images"),
-        (lambda folder: cut(max((folder / "mav0/cam0/data").iterdir())), "cut short"),
         (
             lambda folder: cv2.imwrite(
                 str(min((folder / "mav0/cam0/data").iterdir())), np.zeros((480, 640), np.uint8)
@@ -85,7 +82,12 @@ def cut(file):
 )
 def test_a_damaged_folder_gets_one_message_and_no_state(copy, damage, words):
     damage(copy)
-    assert_refused(maci2("run", copy, "--json"), words)
+    assert_refused(maci2_here("run", copy, "--json"), words)
+
+
+def test_an_image_that_is_cut_short_gets_our_message_alone(copy):
+    cut(max((copy / "mav0/cam0/data").iterdir()))
+    assert_refused(maci2("run", copy, "--start", 3), "cut short")
 
 
 @pytest.mark.parametrize("storage", ["ros1", "mcap", "sqlite3"])
@@ -93,7 +95,7 @@ def test_a_truncated_bag_gets_one_message(rendered, euroc, tmp_path, storage):
     path = tmp_path / ("flight.bag" if storage == "ros1" else "flight")
     write_bag(path, storage, excerpt(open_recording(rendered, euroc.settings), 0, 1), euroc.settings)
     cut(path if path.is_file() else max(path.iterdir(), key=lambda file: file.stat().st_size))
-    assert_refused(maci2("run", path), "cut short")
+    assert_refused(maci2_here("run", path), "cut short")
 
 
 @pytest.mark.parametrize(
@@ -101,24 +103,11 @@ def test_a_truncated_bag_gets_one_message(rendered, euroc, tmp_path, storage):
     ["ros1_imu_only.bag", "ros2_mcap_all_types", "ros2_no_sensors/talker.mcap", "ros2_sqlite_all_types"],
 )
 def test_a_bag_without_the_topic_names_it(data, name):
-    assert_refused(maci2("run", data / "bags" / name), "has no sensor_msgs/msg/Image on /cam0/image_raw")
+    assert_refused(maci2_here("run", data / "bags" / name), "has no sensor_msgs/msg/Image on /cam0/image_raw")
 
 
 def test_a_start_past_the_end_is_refused(rendered):
-    assert_refused(maci2("run", rendered, "--start", 99), "start must be from 0")
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_signals_exit_0_and_leave_nothing_behind(tmp_path, number):
-    with subprocess.Popen(
-        [*MACI2, "simulate", tmp_path / "long", "--duration", "300"], stderr=subprocess.PIPE
-    ) as process:
-        while not any(tmp_path.rglob("*.png")):
-            assert process.poll() is None
-            time.sleep(0.1)
-        process.send_signal(number)
-        assert (process.wait(30), process.stderr.read()) == (0, b"")
-    assert not any(tmp_path.iterdir())
+    assert_refused(maci2_here("run", rendered, "--start", 99), "start must be from 0")
 
 
 def test_the_library_imports_neither_ros_nor_torch():

@@ -3,8 +3,17 @@
 import os
 import signal
 from collections.abc import Callable
-from multiprocessing import get_context
+from multiprocessing.context import ForkContext, ForkProcess
 from multiprocessing.pool import Pool
+
+
+class _Worker(ForkProcess):
+    def terminate(self) -> None:
+        self.kill()
+
+
+class _Context(ForkContext):
+    Process = _Worker
 
 
 def cores() -> int:
@@ -13,13 +22,11 @@ def cores() -> int:
 
 def worker_pool(jobs: int, prepare: Callable[[], None] = lambda: None) -> Pool:
     """The workers are forked, so they inherit compiled code and loaded data. Each calls `prepare`."""
-
-    # Workers inherit these from birth. A Python handler would lose a SIGTERM that comes during the
-    # fork, and the pool would then wait for that worker forever.
-    inherited = {signal.SIGINT: signal.SIG_IGN, signal.SIGTERM: signal.SIG_DFL}
-    own = {number: signal.signal(number, handler) for number, handler in inherited.items()}
+    # They inherit this mask too. One that died of a signal to the whole process group could be holding the
+    # pool's lock, and the pool would wait for it forever.
+    handled = [number for number in (signal.SIGINT, signal.SIGTERM) if callable(signal.getsignal(number))]
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, handled)
     try:
-        return get_context("fork").Pool(max(min(cores(), jobs), 1), prepare)
+        return _Context().Pool(max(min(cores(), jobs), 1), prepare)
     finally:
-        for number, handler in own.items():
-            signal.signal(number, handler)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

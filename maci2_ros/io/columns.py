@@ -112,5 +112,7 @@ MOTION = [
 ]
 
 
-def is_unit_of_time(cell: str) -> bool:
-    return _plain(cell) in _TIMES
+def with_unit(label: str, unit: str) -> str:
+    """For a table whose units have a row of their own. One in the label comes first."""
+    unit = unit.strip(" []()-")
+    return f"{label} [{unit}]" if unit and not label.rstrip().endswith(("]", ")")) else label

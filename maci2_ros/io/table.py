@@ -10,7 +10,7 @@ import numpy as np
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import NS_PER_S, Array
-from maci2_ros.io.columns import NS_PER_UNIT, STAMP_FRACTION, STAMPS, Column, is_unit_of_time
+from maci2_ros.io.columns import NS_PER_UNIT, STAMP_FRACTION, STAMPS, Column, with_unit
 from maci2_ros.io.text import File, read_text
 
 _MAX_BYTES = 2_000_000_000
@@ -62,7 +62,7 @@ class Table:
         stamps, values = array("q"), array("d")
         for number, row in self._rows(max(places), stamps):
             try:
-                values.extend([float(row[place].replace(",", ".") or "nan") for place in places])
+                values.extend([float(row[place].replace(",", ".").strip() or "nan") for place in places])
             except ValueError as error:
                 raise InputError(f"{self._file}, line {number}: {error}") from None
         order = self._order(stamps)
@@ -81,14 +81,13 @@ class Table:
             raise InputError(f"{self._file} has no rows with a timestamp and further columns") from None
 
     def _split(self, line: str) -> list[str]:
-        return next(self._cells([line]))
+        """Without the empty cells with which a spreadsheet pads it."""
+        row = next(self._cells([line]))
+        return row[: max((k + 1 for k, cell in enumerate(row) if cell.strip()), default=0)]
 
     def _cells(self, lines: Sequence[str]) -> Iterator[list[str]]:
         try:
-            for row in csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True):
-                while row and not row[-1].strip():
-                    row.pop()
-                yield row
+            yield from csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
         except csv.Error as error:
             raise InputError(f"{self._file} is not a table: {error}") from None
 
@@ -96,27 +95,34 @@ class Table:
         """The first row's line, the labels above it, and its width. A row has numbers as `sample` has."""
         header: list[str] = []
         for number, line in enumerate(self._lines[:_MAX_HEAD]):
-            row = self._split(line.lstrip("#% "))
-            if 2 * _count_numbers(row) > _count_numbers(sample) and not line.lstrip().startswith("#"):
+            row, comment = self._split(line.lstrip("#% ")), line.lstrip(' "').startswith("#")
+            if 2 * _count_numbers(row) > _count_numbers(sample) and not comment:
                 return number, header, len(row)
-            if not any(column.find(header, str(self._file)) for column in STAMPS):
-                header = row if len(row) > 1 else header
-            elif len(row) > 1 and any(map(is_unit_of_time, row)):
-                units = (unit.strip("[]()") for unit in row)
-                header = [f"{a} [{b}]" if b else a for a, b in zip_longest(header, units, fillvalue="")]
-            elif any(column.find(row, str(self._file)) for column in STAMPS):
+            if len(row) < 2:
+                continue
+            if not self._names_stamps(header) or self._names_stamps(row):
                 header = row
+            elif comment or len(row) > len(header):
+                continue
+            elif not _count_numbers(row):
+                header = [with_unit(*pair) for pair in zip_longest(header, row, fillvalue="")]
+            elif len(row) == len(header):
+                return number, header, len(row)
         raise InputError(f"{self._file} has no rows with a timestamp")
+
+    def _names_stamps(self, labels: Sequence[str]) -> bool:
+        return any(column.find(labels, str(self._file)) for column in STAMPS)
 
     def _rows(self, last_column: int, stamps: "array[int]") -> Iterator[tuple[int, list[str]]]:
         """Each whole row with its line number. Its stamp goes into `stamps`."""
-        least, most = max(last_column, self._stamps) + 1, max(self.width, len(self._header))
+        least = max(last_column + 1, self._stamps + 1, self.width)
+        most = max(least, len(self._header))
         for number, row in enumerate(self._cells(self._lines[self._first :]), self._first + 1):
-            if not row or row[0].startswith("#"):
+            if not any(map(str.strip, row)) or row[0].startswith("#"):
                 continue
-            if not least <= len(row) <= most:
+            if len(row) < least or any(map(str.strip, row[most:])):
                 raise InputError(
-                    f"{self._file}, line {number} has {len(row)} columns, not {max(least, most)}: "
+                    f"{self._file}, line {number} has {len(row)} columns, not {most}: "
                     "the file is cut short or damaged"
                 )
             try:
@@ -126,7 +132,7 @@ class Table:
                 raise InputError(
                     f"{self._file}, line {number}: {row[self._stamps]!r} is not a timestamp in "
                     f"{self._unit}: name its unit in the header, as in `timestamp [us]`; or, since a "
-                    "spreadsheet rounds stamps, use the original file"
+                    "spreadsheet rounds stamps and groups their digits, use the original file"
                 ) from None
             yield number, row
 

@@ -23,7 +23,7 @@ _MAX_DOCUMENT_BYTES = 1_000_000
 _MAX_BYTES = 500_000_000
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp850"]  # The last takes any bytes in a comment.
 # What OpenCV's YAML has and YAML lacks: its first line, its matrix tag, and no space after a key.
-_OPENCV_MARKS = re.compile(r"\A\s*%YAML[: ].*|!!opencv-matrix")
+_OPENCV_MARKS = re.compile(r"^ *%YAML[: ].*|!!opencv-matrix", re.MULTILINE)
 _CRAMPED_KEY = re.compile(r"^( *[\w.]+:)(?=[-+.\d\[\"])", re.MULTILINE)
 
 

@@ -23,7 +23,9 @@ _MODELS = {
 
 
 def basalt_chain(calibration: Section) -> dict[str, Any]:
-    poses, lenses, sizes = (calibration.entries(key, "cam") for key in ("T_imu_cam", "intrinsics", "resolution"))
+    poses, lenses, sizes = (
+        calibration.entries(key, "cam") for key in ("T_imu_cam", "intrinsics", "resolution")
+    )
     timeshift = calibration.number("cam_time_offset_ns", 0.0) / NS_PER_S
     chain = {
         name: _lens(lenses.section(name), sizes.numbers(name, (2,)).tolist())
@@ -45,7 +47,7 @@ def _pose(pose: Section) -> Array:
 
 
 def _lens(camera: Section, size: list[float]) -> dict[str, Any]:
-    if (kind := str(camera.values[camera.key("camera_type")])) not in _MODELS:
+    if (kind := str(camera.values[camera.key("camera_type")]).strip().lower()) not in _MODELS:
         raise InputError(
             f"{camera.where}: the camera model {kind} is not supported; use one of {', '.join(_MODELS)}"
         )

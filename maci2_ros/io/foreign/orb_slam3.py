@@ -28,7 +28,10 @@ _INFO_KEYS = {
 
 
 def orb_slam3_chain(config: Section, rectified: bool) -> dict[str, Any]:
-    kind = str(config.values.get("Camera.type", "PinHole"))
+    stated = str(config.values.get("Camera.type", "PinHole"))
+    kind = next((name for name in _MODELS if name.lower() == stated.strip().lower()), stated)
+    if "DepthMapFactor" in config.values:
+        raise InputError(f"{config.where} is of an RGB-D camera, and a stereo calibration is needed")
     if kind not in _MODELS:
         raise InputError(
             f"{config.where}: the camera model {kind} is not supported; use one of {', '.join(_MODELS)}"
