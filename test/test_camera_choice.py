@@ -158,6 +158,15 @@ def test_the_images_name_an_inverted_mounting_and_the_cure_works(rendered, euroc
     assert last_update(rendered, calibration=written(tmp_path / "it.yaml", chain)).state
 
 
+def test_the_images_name_an_inverted_stereo_transform_and_the_cure_works(rendered, euroc, tmp_path):
+    chain = chain_of(euroc.rig, ["left", "right"])
+    del chain["cam1"]["T_cam_imu"]
+    for cure in ("the transform between the cameras is inverted: give its inverse", ""):
+        chain = inverted(chain, "T_cn_cnm1", ["cam1"])
+        update = last_update(rendered, calibration=written(tmp_path / "it.yaml", chain))
+        assert cure in update.waiting_for if cure else update.state
+
+
 def test_swapped_cameras_are_named_and_either_cure_works(rendered, tmp_path):
     (tmp_path / "mav0").mkdir()
     for name, source in (("cam0", "cam1"), ("cam1", "cam0"), ("imu0", "imu0")):

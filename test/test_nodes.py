@@ -4,10 +4,12 @@ import shutil
 import signal
 import subprocess
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pytest
 from command import json_lines, maci2
+from real_clip import Clip
 from ros_graph import THREE, msg
 from scipy.spatial.transform import Rotation
 from synthetic import simulated
@@ -27,6 +29,8 @@ from maci2_ros.configuration.base_frame import given_imu_pose
 from maci2_ros.configuration.settings import NodeSettings
 from maci2_ros.geometry.rotations import transform
 from maci2_ros.io import images
+from maci2_ros.io.bag_writer import write_bag
+from maci2_ros.io.messages import Image as RecordedImage
 from maci2_ros.io.messages import ImuSample, stamp_ns, xyzw
 from maci2_ros.io.recording import excerpt, open_recording
 from maci2_ros.io.text import read_yaml
@@ -111,6 +115,17 @@ def test_odometry_covariance_and_the_latched_withdrawal(graph, rendered):
     graph.wait(lambda: graph.received["late"], 10)
     assert not graph.received["late"][0].valid
     assert "waiting for stereo images" in graph.received["late"][0].status
+
+
+def test_two_swapped_views_in_one_image_pass_through_the_player_and_the_frontend(graph, rendered, tmp_path):
+    clip, topic = Clip(rendered, duration=1.0), "/cam0/image_raw"
+    wide = [RecordedImage(t, "left", partial(np.hstack, (right, left))) for t, left, right in clip.frames]
+    write_bag(tmp_path / "bag", "mcap", [*clip.samples, *wide], clip.setup.settings)
+    own = {"config": str(rendered / "maci2.yaml"), "calibration": str(rendered)}
+    graph.play(tmp_path / "bag", right_topic=topic, swap_cameras=True, rate=2, **own)
+    graph.wait(lambda: len(graph.states) >= 4)
+    expected = maci2_ros.run(rendered, duration=1.0)
+    assert_same_states(graph.states[:4], [update.state.to_json() for update in expected if update.state][:4])
 
 
 def test_once_publishes_one_state_until_reset(graph, rendered):

@@ -34,7 +34,7 @@ def whole(path: Path) -> Iterator[Path]:
 
 def is_stream(path: Path) -> bool:
     """Such as /dev/stdout, which cannot be replaced."""
-    return path.is_fifo() or path.is_char_device()
+    return path.is_fifo() or path.is_char_device() or path.parent in (Path("/dev"), Path("/dev/fd"))
 
 
 def write_files(contents: Mapping[Path, str | bytes]) -> None:

@@ -56,6 +56,11 @@ class FolderRecording(ABC):
         cameras = (self._read_images(from_ns, *stream) for stream in self._streams)
         return heapq.merge(imu, *cameras, key=lambda message: message.stamp_ns)
 
+    def _camera_numbers(self) -> tuple[int, int]:
+        """Two cameras of a larger rig may have been recorded alone, as the first two."""
+        numbers = self._settings.camera_numbers or (0, 1)
+        return numbers if (self.sensors / self._folder(max(numbers))).exists() else (0, 1)
+
     def _chosen_folders(self) -> list[str]:
         """Kalibr's bag creator makes the folder camN the topic /camN/image_raw, so such topics choose."""
         words = [_CAMERA_WORD.search(topic) for topic in self._settings.image_topics]
@@ -63,7 +68,7 @@ class FolderRecording(ABC):
         distinct = len(set(folders)) == len(set(self._settings.image_topics))
         if len(folders) == 2 and distinct and all((self.sensors / folder).exists() for folder in folders):
             return folders
-        left, right = map(self._folder, self._settings.camera_numbers or (0, 1))
+        left, right = map(self._folder, self._camera_numbers())
         return [left, left if self._settings.side_by_side else right]
 
     @cached_property
