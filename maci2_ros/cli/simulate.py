@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="flight",
         metavar="NAME|PATH",
         help=(
-            f"{', '.join(MOTIONS)}; an ASL recording with ground truth; "
+            f"{', '.join(MOTIONS)}; a folder or zip with ground truth; "
             "or a file of `t x y z qx qy qz qw` rows."
         ),
     )

@@ -59,7 +59,8 @@ class FolderRecording(ABC):
     def _camera_numbers(self) -> tuple[int, int]:
         """Two cameras of a larger rig may have been recorded alone, as the first two."""
         numbers = self._settings.camera_numbers or (0, 1)
-        return numbers if (self.sensors / self._folder(max(numbers))).exists() else (0, 1)
+        larger = any((self.sensors / self._folder(k)).exists() for k in (2, max(numbers)))
+        return numbers if larger else (0, 1)
 
     def _chosen_folders(self) -> list[str]:
         """Kalibr's bag creator makes the folder camN the topic /camN/image_raw, so such topics choose."""
