@@ -228,8 +228,8 @@ def test_the_saved_camchain_reads_back_and_gives_a_start_at_rest(saved):
         (update,) = pipeline.add_pose(RelativePose(interval, match_covariance=1e-7 * np.eye(6)))
     assert update.state.gravity_sigma_deg < 0.6
     newer = folder / "newer.yaml"
-    newer.write_text(file.read_text().replace("format_version: 2", "format_version: 3"))
-    with pytest.raises(InputError, match="reads format versions 1 to 2"):
+    newer.write_text(file.read_text().replace("format_version: 2", "format_version: 4"))
+    with pytest.raises(InputError, match="reads format versions 1 to 3"):
         configure(calibration=newer)
 
 

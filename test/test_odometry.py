@@ -32,7 +32,7 @@ class Flown:
 
         def add_and_read(*sample):
             updates = add_imu(*sample)
-            if sample[0] <= trial.frame_stamps_ns[-1] and (odometry := pipeline.odometer.read_new()):
+            if (odometry := pipeline.odometer.read_new()) and sample[0] <= trial.frame_stamps_ns[-1]:
                 self.odometry.append(odometry)
             return updates
 
