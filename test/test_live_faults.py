@@ -102,7 +102,9 @@ def test_tf_static_gives_the_mounting(graph, clip):
     driver.wait_for_nodes()
     driver.publish(driver.messages(clip.frames, clip.samples))
     assert len(clip.right_states(map(as_update, graph.states))) > 10
-    np.testing.assert_allclose(graph.states[0].t_imu_cam, rig.T_imu_cam.ravel(), atol=1e-9)
+    # A state has the estimate, and none comes so soon from no guess.
+    assert graph.states[0].stamp_ns - clip.start_ns < 0.55e9
+    np.testing.assert_allclose(graph.states[0].t_imu_cam, rig.T_imu_cam.ravel(), atol=0.03)
 
 
 def test_silence_clocks_and_stamps_are_named_and_a_loop_restarts(graph, clip):
