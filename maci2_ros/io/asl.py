@@ -60,7 +60,7 @@ class KalibrRecording(FolderRecording):
 
 
 def _images_below(root: File, folder: str) -> list[str]:
-    """Kalibr looks in a camera's subfolders too, and `data` is the usual one."""
+    """Those in `data` too, since Kalibr looks in a camera's subfolders."""
     if not (root / folder).exists():
         raise InputError(f"{root / folder} does not exist")
     folders = [name for name in (folder, f"{folder}/data") if (root / name).exists()]

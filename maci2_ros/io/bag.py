@@ -125,10 +125,11 @@ class BagRecording:
         return stamp_ns(self._first(connections)[1]), max(tail)
 
     def _reader_of(self, topic: str) -> AnyReader:
-        """Readers keep their place in the file, except sqlite's, so most topics need their own."""
+        """Readers keep their place in the file, except sqlite's, so each camera needs its own."""
+        if self._is_sqlite or topic not in (camera[0].topic for camera in self._cameras.values()):
+            return self._reader
         if topic not in self._readers:
-            shared = not self._readers or self._is_sqlite
-            self._readers[topic] = self._reader if shared else self._open()
+            self._readers[topic] = self._open()
         return self._readers[topic]
 
     def _open(self) -> AnyReader:
