@@ -181,6 +181,9 @@ def rig_prior(rig: Rig, settings: Settings, learned_bias_sigmas: Array | None = 
             covariances[width, own, own], probabilities[:, part, width] = covariance, chance
     if unknown:
         probabilities[:, Part.GYRO_GAIN :, 1] = _SECOND_WIDTHS
+    if learned_bias_sigmas is not None:
+        # The model has this sensor's gains. An accelerometer with others shows in its bias, by gravity.
+        probabilities[:, Part.ACCEL_GAIN, 2:] = 0.0
     probabilities[..., 0] = 1 - probabilities.sum(axis=2)
     if settings.calibrate:
         probabilities[:, : Part.BASELINE] = np.arange(WIDTHS) == ANY

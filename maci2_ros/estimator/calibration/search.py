@@ -34,7 +34,7 @@ class Hypothesis:
     @property
     def log_evidence(self) -> float:
         """Wrong axes are as rare as any other fault of the IMU, and these are one way of many."""
-        chance = self.smoother.prior.chances[Part.ACCEL_GAIN, ANY] / len(AXES)
+        chance = self.smoother.prior.chances[Part.GYRO_GAIN, ANY] / len(AXES)
         return self.smoother.log_evidence + (0.0 if self.axes is None else np.log(chance))
 
 
