@@ -140,6 +140,14 @@ def test_each_defence_names_its_cause_and_the_raw_imu_takes_over(fault, words):
     assert updates[-1].state.to_json() | {"epoch": 1} == trial.run()[-1].state.to_json()
 
 
+def test_an_accelerometer_with_other_gains_is_another_sensor():
+    trial = like_euroc(gyro_bias=(-0.002, 0.021, 0.077), accel_bias=(-0.02, 0.1, 0.07))
+    trial.samples.values[:, 3:] *= 1.15
+    updates = trial.run(replace(UNKNOWN_RIG, imu_model="euroc"))
+    assert "not for this sensor" in notices(updates)[0]
+    assert right_states(trial, updates)[-1].state is updates[-1].state
+
+
 def test_a_sensor_like_its_own_keeps_the_model():
     trial = like_euroc(gyro_bias=(-0.002, 0.021, 0.077), accel_bias=(-0.02, 0.1, 0.07))
     updates = trial.run(replace(UNKNOWN_RIG, imu_model="euroc"))

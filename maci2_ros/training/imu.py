@@ -20,6 +20,8 @@ from maci2_ros.training.differentiable import Windows, chi2_and_log_determinant,
 from maci2_ros.training.imu_data import Track, fit_affine
 
 LENGTHS_S = 0.05, 0.25, 1.0
+_HORIZON_S = 2.0  # Of dead reckoning. The corrections are trained on it as well.
+_BLOCK_S = 0.25  # The most that the network sees at once, in use.
 _SAMPLES_PER_TRACK = 2400  # In one step.
 _MIN_USABLE_S, _BIAS_SPAN_S = 3.0, 5.0
 _CHECKPOINT_STEPS = 100
@@ -139,6 +141,9 @@ class Training:
             {"params": [t for t in free if t.ndim == 2], "weight_decay": 0.3},
             {"params": [t for t in free if t.ndim == 1], "weight_decay": 0.0},
         ]
+        lengths = [max(round(seconds * tracks[0].rate), 2) for seconds in (*LENGTHS_S, _HORIZON_S)]
+        if only or not all(len(track.starts(lengths[-1])) for track in tracks):
+            lengths.pop()
         optimizer, file, first = torch.optim.AdamW(groups), self.checkpoints / f"{stage}.pt", 0
         if file.exists():
             saved = torch.load(file, map_location=self.device, weights_only=True)
@@ -151,7 +156,7 @@ class Training:
         ):
             for group, peak in zip(optimizer.param_groups, (2e-3, 2e-2), strict=True):
                 group["lr"] = peak * min(step / 20 + 0.05, 1 - step / steps)
-            loss = self._loss(tensors, tracks, own_biases, step, gru)
+            loss = self._loss(tensors, tracks, own_biases, step, gru, lengths[step % len(lengths)])
             optimizer.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(free, 20.0)
@@ -170,11 +175,16 @@ class Training:
         return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
 
     def _loss(
-        self, tensors: dict[str, Tensor], tracks: Sequence[Track], own_biases: Tensor, step: int, gru: bool
+        self,
+        tensors: dict[str, Tensor],
+        tracks: Sequence[Track],
+        own_biases: Tensor,
+        step: int,
+        gru: bool,
+        length: int,
     ) -> Tensor:
         """Over one random batch, which depends on the step alone so that a resumed run is the same."""
         rng = np.random.default_rng(step)
-        length = max(round(LENGTHS_S[step % len(LENGTHS_S)] * tracks[0].rate), 2)
         count = max(_SAMPLES_PER_TRACK // max(length, 40), 4)
         parts = [
             Windows.cut(track, rng.choice(track.starts(length), count), length, self.device)
@@ -183,7 +193,7 @@ class Training:
         windows = Windows(
             *(torch.cat(columns) for columns in zip(*(vars(part).values() for part in parts), strict=True))
         )
-        corrected, noise = network.forward(tensors, windows.samples, torch, gru)
+        corrected, noise = _in_blocks(tensors, windows.samples, round(_BLOCK_S * tracks[0].rate) + 1, gru)
         corrected = corrected + own_biases.repeat_interleave(count, 0)[:, None]
         errors, covariance, _ = preintegrate(windows, corrected, noise, tensors["log_initial_variance"].exp())
         chi2, log_determinant = chi2_and_log_determinant(errors, covariance)
@@ -205,6 +215,22 @@ class Training:
             "fine_tuned_on": [track.name for track in self.held_out],
         }
         return Weights(tensors, about | flags)
+
+
+def _in_blocks(tensors: dict[str, Tensor], samples: Tensor, most: int, gru: bool) -> tuple[Tensor, Tensor]:
+    """The network on (B, N, 6) samples, started anew every `most` at the latest."""
+    count = samples.shape[1]
+    blocks = -(-count // most)
+    rows = np.minimum(np.arange(blocks * -(-count // blocks)), count - 1).reshape(blocks, -1)
+    corrected, noise = network.forward(tensors, samples[:, rows], torch, gru)
+    return corrected.flatten(1, 2)[:, :count], noise.flatten(1, 2)[:, :count]
+
+
+def affine_only(model: Weights) -> Weights:
+    """Without its network: the affine map, with the raw IMU's noise."""
+    tensors = _constant_noise(model.tensors, ImuNoise(1e-9, 1e-9))
+    silent = {name: 0 * tensors[name] for name in ("correction.weight", "correction.bias")}
+    return Weights(tensors | silent, model.about | {"raw_noise_floor": [True, True]})
 
 
 def _remaining_biases(tracks: Sequence[Track], gain: Array, offset: Array) -> Array:

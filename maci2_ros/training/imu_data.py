@@ -20,6 +20,7 @@ from maci2_ros.inertial.trajectory_fit import fit_trajectory
 from maci2_ros.io.ground_truth import read_ground_truth
 from maci2_ros.io.recording import open_recording
 from maci2_ros.pipeline.offline import run
+from maci2_ros.training.truth_alignment import aligned
 
 _JUMP_MARGIN_NS, _SAME_STAMP_NS = 150_000_000, 2_500_000
 _KNOWN_GRAVITY_DEG, _MIN_KNOWN_S = 0.3, 15.0
@@ -43,6 +44,8 @@ class Track:
     gravity: Array
     """(3,): as the accelerometer has it."""
     self_taught: bool = False
+    note: str = ""
+    """What was changed in the ground truth."""
 
     @property
     def rate(self) -> float:
@@ -77,14 +80,14 @@ def load_track(path: Path, options: Mapping[str, Any]) -> Track:
     imu = Conventions.of(settings).convert(open_recording(path, settings).imu)
     imu = imu[np.isfinite(imu.values).all(axis=1) & np.append(True, np.diff(imu.stamps_ns) > 0)]
     given = read_ground_truth(path)
-    poses = given or _solve(path, options)
+    poses, note = aligned(path.name, given, imu) if given else (_solve(path, options), "")
     imu = imu[(imu.stamps_ns >= poses.stamps_ns[0]) & (imu.stamps_ns <= poses.stamps_ns[-1])]
     track = _track(path.name, imu, poses, imu)
     # Between poses the fit follows the IMU, so an uncalibrated one must be corrected first.
     for _ in range(0 if poses.velocities is not None else 3):
         weight, biases = fit_affine([track])
         track = _track(path.name, imu, poses, track.corrected(weight, biases[0]).imu)
-    return replace(track, self_taught=given is None)
+    return replace(track, self_taught=given is None, note=note)
 
 
 def _track(name: str, imu: ImuSamples, poses: Poses, corrected: ImuSamples) -> Track:

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,9 @@ def train_imu(
         raise InputError("this torch finds no CUDA device: use --device cpu")
     torch.set_num_threads(1)  # The batches are too small to share out.
     tracks, held_out, tests = ([load_track(path, options) for path in paths] for paths in splits)
+    for track in (*tracks, *held_out, *tests):
+        if track.note:
+            print(track.note, file=sys.stderr)
     if not held_out:
         tracks, held_out = map(list, zip(*(track.split(_TRAINING_SHARE) for track in tracks), strict=True))
     # Only a run on the very same data may be resumed.
