@@ -55,8 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     imu.add_argument("--calibration", default="", metavar="FILE")
     imu.set_defaults(train=_train_imu)
     matcher = _add_model(models, "matcher", "The match covariance network, from simulated scenes.")
-    matcher.add_argument("--scenes", type=number(1, 100_000, int), default=300, help="Default: 300.")
-    matcher.add_argument("--epochs", type=number(1, kind=int), default=20, help="Default: 20.")
+    matcher.add_argument("--scenes", type=number(1, 100_000, int), default=400, help="Default: 400.")
+    matcher.add_argument("--epochs", type=number(1, kind=int), default=25, help="Default: 25.")
     matcher.add_argument(
         "--tartanair", type=Path, nargs="+", default=[], metavar="FOLDER", help="Also train on TartanAir v2."
     )

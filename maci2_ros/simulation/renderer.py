@@ -41,14 +41,23 @@ class View:
     """(height, width); -1 for the sky."""
     faces: Array
 
+    @property
+    def boxes(self) -> Array:
+        """Each face's box."""
+        return self.faces[:, _BOX].astype(int)
+
+    @property
+    def normals(self) -> Array:
+        """Each face's, in the camera's frame."""
+        planes = self.faces[:, _PLANE : _PLANE + 3]
+        return planes / (np.linalg.norm(planes, axis=1, keepdims=True) + 1e-12)
+
     def hits(self, pixels: Array, rays: Array) -> tuple[Array, Array]:
         """The box (-1 for the sky) and exact inverse range at (N, 2) pixels with (N, 3) unit rays."""
         columns, rows = np.rint(pixels).astype(int).T
         numbers = self.face_numbers[rows, columns]
         inverse_range = np.einsum("ij,ij->i", self.faces[numbers, :3], rays)
-        return np.where(numbers < 0, -1, self.faces[numbers, _BOX].astype(int)), np.where(
-            numbers < 0, 0.0, inverse_range
-        )
+        return np.where(numbers < 0, -1, self.boxes[numbers]), np.where(numbers < 0, 0.0, inverse_range)
 
 
 class Renderer:

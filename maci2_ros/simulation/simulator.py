@@ -70,7 +70,7 @@ class Simulator:
         view = self._renderers[side].render(self.scene, time, self.camera_pose(time, side))
         radiance = view.radiance
         if self.faults.exposure_ms:
-            radiance = blur(radiance, self._smear(view, time, side))
+            radiance = blur(radiance, 2 * self.flow(view, time, side, self.faults.exposure_ms / 2000))
         return Shot(side, time, self._sensors[side].expose(radiance, time), view)
 
     def inverse_range(self, shot: Shot, pixels: Array) -> Array:
@@ -106,14 +106,18 @@ class Simulator:
             moved[which] = rays[which] @ T[:3, :3].T + inverse_range[which, None] * T[:3, 3]
         return moved, inverse_range
 
-    def _smear(self, view: View, time: float, side: Side) -> Array:
-        """Each block's flow during the exposure."""
+    def rays(self, side: Side) -> Array:
+        """(height, width, 3)."""
+        return self._renderers[side].rays
+
+    def flow(self, view: View, time: float, side: Side, seconds: float) -> Array:
+        """How far each block of the image moves in so many seconds."""
         camera = self.cameras[side]
         rows, columns = (
             np.minimum(np.arange(0, size, BLUR_BLOCK) + BLUR_BLOCK // 2, size - 1)
             for size in (camera.height, camera.width)
         )
         pixels = np.dstack(np.meshgrid(columns, rows)).reshape(-1, 2)
-        rays, half = self._renderers[side].rays[pixels[:, 1], pixels[:, 0]], self.faults.exposure_ms / 2000
-        moved, _ = self._carry(view, (time, side), (time + half, side), pixels, rays)
-        return 2 * (camera.project(moved) - pixels).reshape(len(rows), len(columns), 2)
+        rays = self.rays(side)[pixels[:, 1], pixels[:, 0]]
+        moved, _ = self._carry(view, (time, side), (time + seconds, side), pixels, rays)
+        return (camera.project(moved) - pixels).reshape(len(rows), len(columns), 2)

@@ -4,9 +4,9 @@ import numpy as np
 
 from maci2_ros.base.numerics import Array, kernel, single
 
-_GRID = 3
-_MAPS = 7
-APPEARANCE = _MAPS * _GRID**2 + 9
+GRID = 3
+MAPS = 7
+APPEARANCE = MAPS * GRID**2 + 9
 
 
 @kernel
@@ -17,11 +17,11 @@ def describe(basis: Array, patch: Array, gain: float, size: int, sums: Array, ou
     that it would make alone. An edge, a corner, and a second surface in one cell all differ there.
     `sums` is (9, 6) float32 scratch.
     """
-    cell = size // _GRID
+    cell = size // GRID
     sums[:] = 0.0
     across = down = source_across = source_down = energy = single(0)
     for row in range(size):
-        for part in range(_GRID):
+        for part in range(GRID):
             xx = xy = yy = squares = pull_x = pull_y = single(0)
             for k in range(np.uint64(row * size + part * cell), np.uint64(row * size + (part + 1) * cell)):
                 dx, dy, residual = basis[0, k], basis[1, k], single(gain) * patch[k] - basis[6, k]
@@ -29,7 +29,7 @@ def describe(basis: Array, patch: Array, gain: float, size: int, sums: Array, ou
                 squares = squares + residual**2
                 pull_x = pull_x + dx * residual
                 pull_y = pull_y + dy * residual
-            totals = sums[row // cell * _GRID + part]
+            totals = sums[row // cell * GRID + part]
             for m, value in enumerate((xx, xy, yy, squares, pull_x, pull_y)):
                 totals[m] += value
     for k in range(np.uint64(size * (size - 1))):
@@ -42,9 +42,9 @@ def describe(basis: Array, patch: Array, gain: float, size: int, sums: Array, ou
         energy += basis[6, k] ** 2
 
     strength = misfit = single(1)
-    for c in range(_GRID**2):
+    for c in range(GRID**2):
         strength, misfit = strength + sums[c, 0] + sums[c, 2], misfit + sums[c, 3]
-    for c in range(_GRID**2):
+    for c in range(GRID**2):
         own = sums[c, 0] + sums[c, 2] + single(0.01) * strength
         maps = (
             np.sqrt(own / strength),
@@ -55,8 +55,8 @@ def describe(basis: Array, patch: Array, gain: float, size: int, sums: Array, ou
             _soften(sums[c, 4] / own),
             _soften(sums[c, 5] / own),
         )
-        for m in range(_MAPS):
-            out[_MAPS * c + m] = maps[m]
+        for m in range(MAPS):
+            out[MAPS * c + m] = maps[m]
     # Contrast and exposure, then sharpness in each image: blur that differs moves a match.
     squared_gain = single(gain * gain)
     wholes = (
@@ -66,7 +66,7 @@ def describe(basis: Array, patch: Array, gain: float, size: int, sums: Array, ou
         (squared_gain * down + single(1)) / (source_down + single(1)),
     )  # fmt: skip
     for m in range(len(wholes)):
-        out[_MAPS * _GRID**2 + m] = np.log(wholes[m])
+        out[MAPS * GRID**2 + m] = np.log(wholes[m])
 
 
 @kernel

@@ -6,7 +6,7 @@ from maci2_ros.base.numerics import Array
 from maci2_ros.frontend.covariance.match_covariance import Candidates, MatchCovariance
 from maci2_ros.frontend.stereo.epipolar import MAX_AMBIGUITY
 from maci2_ros.frontend.stereo.points import Points, predict, triangulate
-from maci2_ros.frontend.tracking.alignment import Prediction, align
+from maci2_ros.frontend.tracking.alignment import Alignment, Prediction, align
 from maci2_ros.geometry.rig import Stereo
 
 SURE_AMBIGUITY = 0.3
@@ -39,6 +39,10 @@ class PatchMatcher:
         alignment = align(left, right, pixels, predicted)
         matched, spread = self._covariance(Candidates(alignment, ambiguity, is_stereo=True))
         # The epipolar curve still places a match on an edge that crosses it.
-        slide = _SLIDE_SIGMA * alignment.plainest[alignment.slides]
-        spread[alignment.slides] += slide[:, :, None] * slide[:, None, :]
-        return triangulate(stereo, pixels, covariance, matched, spread)
+        return triangulate(stereo, pixels, covariance, matched, spread + slide_covariance(alignment))
+
+
+def slide_covariance(alignment: Alignment) -> Array:
+    """(N, 2, 2): wide along the edge, for the matches that slide."""
+    slide = np.where(alignment.slides[:, None], _SLIDE_SIGMA * alignment.plainest, 0.0)
+    return slide[:, :, None] * slide[:, None, :]

@@ -29,9 +29,9 @@ from maci2_ros.geometry.rotations import exp, invert, transform
 INLIER_CHI2 = 16.0
 FAR_OFF_CHI2 = 30.0**2
 """Depth edges, lens errors and a rolling shutter make a point of the scene miss by less."""
-_CAUCHY_CHI2 = 6.0
-_MEDIAN_CHI2 = 2.37  # With three degrees of freedom.
-_FIRST_WIDENING, _MAX_WIDENING = 2.0, 9.0
+CAUCHY_CHI2 = 6.0
+MEDIAN_CHI2 = 2.37  # With three degrees of freedom.
+_FIRST_WIDENING, MAX_WIDENING = 2.0, 9.0
 _ROUNDS, _SETTLED_CHI2 = 4, 15.0
 _HYPOTHESES, _SAMPLE = 64, 4
 # The shared errors are only the smoothest part of what is wrong with a calibration. The rest moves
@@ -86,7 +86,7 @@ def solve(start: Points, end: Points, T_end_start: Array, shared: SharedErrors) 
             after.coordinates,
             widening * end.covariance,
         )
-        _refine(*measured, everyone, T, 10, _CAUCHY_CHI2, 4 * INLIER_CHI2)
+        _refine(*measured, everyone, T, 10, CAUCHY_CHI2, 4 * INLIER_CHI2)
         rows, chi2 = _weighted_rows(*measured, T, shared.scale)
         products = rows.T @ rows
         covariance = np.linalg.inv(products[:6, :6] + np.eye(6))
@@ -97,9 +97,7 @@ def solve(start: Points, end: Points, T_end_start: Array, shared: SharedErrors) 
         posterior_gradient = gradient + shared.information @ (errors - shared.mean)
         step = -np.linalg.solve(information + shared.information, posterior_gradient)
         plausible = widening * chi2[chi2 < 2 * INLIER_CHI2]
-        fitting = (
-            min(max(middle(plausible) / _MEDIAN_CHI2, 1.0), _MAX_WIDENING) if len(plausible) else widening
-        )
+        fitting = min(max(middle(plausible) / MEDIAN_CHI2, 1.0), MAX_WIDENING) if len(plausible) else widening
         if not remaining or (-posterior_gradient @ step < _SETTLED_CHI2 and 0.75 < fitting / widening < 1.3):
             break
         errors, widening, T = errors + step, fitting, _perturbed(T, -jacobian @ step)
@@ -117,8 +115,8 @@ def refit(T_end_start: Array, start: Points, end: Points) -> tuple[Array, float]
     """A nearby motion that fits these points better, and its robust cost in chi²."""
     measured = start.coordinates, 2 * start.covariance, end.coordinates, 2 * end.covariance
     T = T_end_start.copy()
-    _refine(*measured, np.arange(len(start)), T, 5, _CAUCHY_CHI2, 1e12)
-    return T, _CAUCHY_CHI2 * float(np.log1p(_chi2(*measured, T) / _CAUCHY_CHI2).sum())
+    _refine(*measured, np.arange(len(start)), T, 5, CAUCHY_CHI2, 1e12)
+    return T, CAUCHY_CHI2 * float(np.log1p(_chi2(*measured, T) / CAUCHY_CHI2).sum())
 
 
 def squared_residuals(T_end_start: Array, start: Points, end: Points) -> Array:
@@ -280,7 +278,7 @@ def _consensus(
             if polished or support < 0.8 * best_support:
                 break
             _refine(
-                start, start_covariance, end, end_covariance, everyone, T, 2, _CAUCHY_CHI2, 4 * INLIER_CHI2
+                start, start_covariance, end, end_covariance, everyone, T, 2, CAUCHY_CHI2, 4 * INLIER_CHI2
             )
     return best
 
@@ -304,7 +302,7 @@ def _weighted_rows(
         moved = blend(1.0, rotate(T, chart_to_ray(u, v)), r, translation(T))
         u, v = ray_to_chart(moved)
         fill_point_errors(scale, u, v, fitted / np.sqrt(dot(moved, moved)), errors[1])
-        weight = 1.0 / np.sqrt(1.0 + chi2[i] / _CAUCHY_CHI2)
+        weight = 1.0 / np.sqrt(1.0 + chi2[i] / CAUCHY_CHI2)
         for row in range(3):
             out = stacked[3 * i + row]
             for j in range(6):

@@ -13,7 +13,7 @@ from maci2_ros.frontend.tracking.alignment import Prediction
 from maci2_ros.geometry.camera import Camera, chart_to_ray, pixel_to_ray, project, unproject
 from maci2_ros.geometry.rig import Stereo
 
-_EPIPOLAR_SIGMA = 0.4  # Pixels: how far a sound calibration may put a match off its curve.
+EPIPOLAR_SIGMA = 0.4  # Pixels: how far a sound calibration may put a match off its curve.
 _NO_DEPTH_VARIANCE = 1e4
 
 
@@ -134,7 +134,7 @@ def _inverse_range(
     along = tx * (pixel[0] - x) + ty * (pixel[1] - y)
     across = tx * (pixel[1] - y) - ty * (pixel[0] - x)
     # The match must lie on the curve. On a slanted edge that fixes where it lies along it.
-    across_variance = _form(covariance, -ty, tx, -ty, tx) + _EPIPOLAR_SIGMA**2
+    across_variance = _form(covariance, -ty, tx, -ty, tx) + EPIPOLAR_SIGMA**2
     coupling = _form(covariance, tx, ty, -ty, tx)
     r += (along - coupling / across_variance * across) * 1e-3 / speed
     variance = (_form(covariance, tx, ty, tx, ty) - coupling**2 / across_variance) * (1e-3 / speed) ** 2
