@@ -1,6 +1,8 @@
 """Trains the match covariance network through the two-frame solve, on synthetic images only."""
 
+import gc
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -48,8 +50,20 @@ def _gather(
     first = [label(source) for source in sources[:1]]  # Compiles once, before the fork.
     with worker_pool(len(sources) - 1) as pool:
         return first + list(
-            tqdm(pool.imap(label, sources[1:]), title, len(sources[1:]), leave=False, disable=None)
+            tqdm(
+                pool.imap(partial(_label_and_free, label), sources[1:]),
+                title,
+                len(sources[1:]),
+                leave=False,
+                disable=None,
+            )
         )
+
+
+def _label_and_free(label: Callable[[Any], LabelledMatches], source: Any) -> LabelledMatches:
+    matches = label(source)
+    gc.collect()  # A scene is 50 MB in a cycle of too few objects to wake the collector.
+    return matches
 
 
 def fit(matches: LabelledMatches, epochs: int, device: str) -> dict[str, Any]:
