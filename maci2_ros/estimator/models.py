@@ -44,13 +44,13 @@ class Models:
         return np.exp(self.log_odds - self.log_total)
 
     @cached_property
-    def _any_gain(self) -> Array:
-        return (self.widths[:, Part.GYRO_GAIN : Part.ACCEL_GAIN + 1] == ANY).any(axis=1)
+    def _any_imu(self) -> Array:
+        return (self.widths[:, Part.GYRO_GAIN :] == ANY).any(axis=1)
 
     @cached_property
     def _faulty(self) -> Array:
-        """A gain or a baseline of any size means wrong units, axes or files. Such a model gives no states."""
-        return self._any_gain | (self.widths[:, Part.BASELINE] == ANY)
+        """A gain, bias or baseline of any size means wrong units, axes or files, and gives no states."""
+        return self._any_imu | (self.widths[:, Part.BASELINE] == ANY)
 
     @property
     def log_sound(self) -> float:
@@ -64,8 +64,8 @@ class Models:
 
     @property
     def best(self) -> Model:
-        """Gains of any size would fit anything, so they are never solved for."""
-        return tuple(self.widths[np.where(self._any_gain, -np.inf, self.log_odds).argmax()].tolist())
+        """An IMU's errors of any size would fit anything, so they are never solved for."""
+        return tuple(self.widths[np.where(self._any_imu, -np.inf, self.log_odds).argmax()].tolist())
 
     def doubt(self, part: Part, width: int = 1) -> float:
         """The probability that this part has at least this width."""

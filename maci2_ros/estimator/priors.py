@@ -46,10 +46,11 @@ WIDTHS = 7
 Model = tuple[int, ...]
 """Which width each part has."""
 ANY = WIDTHS - 1
-"""The last width of the calibration, the baseline and a gain: nothing is known of it."""
+"""The last width of every part but the gyro's bias: nothing is known of it."""
 
 _OFTEN, _SOMETIMES, _RARELY = 0.05, 0.01, 0.001
 _ANY_IMU = Settings()
+_GRAVITY_REMOVED = 6.0  # m/s² on each axis: the bias of a driver that has taken gravity out.
 
 
 def _gains(sigmas: Array, elements: Array) -> Array:
@@ -82,7 +83,11 @@ _TAILS: dict[Part, list[tuple[Array | float, float]]] = {
     Part.GYRO_GAIN: [(_gains(_AGAINST_ACCEL * sigmas, GAINS[:3]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.ACCEL_GAIN: [(_gains(np.array(sigmas), GAINS[3:]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.GYRO_BIAS: [(_ANY_IMU.gyro_bias_sigma**2, _SOMETIMES), (0.15**2, _RARELY)],
-    Part.ACCEL_BIAS: [(_ANY_IMU.accel_bias_sigma**2, _SOMETIMES), (1.5**2, 2 * _SOMETIMES)],
+    Part.ACCEL_BIAS: [
+        (_ANY_IMU.accel_bias_sigma**2, _SOMETIMES),
+        (1.5**2, 2 * _SOMETIMES),
+        (_GRAVITY_REMOVED**2, _RARELY),
+    ],
 }
 _ROUGH, _WORSE = np.radians(2.0), 3.0  # A mounting that was only guessed is often so much worse than thought.
 _GAIN_SIGMA = 0.0005  # Of a calibrated IMU.
@@ -176,7 +181,7 @@ def rig_prior(rig: Rig, settings: Settings, learned_bias_sigmas: Array | None = 
             )
             first, widths = good, [(first, 0.0), *widths]
         covariances[:, own, own] = first
-        places = [*range(1, len(widths)), ANY] if part < Part.GYRO_BIAS else range(1, len(widths) + 1)
+        places = [*range(1, len(widths)), ANY] if part is not Part.GYRO_BIAS else range(1, len(widths) + 1)
         for width, (covariance, chance) in zip(places, widths, strict=False):
             covariances[width, own, own], probabilities[:, part, width] = covariance, chance
     if unknown:

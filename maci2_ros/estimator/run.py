@@ -12,7 +12,8 @@ from maci2_ros.estimator.smoother.fixed_lag import MIN_POSES, Smoother
 from maci2_ros.estimator.smoother.layout import GYRO_BIAS, TIME_SHIFT, VELOCITY
 from maci2_ros.geometry.relative_pose import RelativePose
 
-_MIN_AGREED_S, _MIN_OVERLAP_S = 0.39, 0.29
+_MIN_AGREED_S = 0.39
+_SURE_GUESS_S = 0.01  # For so long beyond its samples, the IMU's signal is as good as known.
 _MAX_CHECKED_POSES = MIN_POSES + 1  # Fewer cannot tell noise from a fault.
 _BELIEVED_FOR = 4.0  # A world is believed over what contradicts it for so many times as long as it has held,
 _MAX_CONFLICT_S = 10.0  # but after this, whatever fills the view counts as the scene.
@@ -108,9 +109,9 @@ class Run:
         return admitted
 
     def _checked(self) -> bool:
-        """Over a time shift, the IMU's signal is a guess, and checks nothing."""
-        overlap_s = self.agreed_s - abs(self.smoother.rig[TIME_SHIFT])
-        return self.poses >= MIN_POSES and self.agreed_s >= self._needed_s and overlap_s >= _MIN_OVERLAP_S
+        """Over a time shift, the IMU's signal is a guess, and a pose that needs it checks nothing."""
+        guessed_s = max(abs(self.smoother.rig[TIME_SHIFT]) - _SURE_GUESS_S, 0.0)
+        return self.agreed_s >= self._needed_s and self.poses * (1 - guessed_s / self.agreed_s) >= MIN_POSES
 
     def _advance(self, agrees: bool) -> None:
         match self.phase:

@@ -48,6 +48,7 @@ def _gather(
     label: Callable[[Any], LabelledMatches], sources: Sequence[Any], title: str
 ) -> list[LabelledMatches]:
     first = [label(source) for source in sources[:1]]  # Compiles once, before the fork.
+    gc.freeze()  # So that the workers' collections are quick.
     with worker_pool(len(sources) - 1) as pool:
         return first + list(
             tqdm(
