@@ -53,9 +53,10 @@ def records(path):
 
 
 def write(path, rows, compression=None):
-    """(topic, time, message) rows, to a ROS 1 bag if the path says so, and otherwise to a ROS 2 bag."""
+    """(topic, time, message) rows, to a ROS 1 bag or an MCAP if the path says so, and otherwise to sqlite."""
     ros1 = path.suffix == ".bag"
-    writer = rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8)
+    storage = rosbag2.StoragePlugin.MCAP if path.name == "mcap" else rosbag2.StoragePlugin.SQLITE3
+    writer = rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8, storage_plugin=storage)
     if compression:
         writer.set_compression(*compression)
     with writer:

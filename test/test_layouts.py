@@ -1,17 +1,21 @@
 """Each way to store a recording gives the same messages. The recording is a tiny one, of noise."""
 
+import bz2
 import io
 import shutil
 import zipfile
 from functools import partial
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
 import pytest
+from rosbags import rosbag1
 from test_bags import TYPES, records, write
 
 from maci2_ros import InputError, configure
 from maci2_ros.configuration.settings import Settings
+from maci2_ros.io import shared_pass
 from maci2_ros.io.bag_writer import write_bag
 from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.ground_truth import read_ground_truth
@@ -199,18 +203,30 @@ RECORD_TIMES = {
     "one camera late": lambda topic, t: t + 7 * SECOND * ("cam1" in topic),
     "a backlog grows": lambda topic, t: t + (t - FIRST_NS) * ("cam" in topic),
     "a backlog clears": lambda topic, t: max(t, FIRST_NS + 6 * SECOND + (t - FIRST_NS) // 100),
+    "a clock of whole seconds": lambda topic, t: (t // SECOND + 2 * ("cam" in topic)) * SECOND,
     "converted topic by topic": lambda topic, t: (t - FIRST_NS) // 100 + sum(topic.encode()) * SECOND,
 }
 
 
-@pytest.mark.parametrize("name", ["ros1.bag", "ros2"])
+@pytest.mark.parametrize("name", ["ros1.bag", "ros2", "mcap"])
 @pytest.mark.parametrize("recorded", RECORD_TIMES)
-def test_a_bag_goes_by_its_stamps_whenever_they_were_recorded(asl, bag, tmp_path, recorded, name):
+def test_a_bag_goes_by_its_stamps_whenever_they_were_recorded(
+    asl, bag, tmp_path, monkeypatch, recorded, name
+):
     rows = [(topic, RECORD_TIMES[recorded](topic, at), message) for topic, at, message in records(bag)]
     path = write(tmp_path / name, sorted(rows, key=lambda row: row[1]))
-    assert open_recording(path, Settings()).span_ns == (FRAMES_NS[0], FRAMES_NS[-1])
-    assert read(path) == CLEAN
-    assert read(path, 5.0, 1.0) == read(asl, 5.0, 1.0)
+    recording, part = open_recording(path, Settings()), read(asl, 5.0, 1.0)
+    assert recording.span_ns == (FRAMES_NS[0], FRAMES_NS[-1])
+    for held_bytes in (10**6, 5000):  # All of this tiny bag, and a few of its messages.
+        monkeypatch.setattr(shared_pass, "_MAX_HELD_BYTES", held_bytes)
+        assert content(excerpt(recording)) == CLEAN
+        assert content(excerpt(recording, 5.0, 1.0)) == part
+
+
+def test_a_compressed_bag_is_unpacked_once(bag, tmp_path, monkeypatch):
+    path = write(tmp_path / "it.bag", records(bag), [rosbag1.Writer.CompressionFormat.BZ2])
+    monkeypatch.setitem(rosbag1.reader.decompressors, "bz2", unpack := Mock(wraps=bz2.decompress))
+    assert (read(path), unpack.call_count) == (CLEAN, 1)
 
 
 def test_a_bag_that_loops_or_has_a_wild_stamp_stays_in_step(bag, tmp_path):

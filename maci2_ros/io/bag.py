@@ -2,10 +2,10 @@
 
 import math
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import chain, count, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from maci2_ros.io.messages import (
     topic_advice,
     views,
 )
+from maci2_ros.io.shared_pass import Record, SharedPass
 from maci2_ros.io.stamp_order import merged
 from maci2_ros.io.static_transforms import TF_STATIC
 
@@ -64,7 +65,7 @@ class BagRecording:
     @cached_property
     def imu(self) -> ImuSamples:
         stamps, values = array("q"), array("d")
-        for _, message in self._messages(self._imu):
+        for message in self._messages(self._imu):
             sample = imu_sample(message)
             stamps.append(sample.stamp_ns)
             values.extend((*sample.gyro, *sample.accel))
@@ -79,58 +80,71 @@ class BagRecording:
         driver.infos = {side: self._first(connections)[1] for side, connections in found.items()}
         driver.imu_frame = self._first(self._imu)[1].header.frame_id
         if transforms := self._find(TF_STATIC, ("TFMessage",)):
-            for _, message in self._messages(transforms):
+            for message in self._messages(transforms):
                 driver.add_transforms(message)
         return driver.result()
 
     def read(self, from_ns: int) -> Iterator[Image | ImuSample]:
-        """A bag is in the order of arrival, which may be far from the stamps', so topics are read apart."""
-        cameras = (self._images(topic, from_ns) for topic in self._sides)
-        return merged([map(imu_sample, self._stamped_from(self._imu, from_ns)), *cameras])
+        """A bag is in the order of arrival, which may be far from the stamps', so topics are merged anew."""
+        topics = [self._imu, *self._cameras.values()]
+        starts_ns = [self._logged_before(connections, from_ns) for connections in topics]
+        shared = SharedPass(self._records(list(chain(*topics)), min(starts_ns)))
 
-    def _images(self, topic: str, from_ns: int) -> Iterator[Image]:
-        for message in self._stamped_from(self._cameras[topic], from_ns):
+        def stamped(connections: Sequence[Any], start_ns: int) -> Iterator[Any]:
+            records = shared.follow(connections[0].topic, start_ns, partial(self._records_apart, connections))
+            return (message for message in map(self._content, records) if stamp_ns(message) >= from_ns)
+
+        imu, *cameras = map(stamped, topics, starts_ns)
+        return merged([map(imu_sample, imu), *map(self._images, self._cameras, cameras)])
+
+    def _images(self, topic: str, messages: Iterable[Any]) -> Iterator[Image]:
+        for message in messages:
             yield from views(stamp_ns(message), self._sides[topic], partial(images.decode_message, message))
 
-    def _stamped_from(self, connections: Sequence[Any], from_ns: int) -> Iterator[Any]:
-        return (m for _, m in self._messages_back_to(connections, from_ns) if stamp_ns(m) >= from_ns)
-
-    def _messages(self, connections: Sequence[Any], from_ns: int = 0) -> Iterator[tuple[int, Any]]:
-        """Each one's time of arrival, from `from_ns` on, and its content."""
-        reader = self._reader_of(connections[0].topic)
+    def _records(
+        self, connections: Sequence[Any], from_ns: int = 0, reader: AnyReader | None = None
+    ) -> Iterator[Record]:
+        """Those that arrived from `from_ns` on."""
+        reader, wanted = reader or self._reader, {(c.topic, c.msgtype) for c in connections}
         with self._reading():
-            wanted = {(c.topic, c.msgtype) for c in connections}
             own = [c for c in reader.connections if (c.topic, c.msgtype) in wanted]
-            for connection, logged_ns, data in reader.messages(own, start=max(from_ns, 0)):
-                yield logged_ns, reader.deserialize(data, connection.msgtype)
+            yield from map(Record._make, reader.messages(own, start=max(from_ns, 0)))
+
+    def _records_apart(self, connections: Sequence[Any], from_ns: int) -> Iterator[Record]:
+        """Readers keep their place in the file, except sqlite's, so each camera needs its own."""
+        if self._is_sqlite or connections is self._imu:
+            return self._records(connections, from_ns)
+        if (topic := connections[0].topic) not in self._readers:
+            self._readers[topic] = self._open()
+        return self._records(connections, from_ns, self._readers[topic])
+
+    def _content(self, record: Record) -> Any:
+        with self._reading():
+            return self._reader.deserialize(record.data, record.connection.msgtype)
+
+    def _messages(self, connections: Sequence[Any], from_ns: int = 0) -> Iterator[Any]:
+        return map(self._content, self._records(connections, from_ns))
 
     def _first(self, connections: Sequence[Any]) -> tuple[int, Any]:
-        for first in self._messages(connections):
-            return first
+        """Its time of arrival, and its content."""
+        for record in self._records(connections):
+            return record.logged_ns, self._content(record)
         raise InputError(f"{self._path} lacks the {connections[0].topic} messages that it lists: {_REPAIR}")
 
-    def _messages_back_to(self, connections: Sequence[Any], wanted_ns: float) -> Iterator[tuple[int, Any]]:
-        """From one that is stamped `wanted_ns` or earlier, or else from the first. The delay may vary."""
+    def _logged_before(self, connections: Sequence[Any], wanted_ns: float) -> int:
+        """A record time whose next message is the first, or stamped `wanted_ns` or earlier. Delays vary."""
         first_logged_ns, first = self._first(connections)
         guess_ns = int(min(first_logged_ns + wanted_ns - stamp_ns(first), self._reader.end_time))
-        for margin_ns in (NS_PER_S << k for k in count()):
-            messages = self._messages(connections, guess_ns - margin_ns)
-            head = list(islice(messages, 1))
-            if guess_ns - margin_ns <= first_logged_ns or (head and stamp_ns(head[0][1]) <= wanted_ns):
-                break
-        return chain(head, messages)
+        margin_ns = NS_PER_S
+        while (start_ns := guess_ns - margin_ns) > first_logged_ns:
+            if (head := next(self._messages(connections, start_ns), None)) and stamp_ns(head) <= wanted_ns:
+                return start_ns
+            margin_ns *= 2
+        return first_logged_ns
 
     def _span(self, connections: Sequence[Any]) -> tuple[int, int]:
-        tail = (stamp_ns(message) for _, message in self._messages_back_to(connections, math.inf))
-        return stamp_ns(self._first(connections)[1]), max(tail)
-
-    def _reader_of(self, topic: str) -> AnyReader:
-        """Readers keep their place in the file, except sqlite's, so each camera needs its own."""
-        if self._is_sqlite or topic not in (camera[0].topic for camera in self._cameras.values()):
-            return self._reader
-        if topic not in self._readers:
-            self._readers[topic] = self._open()
-        return self._readers[topic]
+        tail = self._messages(connections, self._logged_before(connections, math.inf))
+        return stamp_ns(self._first(connections)[1]), max(map(stamp_ns, tail))
 
     def _open(self) -> AnyReader:
         path = self._path
