@@ -53,9 +53,18 @@ def test_a_topic_may_differ_in_its_namespace_or_its_last_word(euroc, tmp_path, t
     assert_same_rig(configure(calibration=written(tmp_path / "it.yaml", chain), **topics).rig, euroc.rig)
 
 
-def test_topics_that_match_no_camera_are_refused_and_the_advice_works(euroc, tmp_path):
+@pytest.mark.parametrize(
+    "topics",
+    [
+        {"left_topic": "/l", "right_topic": "/r"},
+        {"left_topic": "/cam0/image_raw", "right_topic": "/cam1/image_raw"},
+        {"left_topic": "/cam0/image_raw"},
+    ],
+    ids=str,
+)
+def test_topics_that_match_no_camera_are_refused_and_the_advice_works(euroc, tmp_path, topics):
     file = written(tmp_path / "it.yaml", chain_of(euroc.rig, ["a", "b", "left", "right"]))
-    topics = {"left_topic": "/l", "right_topic": "/r"}
+    assert configure(calibration=file).settings.image_topics == ("/front/a/image_raw", "/front/b/image_raw")
     with pytest.raises(InputError, match="cam2 on /front/left/image_raw") as refusal:
         configure(calibration=file, **topics)
     cameras = re.search(r'cameras "(.*)"', str(refusal.value))[1]
@@ -180,6 +189,6 @@ def test_an_image_of_twice_or_half_the_width_names_the_topics(rendered):
     with pytest.raises(InputError, match="give each camera its own topic"):
         last_update(rendered, right_topic="/cam0/image_raw")
     clip = Clip(rendered, duration=0.01)
-    wide = np.hstack(clip.frames[0][1:])
-    with pytest.raises(InputError, match="give its topic for both cameras"):
-        Pipeline(clip.setup.rig, clip.setup.settings).add_stereo(0, wide, wide)
+    for both in (np.hstack(clip.frames[0][1:]), np.vstack(clip.frames[0][1:])):
+        with pytest.raises(InputError, match="give its topic for both cameras"):
+            Pipeline(clip.setup.rig, clip.setup.settings).add_stereo(0, both, both)

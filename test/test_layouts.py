@@ -109,9 +109,9 @@ def test_a_folder_of_four_cameras_gives_the_two_whose_calibration_is_used(asl, e
     assert read(asl, cameras="cam2 cam3") == CLEAN  # It holds those two alone, under the usual names.
 
 
-@pytest.mark.parametrize("swapped", [False, True])
-def test_two_views_side_by_side(tmp_path, swapped):
-    wide = np.concatenate([PIXELS[:, int(swapped)], PIXELS[:, int(not swapped)]], axis=2)
+@pytest.mark.parametrize(("swapped", "axis"), [(False, 2), (True, 2), (False, 1)])
+def test_two_views_side_by_side_or_stacked(tmp_path, swapped, axis):
+    wide = np.concatenate([PIXELS[:, int(swapped)], PIXELS[:, int(not swapped)]], axis=axis)
     write_bag(tmp_path / "bag", "sqlite3", messages(np.stack([wide, wide], axis=1)), Settings())
     for path in (tmp_path / "bag", kalibr_folder(tmp_path / "folder", {"cam0": wide})):
         assert read(path, right_topic="/cam0/image_raw", swap_cameras=swapped) == CLEAN

@@ -15,6 +15,7 @@ from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.learned_imu import load_imu_model, shipped_path
 from maci2_ros.io.calibration import read_calibration, with_imu_file
 from maci2_ros.io.camchain import Calibration
+from maci2_ros.io.camera_choice import require_first_two
 from maci2_ros.io.driver_calibration import name_info_topics
 from maci2_ros.io.recording import recorded_calibration
 from maci2_ros.io.text import read_yaml
@@ -92,6 +93,7 @@ class Request:
         config = self._config or calibration.config or shipped
         given = self._given if self._config or not config else _read_config(config)
         settings = Settings().updated(calibration.settings | given | self._overrides, "arguments")
+        require_first_two(calibration.camera_topics, settings, calibration.source)
         settings = replace(settings, calibrate=settings.calibrate or not calibration.mounted)
         if settings.imu_model == "auto":
             usable = shipped_path(shipped).exists() and not settings.calibrate

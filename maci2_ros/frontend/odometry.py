@@ -42,8 +42,10 @@ def check_image(stereo: Stereo, side: str, image: Array) -> None:
     if image.ndim != 2 or image.dtype != np.uint8:
         raise InputError(f"the {side} image must be 8-bit grey, not {image.dtype} of shape {image.shape}")
     if image.shape != (camera.height, camera.width):
+        both = "if it holds both views, give its topic for both cameras"
         cure = {
-            (camera.height, 2 * camera.width): "if it holds both views, give its topic for both cameras",
+            (camera.height, 2 * camera.width): both,
+            (2 * camera.height, camera.width): both,
             (camera.height, camera.width // 2): "if it is half of one, give each camera its own topic",
         }.get(image.shape, "give the calibration of this rig at this resolution")
         raise InputError(

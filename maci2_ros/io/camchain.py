@@ -35,6 +35,8 @@ class Calibration:
     """False if it gives no camera-IMU transform; the rig's is then a placeholder."""
     saved: bool = False
     """It is our own estimate, whose mounting and bias hold only with its own IMU intrinsics."""
+    camera_topics: dict[int, str] = field(default_factory=dict)
+    """Of all its cameras, by their numbers."""
 
 
 def parse_camchain(
@@ -66,7 +68,8 @@ def parse_camchain(
         implied = usual | implied | {"cameras": "cam{} cam{}".format(*numbers)}
         source = f"{source} ({implied['cameras']})"
     rig = with_saved(rig, ours) if ours else rig
-    return Calibration(rig, source, implied, mounted=T_imu_left is not None, saved=ours is not None)
+    mounted, saved = T_imu_left is not None, ours is not None
+    return Calibration(rig, source, implied, mounted=mounted, saved=saved, camera_topics=cameras.topics)
 
 
 def timing(sensor: Section, sigmas: Array) -> tuple[float, Array]:
@@ -95,17 +98,19 @@ class _Cameras:
     def __init__(self, chain: Section) -> None:
         self._chain = chain
         self._numbers = sorted(int(key[3:]) for key in chain.values if re.fullmatch(r"cam\d\d?", str(key)))
+        self.topics = {
+            k: str(self.section(k).values.get("rostopic") or usual_topic(k)) for k in self._numbers
+        }
 
     def section(self, number: int) -> Section:
         return self._chain.section(f"cam{number}")
 
     def choose(self, settings: Settings) -> tuple[int, int]:
-        topics = {k: str(self.section(k).values.get("rostopic") or usual_topic(k)) for k in self._numbers}
         # A pair may be listed right camera first. If it is not, exchanged topics mend exchanged cables.
-        backwards = not settings.cameras and matching_cameras(topics, settings) == (1, 0)
+        backwards = not settings.cameras and matching_cameras(self.topics, settings) == (1, 0)
         if backwards and self.between(1, 0)[0, 3] < 0:
             return 1, 0
-        return choose_cameras(topics, settings, self._chain.where)
+        return choose_cameras(self.topics, settings, self._chain.where)
 
     def between(self, left: int, right: int) -> Array:
         """`T_right_left`. The cameras' own calibration is the better source."""

@@ -11,20 +11,30 @@ def usual_topic(camera: int) -> str:
 
 
 def choose_cameras(topics: Mapping[int, str], settings: Settings, where: str) -> tuple[int, int]:
-    """`topics` has each camera's, by its number. A pair leaves nothing to choose."""
-    listed = ", ".join(f"cam{number} on {topic}" for number, topic in topics.items())
+    """`topics` has each camera's, by its number. The default topics may mean that none were given."""
     if numbers := settings.camera_numbers:
         if not set(numbers) <= topics.keys():
-            raise InputError(f"{where} has only {listed}: cameras must name two of those")
+            raise InputError(f"{where} has only {_listed(topics)}: cameras must name two of those")
         return numbers
     if len(topics) > 2 and (matched := matching_cameras(topics, settings)):
         return matched
-    if len(topics) > 2 and settings.image_topics != Settings().image_topics:
-        raise InputError(
-            f"{where} has {listed}, and {' and '.join(settings.image_topics)} are not two of those topics: "
-            'give both left_topic and right_topic, or say which cameras they are, as in cameras "cam2 cam3"'
-        )
+    if settings.image_topics != Settings().image_topics:
+        require_first_two(topics, settings, where)
     return 0, 1
+
+
+def require_first_two(topics: Mapping[int, str], settings: Settings, where: str) -> None:
+    """Of three or more cameras, cam0 and cam1 are right only for their own topics, or if they are named."""
+    if len(topics) > 2 and not settings.cameras and matching_cameras(topics, settings) != (0, 1):
+        raise InputError(
+            f"{where} has {_listed(topics)}, and {' and '.join(settings.image_topics)} are not two of those "
+            "topics: give both left_topic and right_topic, or say which cameras they are, as in "
+            'cameras "cam2 cam3"'
+        )
+
+
+def _listed(topics: Mapping[int, str]) -> str:
+    return ", ".join(f"cam{number} on {topic}" for number, topic in topics.items())
 
 
 def matching_cameras(topics: Mapping[int, str], settings: Settings) -> tuple[int, int] | None:

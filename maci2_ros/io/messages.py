@@ -75,7 +75,7 @@ def sides_by_source(sources: Sequence[str], settings: Settings) -> dict[str, Seq
 
 
 def views(at_ns: int, sides: Sequence[Side], decode: Callable[[], Array]) -> list[Image]:
-    """The image of one camera, or those of two that stand side by side in it."""
+    """The image of one camera, or those of two that share it: side by side, or stacked if it is tall."""
     if len(sides) == 1:
         return [Image(at_ns, sides[0], decode)]
     decode = cache(decode)
@@ -83,7 +83,8 @@ def views(at_ns: int, sides: Sequence[Side], decode: Callable[[], Array]) -> lis
 
 
 def _half(decode: Callable[[], Array], which: int) -> Array:
-    return np.array_split(decode(), 2, axis=1)[which]
+    height, width = (image := decode()).shape
+    return np.array_split(image, 2, axis=int(width >= height))[which]
 
 
 def stamp_ns(message: Any) -> int:

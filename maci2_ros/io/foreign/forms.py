@@ -23,7 +23,7 @@ def as_camchain(document: Section, file: File, rectified: bool) -> tuple[Section
     folder, keys = cast(File, file.parent), document.values
     if "cam0_calib" in keys:
         return Section(vins_fusion_chain(document, folder), document.where), vins_fusion_sigmas(document)
-    if "Camera.type" in keys or "Camera.fx" in keys:
+    if keys.keys() & {"Camera.type", "Camera.fx", "Camera1.fx"}:
         return Section(orb_slam3_chain(document, rectified), document.where), TARGET_SIGMAS
     if "value0" in keys:
         return Section(basalt_chain(document.section("value0")), document.where), TARGET_SIGMAS
