@@ -287,15 +287,16 @@ def test_faulty_stamps_and_samples_leave_the_state_within_its_sigmas(clip, spoil
     ],
     ids=["zeros", "no accelerometer", "gyro spike", "accelerometer spike", "early stamp", "late stamp"],
 )
-def test_single_bad_samples_count_as_lost_ones(clip, glitch):
+@pytest.mark.parametrize("first", [0, 50])
+def test_single_bad_samples_count_as_lost_ones(clip, glitch, first):
     def taken(samples):
         preintegrator = make_preintegrator(clip.setup.rig, clip.setup.settings)
         for stamp_ns, gyro, accel in samples:
             preintegrator.add_sample(stamp_ns, (*gyro, *accel))
         return preintegrator.buffer.spanning(0, 2**62).stamps_ns.tolist()
 
-    spoilt = [glitch(s) if k % 97 == 50 else s for k, s in enumerate(clip.samples)]
-    assert taken(spoilt) == [s.stamp_ns for k, s in enumerate(clip.samples) if k % 97 != 50]
+    spoilt = [glitch(s) if k % 97 == first else s for k, s in enumerate(clip.samples)]
+    assert taken(spoilt) == [s.stamp_ns for k, s in enumerate(clip.samples) if k % 97 != first]
 
 
 def test_a_failed_read_leaves_the_states_and_their_epoch(clip):

@@ -20,6 +20,7 @@ class GlitchFilter:
     """A sample that leaps waits for the next. If that is back where they were, the leap was a glitch.
 
     A real knock rings through the sensor's filter for several samples, and a clock that jumps stays there.
+    The first sample waits too, and counts only if the second does not leap from it.
     """
 
     def __init__(self, conventions: Conventions) -> None:
@@ -35,12 +36,12 @@ class GlitchFilter:
         if not (any(values) and math.isfinite(sum(values))) or self._is_failed_read(stamp_ns, values):
             return []
         sample, sound = (stamp_ns, values), []
-        held, self._held = self._held, None
-        if held and self._last and not _comes_back(self._last, held, sample, self._least):
+        held, self._held, starting = self._held, None, not self._last
+        if held and not (self._last and _comes_back(self._last, held, sample, self._least)):
             self._last, sound = held, [held]
-        if self._last and self._leaps(self._last, sample):
+        if not self._last or self._leaps(self._last, sample):
             self._held = sample
-            return sound
+            return [] if starting else sound
         self._last = sample
         return [*sound, sample]
 
