@@ -289,6 +289,21 @@ def test_files_past_their_limits_are_refused_unread(tmp_path):
             read(tmp_path / "big")
 
 
+def test_an_alias_is_read(tmp_path):
+    (file := tmp_path / "it.yaml").write_text(
+        "size: &size [640, 480]\n" + EUROC.replace("[752, 480]", "*size")
+    )
+    assert configure(calibration=file).rig.stereo.right.width == 640
+
+
+@pytest.mark.parametrize("value", ["[*OLD, *OLD]", "{<<: [*OLD, *OLD]}", "{long_key: *NEW}"])
+def test_aliases_count_towards_a_files_limit(tmp_path, value):
+    lines = (f"NEW: &NEW {value}\n".replace("OLD", f"a{k}").replace("NEW", f"a{k + 1}") for k in range(40))
+    (file := tmp_path / "it.yaml").write_text(f"a0: &a0 {{key: {'x' * 100}}}\n{''.join(lines)}{EUROC}")
+    with pytest.raises(InputError, match="would pass 1 MB with its aliases"):
+        configure(calibration=file)
+
+
 def test_a_small_file_with_a_huge_image_is_refused(tmp_path):
     cv2.imwrite(str(tmp_path / "mask.png"), np.ones((9000, 9000), np.uint8))
     assert_refused(

@@ -7,12 +7,14 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from io import StringIO
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import charset_normalizer
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import CollectionNode, MappingNode, Node
 from ruamel.yaml.representer import SafeRepresenter
 
 from maci2_ros.base.errors import InputError
@@ -60,13 +62,29 @@ def read_text(file: File, limit: int = _MAX_DOCUMENT_BYTES) -> str:
 def read_yaml(file: File) -> dict[str, Any]:
     """A mapping, in YAML or in OpenCV's dialect of it."""
     text = _CRAMPED_KEY.sub(r"\1 ", _OPENCV_MARKS.sub("", "\n".join(read_text(file).splitlines())))
+    yaml = YAML(typ="safe", pure=True)
     try:
-        document = YAML(typ="safe", pure=True).load(text)
-    except (YAMLError, RecursionError, ValueError) as error:
+        root = yaml.compose(text)
+        fits = _has_at_most(root, _MAX_DOCUMENT_BYTES)
+        document = yaml.constructor.construct_document(root) if root and fits else None
+    except (YAMLError, RecursionError, TypeError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         place, problem = f", line {mark.line + 1}" if mark else "", getattr(error, "problem", error)
         raise InputError(f"{file}{place} is not valid YAML: {' '.join(str(problem).split())}") from None
+    if not fits:
+        raise InputError(f"{file} would pass {_MAX_DOCUMENT_BYTES / 1e6:g} MB with its aliases written out")
     return _mapping(document, file)
+
+
+def _has_at_most(root: Node | None, size: int) -> bool:
+    """In values and characters. An alias counts each time, since a few lines of them can make billions."""
+    waiting = [root] if root else []
+    while waiting and size >= 0:
+        node = waiting.pop()
+        size -= len(node.value)
+        if isinstance(node, CollectionNode):
+            waiting += chain(*node.value) if isinstance(node, MappingNode) else node.value
+    return size >= 0
 
 
 def read_json(file: File) -> dict[str, Any]:
