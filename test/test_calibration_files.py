@@ -16,7 +16,7 @@ from maci2_ros.io.calibration_export import CAMCHAIN, calibration_files, camchai
 from maci2_ros.io.driver_calibration import DriverCalibration
 from maci2_ros.io.text import read_yaml, write_yaml
 
-VERSION_1 = Path(__file__).parent / "data/saved_calibration_v1.yaml"
+VERSION_1, VERSION_2 = (Path(__file__).parent / f"data/saved_calibration_v{k}.yaml" for k in (1, 2))
 UNTIMED = np.append(TARGET_SIGMAS[:6], 0.01)
 RATE, FORCE = np.array([0.3, -1.1, 0.7]), np.array([1.5, -2.0, 9.4])
 GYRO = np.array([[1.04, 0, 0], [0.01, 0.93, 0], [-0.02, 0.005, 1.02]])
@@ -233,6 +233,17 @@ def test_a_version_1_file_opens_as_it_did_and_gives_its_sigmas(tmp_path):
     np.testing.assert_allclose(
         rig.calibration_covariance, np.diag(np.square([0.003, 0.004, 0.5, 0.002, 0.0025, 0.001, 0.0002]))
     )
+
+
+def test_a_version_2_file_opens_as_it_did():
+    """Its lenses have five coefficients in Kalibr's own keys, as no later version writes them."""
+    rig = configure(calibration=VERSION_2).rig
+    assert (rig.stereo.left.distortion, rig.stereo.right.distortion) == ((-0.1, 0.02, 0.0, 0.0, 0.004),) * 2
+    assert (rig.time_offset, rig.stereo.baseline) == (0.012, pytest.approx(0.125 * 1.04))
+    assert rig.accel_bias.tolist() == [[0.1, -0.2, 0.05], [0.03, 0.02, 0.01]]
+    assert rig.imu_intrinsics.diagonal().tolist() == [1.02, 0.97, 1.0, 1.01, 1.0, 0.99]
+    np.testing.assert_allclose(sigmas(rig), [0.003, 0.004, 0.5, 0.002, 0.0025, 0.001, 0.0002])
+    assert rig.calibration_covariance[0, 3] == 3e-6
 
 
 def test_a_saved_calibration_gives_back_the_estimate(euroc, tmp_path):
