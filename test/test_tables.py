@@ -32,6 +32,7 @@ def read(folder, text, encoding="utf-8"):
 
 
 ACCEL_FIRST, AXES = np.roll(VALUES, 3, axis=1), "wx,wy,wz,ax,ay,az"
+WITH_A_COUNTER = np.insert(VALUES, 3, 4000, axis=1)
 DEGREES_AND_G = VALUES / np.repeat([np.pi / 180, 9.80665], 3)
 ROS = ",".join(
     f"field.{name}.{axis}" for name in ("angular_velocity", "linear_acceleration") for axis in "xyz"
@@ -49,6 +50,13 @@ FORMS = {
     "accelerometer first": table("timestamp,ax,ay,az,gx,gy,gz", values=ACCEL_FIRST),
     "Kalibr": table("timestamp,omega_x,omega_y,omega_z,alpha_x,alpha_y,alpha_z"),
     "MAVLink": table("time_usec,xacc,yacc,zacc,xgyro,ygyro,zgyro", lambda t: str(t // 1000), ACCEL_FIRST),
+    "PX4": table(
+        "timestamp [us],gyro_rad[0],gyro_rad[1],gyro_rad[2],gyro_integral_dt,"
+        "accelerometer_m_s2[0],accelerometer_m_s2[1],accelerometer_m_s2[2]",
+        lambda t: str(t // 1000),
+        WITH_A_COUNTER,
+    ),
+    "unnamed, with a temperature": table("", values=np.insert(VALUES, 6, 41.5, axis=1)),
     "seconds": table(f"#timestamp [s],{AXES}", seconds),
     "milliseconds": table(f"Time (ms),{AXES}", lambda t: f"{t // 10**6}.{t % 10**6:06}"),
     "rostopic echo": table(f"%time,field.header.stamp,{ROS}", lambda t: f"{t + 10**9},{t}"),
@@ -88,6 +96,7 @@ def test_units_beyond_ascii(tmp_path, encoding):
         (CSV.replace("-8.5", "x"), "line 2"),
         (re.sub(r"(\d)(?=(\d{3})+,)", r"\1,", CSV), "thousands separators"),
         (HEADER, "no rows"),
+        (table("", values=WITH_A_COUNTER), "which of its 8 columns"),
         (table("timestamp,wx,wy,wz,ax,ay,temperature"), "no column for a_RS_S_z"),
         (table("timestamp,wx,wy,wz,ax,ay,gx"), "`wx` and `gx` could each be"),
         (table("timestamp,wx [LSB],wy,wz,ax,ay,az"), r"the unit of `wx \[LSB\]` is unknown"),

@@ -83,6 +83,11 @@ def _read_imu_table(file: File) -> ImuSamples:
                 f"{file} does not name its columns, and those that should be the gyro's look like an "
                 "accelerometer's: add a header, such as `timestamp,ax,ay,az,gx,gy,gz`"
             )
+        if table.width > 1 + len(columns.IMU) and not _likeness_to_gravity(last):
+            raise InputError(
+                f"{file} does not say which of its {table.width} columns are the gyro's and the "
+                "accelerometer's: name them in the header, as `gx,gy,gz` and `ax,ay,az`"
+            )
     return samples
 
 

@@ -10,6 +10,7 @@ from maci2_ros.base.errors import InputError
 
 _STANDARD_GRAVITY = 9.80665
 _BRACKETS = re.compile(r"(.*?)(?:[\[(]([^\[\]()]*)[\])] *)?", re.DOTALL)
+_INDEX = re.compile(r"\[([012])\]")
 _PREFIX = r"(?:field|msg|data|imu\d?|raw)*"
 
 
@@ -39,7 +40,8 @@ class Column:
         """Its place, and its factor if the label has a unit: in brackets, or as the end of the name."""
         found: list[tuple[int, float | None]] = []
         for place, label in enumerate(labels):
-            name, unit = _BRACKETS.fullmatch(label).groups("")  # type: ignore[union-attr]
+            lettered = _INDEX.sub(lambda index: "xyz"[int(index[1])], label)
+            name, unit = _BRACKETS.fullmatch(lettered).groups("")  # type: ignore[union-attr]
             if not (match := self._expression.fullmatch(_bare(_plain(name)))):
                 continue
             if self.units and _plain(unit) and _plain(unit) not in self.units:
@@ -100,8 +102,12 @@ STAMPS = [
 STAMP_FRACTION = Column("nanosec", "headerstamp(?:nanosec|nsecs?)", {})
 FILENAME = Column("filename", "file(?:name)?|image(?:name|file)?|name|path", {})
 IMU = [
-    *_vector("w_RS_S", "w|g|omega|gyro?|gyroscope|ang(?:ular)?(?:vel|velocity|rate)|rotationrate", _RATES),
-    *_vector("a_RS_S", "a|alpha|(?:lin|linear)?(?:acc|accel|acceleration)|accelerometer", _FORCES),
+    *_vector(
+        "w_RS_S",
+        "w|g|omega|gyro?|gyro(?:scope|rad)|ang(?:ular)?(?:vel|velocity|rate|speed)|rotationrate",
+        _RATES,
+    ),
+    *_vector("a_RS_S", "a|alpha|(?:lin|linear)?(?:acc|accel|acceleration)|accelerometer(?:ms2)?", _FORCES),
 ]
 POSITION = _vector("p_RS_R", "|p|t|pos|(?:pose)*position", {"m": 1.0, "cm": 0.01, "mm": 0.001})
 WXYZ = _vector("q_RS", "q|quat|quaternion|(?:pose)*orientation", {}, "wxyz")
