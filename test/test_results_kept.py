@@ -13,8 +13,9 @@ import pytest
 from command import MACI2, assert_refused, maci2_here
 
 from maci2_ros import InputError, Pipeline, configure
-from maci2_ros.base.output import write_file, write_files
+from maci2_ros.base.output import new_folder, write_file, write_files
 from maci2_ros.evaluation import calibration_report, protocol, report
+from maci2_ros.io import trajectory_file
 from maci2_ros.io.ground_truth import read_pose_list
 from maci2_ros.io.trajectory_file import write_lines
 from maci2_ros.pipeline import online
@@ -57,6 +58,14 @@ def test_a_link_a_mode_and_a_pipe_survive(tmp_path):
     os.close(reader)
 
 
+def test_an_empty_folder_is_filled_and_not_replaced(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with new_folder(tmp_path) as folder:
+        (folder / "mav0").mkdir(parents=True)
+        assert not os.path.exists("mav0")
+    assert os.listdir() == ["mav0"]
+
+
 @pytest.fixture
 def interrupt(monkeypatch):
     """Sends a real signal at a chosen call of a function, so that no test depends on timing."""
@@ -89,18 +98,56 @@ def test_an_interrupted_run_keeps_its_states_and_the_old_trajectory(
     assert read_pose_list(tmp_path / "poses.partial.txt").stamps_ns[-1] > states[-1]["stamp_ns"]
 
 
+@pytest.mark.parametrize("name", ["poses.txt", "poses.partial.txt"], ids=["finished", "interrupted before"])
+def test_a_signal_waits_for_the_result_to_be_saved(rendered, tmp_path, interrupt, name):
+    interrupt(6 if "partial" in name else 0, Pipeline, "add_pose", signal.SIGTERM)
+    interrupt(1, trajectory_file, "write_lines", signal.SIGTERM)
+    result = maci2_here("run", rendered, "--duration", 0.7, "--json", "--trajectory", tmp_path / "poses.txt")
+    assert (result.returncode, names(tmp_path)) == (143, [name])
+    assert json.loads(result.stdout.splitlines()[0])["epoch"] == 1
+
+
+@pytest.mark.parametrize(("write", "code"), [("print_result('done')", 0), ("print('0 %', flush=True)", 141)])
+def test_a_reader_that_leaves_is_a_success_only_once_the_work_is_done(write, code):
+    program = f"""
+from maci2_ros.cli import main, run
+from maci2_ros.cli.printing import print_result
+run.execute = lambda _: {write} or 0
+raise SystemExit(main.main(["run", "it"]))
+"""
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = subprocess.run([MACI2[0], "-c", program], stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (code, b"")
+
+
 def test_a_run_that_is_interrupted_before_any_state_does_not_exit_0(rendered, interrupt):
     interrupt(1, Pipeline, "add_pose", signal.SIGTERM)
     result = maci2_here("run", rendered)
     assert (result.returncode, result.stdout) == (143, "")
 
 
-def test_an_interrupted_calibration_is_kept_apart(rendered, euroc, tmp_path, interrupt, monkeypatch):
-    # The given mounting spares the seconds of waving that a first state would take.
+@pytest.fixture
+def calibrate(rendered, euroc, tmp_path, monkeypatch):
+    """The given mounting spares the seconds of waving that a first state would take."""
     monkeypatch.setattr(online, "make_initializer", lambda rig, _: make_initializer(rig, euroc.settings))
     monkeypatch.setattr(calibration_report, "render", lambda *_: "page")
+    return lambda: maci2_here(
+        "calibrate", rendered, "--duration", 1.2, "--json", "--output", tmp_path / "rig"
+    )
+
+
+def test_a_calibration_that_cannot_be_written_is_printed(calibrate, euroc):
+    with full_disk():
+        result = calibrate()
+    assert (result.returncode, "cannot be written" in result.stderr) == (2, True)
+    assert json.loads(result.stdout)["T_imu_cam"][0] == pytest.approx(euroc.rig.T_imu_cam[0], abs=0.02)
+
+
+def test_an_interrupted_calibration_is_kept_apart(calibrate, tmp_path, interrupt):
     interrupt(8, Pipeline, "add_pose", signal.SIGINT)
-    assert maci2_here("calibrate", rendered, "--output", tmp_path / "rig").returncode == 130
+    assert calibrate().returncode == 130
     assert names(tmp_path) == ["rig.partial"]
     assert configure(calibration=tmp_path / "rig.partial").rig.accel_bias is not None
 

@@ -18,18 +18,26 @@ def whole(path: Path) -> Iterator[Path]:
             yield path
             return
         target = path.resolve()  # A link stays a link.
-        with TemporaryDirectory(dir=target.parent, prefix=".maci2.") as folder:
+        with TemporaryDirectory(dir=target if target.is_dir() else target.parent, prefix=".maci2.") as folder:
             yield (scratch := Path(folder, target.name))
-            if scratch.is_file():
-                with scratch.open("rb") as written:
-                    os.fsync(written.fileno())  # Or a power cut could leave the new name on an empty file.
-            if target.exists():
-                shutil.copymode(target, scratch)
-            scratch.replace(target)
+            _move(scratch, target)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
+
+
+def _move(scratch: Path, target: Path) -> None:
+    if scratch.is_dir() and target.is_dir():  # It may be a mount point, or a shell's working folder.
+        for part in list(scratch.iterdir()):
+            part.replace(target / part.name)
+        return
+    if scratch.is_file():
+        with scratch.open("rb") as written:
+            os.fsync(written.fileno())  # Or a power cut could leave the new name on an empty file.
+    if target.exists():
+        shutil.copymode(target, scratch)
+    scratch.replace(target)
 
 
 def is_stream(path: Path) -> bool:

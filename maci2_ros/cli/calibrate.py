@@ -6,9 +6,14 @@ import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from maci2_ros.cli.interruption import collect, say_kept
 from maci2_ros.cli.options import add_run_options, configuration_options
+from maci2_ros.cli.printing import print_result
+
+if TYPE_CHECKING:
+    from maci2_ros.estimator.state import State
 
 _REPORT = "report.html"
 
@@ -38,7 +43,6 @@ def execute(options: argparse.Namespace) -> int:
     from maci2_ros.base.numerics import NS_PER_S
     from maci2_ros.base.output import check_writable_folder, partial_path
     from maci2_ros.configuration.request import configure
-    from maci2_ros.estimator.smoother.layout import KEYFRAME
     from maci2_ros.estimator.status import Update
     from maci2_ros.evaluation import calibration_report
     from maci2_ros.io.calibration_export import CAMCHAIN, calibration_files, refuse_to_overwrite, save_files
@@ -81,28 +85,31 @@ def execute(options: argparse.Namespace) -> int:
         )
         return 1
 
-    files = calibration_files(setup.rig, setup.settings, last.state, options.frames)
-    files[_REPORT] = calibration_report.render(
-        setup.rig, updates, poses, shlex.join(["maci2", *sys.argv[1:]])
-    )
     output = options.output if finished else partial_path(options.output)
-    save_files(output, files, options.overwrite or not finished)
+    try:
+        files = calibration_files(setup.rig, setup.settings, last.state, options.frames)
+        files[_REPORT] = calibration_report.render(
+            setup.rig, updates, poses, shlex.join(["maci2", *sys.argv[1:]])
+        )
+        save_files(output, files, options.overwrite or not finished)
+    finally:
+        print_result(_as_json(last.state) if options.json else _table(last.state))
     if not finished:
         say_kept(f"{output} has the estimate so far")
-    if options.json:
-        print(
-            json.dumps(
-                last.state.to_json()
-                | {"calibration_sigmas": (last.state.covariance.diagonal()[KEYFRAME:] ** 0.5).tolist()}
-            )
-        )
-    else:
-        print(
-            *(
-                f"{name:12} {value:>12} {sigma:>10}  {seen}"
-                for name, value, sigma, seen in calibration_report.parameter_rows(last.state)
-            ),
-            sep="\n",
-        )
-        print(f"{last.advice}\nUse it with calibration:={output / CAMCHAIN}")
+    if not options.json:
+        print_result(f"{last.advice}\nUse it with calibration:={output / CAMCHAIN}")
     return 0
+
+
+def _as_json(state: "State") -> str:
+    from maci2_ros.estimator.smoother.layout import KEYFRAME
+
+    sigmas = state.covariance.diagonal()[KEYFRAME:] ** 0.5
+    return json.dumps(state.to_json() | {"calibration_sigmas": sigmas.tolist()})
+
+
+def _table(state: "State") -> str:
+    from maci2_ros.evaluation.calibration_report import parameter_rows
+
+    rows = parameter_rows(state)
+    return "\n".join(f"{name:12} {value:>12} {sigma:>10}  {seen}" for name, value, sigma, seen in rows)

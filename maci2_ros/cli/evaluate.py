@@ -10,6 +10,7 @@ from pathlib import Path
 from maci2_ros.base.errors import InputError
 from maci2_ros.cli.interruption import collect, say_kept
 from maci2_ros.cli.options import add_run_options, configuration_options, number
+from maci2_ros.cli.printing import print_result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -91,7 +92,7 @@ def execute(options: argparse.Namespace) -> int:
 
             write_file(report, render(results, figures, shlex.join(["maci2", *sys.argv[1:]])))
     finally:
-        print(json.dumps(figures) if options.json else summary.table(figures), flush=True)
+        print_result(json.dumps(figures) if options.json else summary.table(figures))
     if not finished:
         say_kept("these are the segments so far" + (f", and so are those in {report}" if report else ""))
     return 0

@@ -3,17 +3,22 @@
 import signal
 import sys
 from collections.abc import Iterable
+from threading import Event
 from typing import Any
 
 _received: list[int] = []
+_saving = Event()
 
 
 def catch_signals() -> None:
     def interrupt(number: int, _frame: Any) -> None:
         _received.append(number)
-        raise KeyboardInterrupt
+        if not _saving.is_set():
+            raise KeyboardInterrupt
+        _saving.clear()  # A write may be stuck, so the next one does stop it.
 
     _received.clear()
+    _saving.clear()
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:  # A shell shields its background jobs from Ctrl-C.
             signal.signal(number, interrupt)
@@ -25,7 +30,7 @@ def exit_code() -> int:
 
 
 def collect[Item](items: Iterable[Item]) -> tuple[list[Item], bool]:
-    """The items up to an interruption, and whether they are all."""
+    """The items up to an interruption, and whether they are all. The next signal lets them be saved."""
     collected: list[Item] = []
     try:
         for item in items:
@@ -34,6 +39,8 @@ def collect[Item](items: Iterable[Item]) -> tuple[list[Item], bool]:
         if not _received:
             raise
         return collected, False
+    finally:
+        _saving.set()
     return collected, True
 
 

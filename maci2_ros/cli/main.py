@@ -2,12 +2,13 @@
 
 import argparse
 import gc
-import os
+import signal
 import sys
 from collections.abc import Sequence
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.cli import calibrate, demo, evaluate, interruption, run, simulate, train
+from maci2_ros.cli.printing import discard_output
 from maci2_ros.cli.threads import use_one_thread
 
 
@@ -42,9 +43,9 @@ def _execute(options: argparse.Namespace) -> int:
             mention_compiling(lambda text: print(f"maci2: {text}", file=sys.stderr))
         code = int(options.execute(options))
         sys.stdout.flush()
-    except BrokenPipeError:  # The reader, such as `head`, has what it wanted. Files are written before this.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+    except BrokenPipeError:  # The reader left while there was still work to do.
+        discard_output()
+        return 128 + signal.SIGPIPE
     except (InputError, OSError) as error:
         print(f"maci2: {error}", file=sys.stderr)
         return 2

@@ -9,6 +9,7 @@ from typing import Any
 
 from maci2_ros.cli.interruption import collect, say_kept
 from maci2_ros.cli.options import add_run_options, configuration_options
+from maci2_ros.cli.printing import print_result
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +64,7 @@ def execute(options: argparse.Namespace) -> int:
         if trajectory:
             write_lines(trajectory, poses)
     finally:
-        print("\n".join(states) if options.json else _table(map(json.loads, states)), flush=True)
+        print_result("\n".join(states) if options.json else _table(map(json.loads, states)))
     if not finished:
         say_kept("these are the states so far" + (f", and {trajectory} has the poses" if trajectory else ""))
     elif reason:

@@ -5,6 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from maci2_ros.cli.options import add_excerpt, add_fields, given_fields, number
+from maci2_ros.cli.printing import print_result
 from maci2_ros.simulation.choices import EVENTS, MOTIONS, PLACES, SUITES, Faults
 
 
@@ -70,5 +71,5 @@ def execute(options: argparse.Namespace) -> int:
             options.format,
             depth_and_flow=options.depth_and_flow,
         )
-        print(folder, flush=True)
+        print_result(str(folder))
     return 0
