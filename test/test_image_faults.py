@@ -138,6 +138,22 @@ def test_a_wrong_distortion_is_named_and_gives_no_state(pinhole, factor, word):
     assert f"have {word} barrel distortion" in updates[-1].waiting_for
 
 
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_one_lens_with_zeros_for_its_distortion_is_named(pinhole, side):
+    stereo = pinhole.setup.rig.stereo
+    stereo = replace(stereo, **{side: replace(getattr(stereo, side), distortion=())})
+    updates = pinhole.updates(pinhole.frames[:7], rig=replace(pinhole.setup.rig, stereo=stereo))
+    assert_refused(pinhole, updates, Reason.LENS_MISFIT)
+
+
+def test_fisheyes_given_as_pinholes_are_blamed_on_the_lenses(tumvi):
+    clip = Clip(tumvi, start=2.0, duration=1.4)
+    stereo = clip.setup.rig.stereo
+    lenses = (replace(lens, model="radtan", distortion=()) for lens in (stereo.left, stereo.right))
+    updates = with_stereo(clip, Stereo(*lenses, stereo.T_right_left))
+    assert {update.reason for update in updates} == {Reason.LENS_MISFIT}
+
+
 def test_rectified_images_work_with_their_calibration_and_are_named_with_the_raw_one(pinhole):
     rig, rectifier = pinhole.setup.rig, Rectifier(pinhole.setup.rig.stereo)
     frames = pinhole.changed_frames(lambda image, side: rectifier.rectify(("left", "right")[side], image))

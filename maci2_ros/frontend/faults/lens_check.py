@@ -22,8 +22,8 @@ _DECISIVE = 3.0  # In chi² a point, summed over keyframes. A sound lens gains a
 _LEAST_GAIN = 0.5  # The motion does not tell the lenses apart.
 _LEAST_FLOW = 1.0  # Pixels.
 
-_MISFIT = (
-    "the lens calibration does not fit: the images have {} barrel distortion than it says. Give the "
+WRONG_LENS = (
+    "the lens calibration does not fit: the images have {} distortion than it says. Give the "
     "distortion coefficients and the model of these images, or calibrate the cameras again"
 )
 
@@ -41,9 +41,9 @@ class LensCheck:
     def require_fit(self, matches: Matches) -> None:
         if max(self._evidence.values()) > -2 * _DECISIVE and self._moves(matches):
             self._weigh(matches)
-        for sign, word in ((1, "more"), (-1, "less")):
+        for sign, word in ((1, "more barrel"), (-1, "less barrel")):
             if self._evidence[sign] > _DECISIVE:
-                raise Lost(Reason.LENS_MISFIT, _MISFIT.format(word))
+                raise Lost(Reason.LENS_MISFIT, WRONG_LENS.format(word))
 
     def _moves(self, matches: Matches) -> bool:
         flows = np.linalg.norm((matches.end.coordinates - matches.start.coordinates)[:, :2], axis=1)

@@ -8,7 +8,9 @@ import numpy as np
 
 from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.base.reasons import Reason
+from maci2_ros.frontend.faults.lens_check import WRONG_LENS
 from maci2_ros.frontend.matching.matcher import Lost
+from maci2_ros.geometry.camera import PINHOLE
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import invert
 
@@ -86,7 +88,11 @@ def _diagnose(
     if len(left) < _MIN_FREE_MATCHES:
         return None
     given = _share(stereo, left, right)
-    causes = [(Reason.SWAPPED_CAMERAS, _SWAPPED, _share(stereo, right, left))]
+    causes = [
+        (Reason.SWAPPED_CAMERAS, _SWAPPED, _share(stereo, right, left)),
+        # Without this rival, a slightly turned camera would be the best account of a lens that is far off.
+        (Reason.LENS_MISFIT, WRONG_LENS.format("another"), _share(_as_fisheyes(stereo), left, right)),
+    ]
     causes += [
         (reason, sentence, _share(replace(stereo, T_right_left=T), left, right))
         for reason, sentence, T in _other_readings(stereo, T_imu_cam)
@@ -116,6 +122,14 @@ def _other_readings(stereo: Stereo, T_imu_cam: Array | None) -> Iterator[tuple[R
             ("the right camera's", right @ left),
         ):
             yield Reason.INVERTED_TRANSFORM, _INVERTED_MOUNTING.format(whose), T
+
+
+def _as_fisheyes(stereo: Stereo) -> Stereo:
+    left, right = (
+        replace(lens, model="equidistant", distortion=(), sphere=PINHOLE)
+        for lens in (stereo.left, stereo.right)
+    )
+    return Stereo(left, right, stereo.T_right_left)
 
 
 def _share(stereo: Stereo, left: Array, right: Array) -> float:
