@@ -10,6 +10,7 @@ from spoil import with_body, with_dots, with_rolling_shutter
 
 from maci2_ros import InputError
 from maci2_ros.base.reasons import Reason
+from maci2_ros.frontend.faults.lens_check import LensCheck
 from maci2_ros.frontend.matching.dense import Rectifier
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import exp, transform
@@ -136,6 +137,16 @@ def test_a_wrong_distortion_is_named_and_gives_no_state(pinhole, factor, word):
     updates = pinhole.updates(pinhole.frames[:13], rig=rig)
     assert_refused(pinhole, updates, Reason.LENS_MISFIT, within=0.35)
     assert f"have {word} barrel distortion" in updates[-1].waiting_for
+
+
+def test_the_lens_check_rests_once_it_is_decided_or_learns_nothing(pinhole, monkeypatch):
+    weigh, calls = LensCheck._weigh, []
+    for told in (weigh, lambda *_: False):
+        calls.clear()
+        monkeypatch.setattr(LensCheck, "_weigh", lambda *given, told=told: calls.append(1) or told(*given))
+        poses = pinhole.track(pinhole.frames[:21], pinhole.setup.rig, pinhole.setup.settings)
+        assert [pose.valid for pose in poses] == [True] * 8
+        assert 0 < len(calls) <= 4
 
 
 @pytest.mark.parametrize("side", ["left", "right"])

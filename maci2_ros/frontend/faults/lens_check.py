@@ -19,8 +19,9 @@ from maci2_ros.geometry.rig import Stereo
 # which is where states begin to be wrong; the shared errors cover less.
 _BENDS = 0.06, 0.18
 _DECISIVE = 3.0  # In chi² a point, summed over keyframes. A sound lens gains about as much at each.
-_LEAST_GAIN = 0.5  # The motion does not tell the lenses apart.
 _LEAST_FLOW = 1.0  # Pixels.
+_LEAST_GAIN = 0.5  # The motion does not tell the lenses apart.
+_MORE_FLOW = 2**0.5  # After such a motion, one is worth weighing that would double the gain.
 
 WRONG_LENS = (
     "the lens calibration does not fit: the images have {} distortion than it says. Give the "
@@ -37,20 +38,23 @@ class LensCheck:
     def __init__(self, stereo: Stereo, rim: float) -> None:
         self._stereo, self._rim = stereo, rim
         self._evidence = {1: 0.0, -1: 0.0}
+        self._least_flow = _LEAST_FLOW
 
     def require_fit(self, matches: Matches) -> None:
-        if max(self._evidence.values()) > -2 * _DECISIVE and self._moves(matches):
-            self._weigh(matches)
+        open_question = max(self._evidence.values()) > -2 * _DECISIVE and len(matches) >= MIN_INLIERS
+        if open_question and (flow := self._flow(matches)) > self._least_flow and not self._weigh(matches):
+            self._least_flow = _MORE_FLOW * flow
         for sign, word in ((1, "more barrel"), (-1, "less barrel")):
             if self._evidence[sign] > _DECISIVE:
                 raise Lost(Reason.LENS_MISFIT, WRONG_LENS.format(word))
 
-    def _moves(self, matches: Matches) -> bool:
+    def _flow(self, matches: Matches) -> float:
         flows = np.linalg.norm((matches.end.coordinates - matches.start.coordinates)[:, :2], axis=1)
-        return len(matches) >= MIN_INLIERS and self._stereo.left.fx * middle(flows) > _LEAST_FLOW
+        return self._stereo.left.fx * middle(flows)
 
-    def _weigh(self, matches: Matches) -> None:
-        ends = matches.start, matches.end
+    def _weigh(self, matches: Matches) -> bool:
+        """Returns whether the motion told anything."""
+        ends, told = (matches.start, matches.end), False
         T_given, given = two_frame.refit(two_frame.dominant_motion(*ends, np.ones(len(matches))), *ends)
         for sign, evidence in self._evidence.items():
             T, costs = T_given, []
@@ -61,6 +65,8 @@ class LensCheck:
                     break
             if abs(gain := (given - min(costs)) / len(matches)) > _LEAST_GAIN:
                 self._evidence[sign] = float(np.clip(evidence + gain, -2 * _DECISIVE, 2 * _DECISIVE))
+                told |= gain > 0 or evidence > -2 * _DECISIVE
+        return told
 
     def _bent(self, points: Points, bend: float) -> Points:
         """As the same pixels give them, if both lenses have this much more distortion."""
