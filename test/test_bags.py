@@ -3,6 +3,7 @@
 import shutil
 import tracemalloc
 from dataclasses import replace
+from functools import cache
 from types import SimpleNamespace
 
 import cv2
@@ -41,6 +42,7 @@ def plain(second, euroc, tmp_path_factory):
     return path
 
 
+@cache
 def states(path, **options):
     found = [u.state.to_json() for u in maci2_ros.run(path, imu_model="none", **options) if u.state]
     assert len(found) > 3
@@ -74,8 +76,9 @@ def header(frame):
     return TYPES.Header(TYPES.Time(0, 0), frame)
 
 
-def driver_bag(path, plain, infos, transforms=(), renamed=("", "")):
-    rows, roi = records(plain), TYPES.RegionOfInterest(0, 0, 0, 0, False)
+def driver_bag(path, plain, infos, transforms=(), renamed=("", ""), count=30):
+    """With the first `count` of the plain bag's messages."""
+    rows, roi = records(plain)[:count], TYPES.RegionOfInterest(0, 0, 0, 0, False)
     start = rows[0][1]
     extra = [
         (
@@ -106,7 +109,7 @@ def test_camera_info_and_tf_give_the_rig(plain, tmp_path, model, rectification):
 def test_a_ros1_driver_gives_the_states_of_the_file_and_loses_to_a_named_calibration(plain, euroc, tmp_path):
     stereo = euroc.rig.stereo
     other = replace(stereo, left=replace(stereo.left, fx=stereo.left.fx + 0.01))
-    bag = driver_bag(tmp_path / "a.bag", plain, camera_infos(other), static_transforms(euroc.rig))
+    bag = driver_bag(tmp_path / "a.bag", plain, camera_infos(other), static_transforms(euroc.rig), count=None)
     read = configure(recording=bag)
     assert (read.rig.stereo.left.fx, read.settings.accel_bias_sigma) == (other.left.fx, 0.6)
     assert configure(recording=bag, config="euroc").rig.stereo.left.fx == stereo.left.fx

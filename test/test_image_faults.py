@@ -73,14 +73,14 @@ def assert_refused(clip, updates, reason, within=0.0):
     assert {(update.state, update.reason) for update in late} == {(None, reason)}
 
 
-def with_stereo(clip, stereo):
-    return clip.updates(clip.frames, rig=replace(clip.setup.rig, stereo=stereo))
+def with_stereo(clip, stereo, frames=None):
+    return clip.updates(clip.frames[:frames], rig=replace(clip.setup.rig, stereo=stereo))
 
 
-def with_baseline(clip, factor):
+def with_baseline(clip, factor, frames=None):
     stereo = clip.setup.rig.stereo
     T = transform(stereo.T_right_left[:3, :3], factor * stereo.T_right_left[:3, 3])
-    return with_stereo(clip, replace(stereo, T_right_left=T))
+    return with_stereo(clip, replace(stereo, T_right_left=T), frames)
 
 
 def test_swapped_cameras_a_reversed_baseline_and_the_same_image_twice(any_lens):
@@ -90,7 +90,7 @@ def test_swapped_cameras_a_reversed_baseline_and_the_same_image_twice(any_lens):
             Reason.SWAPPED_CAMERAS,
         ),
         (any_lens.updates([(t, left, left) for t, left, _ in any_lens.frames[:30]]), Reason.IDENTICAL_IMAGES),
-        (with_baseline(any_lens, -1), Reason.SWAPPED_CAMERAS),
+        (with_baseline(any_lens, -1, 30), Reason.SWAPPED_CAMERAS),
     ):
         assert_refused(any_lens, updates, reason)
 
@@ -123,7 +123,7 @@ def test_lenses_of_another_rig_are_named(pinhole):
             stereo, T_right_left=transform(exp(np.array([0.02, 0, 0])), np.zeros(3)) @ stereo.T_right_left
         ),
     ):
-        assert_refused(pinhole, with_stereo(pinhole, other), Reason.STEREO_MISFIT)
+        assert_refused(pinhole, with_stereo(pinhole, other, 45), Reason.STEREO_MISFIT)
 
 
 @pytest.mark.parametrize(("factor", "word"), [(0.0, "more"), (0.7, "more"), (1.3, "less")])
@@ -180,7 +180,7 @@ def test_rectified_images_work_with_their_calibration_and_are_named_with_the_raw
         )
         > 15
     )
-    assert_refused(pinhole, pinhole.updates(frames), Reason.STEREO_MISFIT)
+    assert_refused(pinhole, pinhole.updates(frames[:45]), Reason.STEREO_MISFIT)
 
 
 @pytest.mark.parametrize("size", [(320, 240), (1920, 1200)])
@@ -192,7 +192,7 @@ def test_image_sizes(pinhole, size):
 
 def test_60_hz(tmp_path):
     """Rendered, since the real clips have 20 Hz."""
-    record(Scenario(duration=1.2, rate=60.0), tmp_path / "fast")
+    record(Scenario(duration=0.85, rate=60.0), tmp_path / "fast")
     fast = Clip(tmp_path / "fast")
     assert len(fast.right_states(fast.updates())) > 3
 

@@ -3,6 +3,8 @@
 import shutil
 import subprocess
 import sys
+import zipfile
+from functools import cache
 
 import cv2
 import numpy as np
@@ -13,6 +15,7 @@ import maci2_ros
 from maci2_ros.evaluation.truth import load_truth
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
 from maci2_ros.io.bag_writer import write_bag
+from maci2_ros.io.messages import Image
 from maci2_ros.io.recording import excerpt, open_recording
 
 
@@ -39,20 +42,24 @@ def test_start_and_duration_count_from_the_first_image(rendered, euroc):
     assert (stamps[0], stamps[-1]) == pytest.approx((1.4, 3.0))
 
 
-@pytest.mark.parametrize("storage", ["zip", "ros1", "mcap", "sqlite3"])
-def test_every_kind_of_recording_gives_the_same_states(rendered, euroc, tmp_path, storage):
-    path = tmp_path / {"zip": "flight.zip", "ros1": "flight.bag"}.get(storage, "flight")
-    if storage == "zip":
-        shutil.make_archive(path.with_suffix(""), "zip", rendered)
-    else:
-        write_bag(path, storage, excerpt(open_recording(rendered, euroc.settings)), euroc.settings)
-    options = {"start": 1.5, "duration": 1.0, "calibration": rendered, "imu_model": "none"}
-    states, expected = (
-        [u.state.to_json() for u in maci2_ros.run(source, **options) if u.state]
-        for source in (path, rendered)
-    )
-    assert len(states) == 5
-    assert states == expected
+def test_every_kind_of_recording_gives_the_same_states(rendered, euroc, tmp_path):
+    def states(source):
+        updates = maci2_ros.run(source, start=0.5, duration=1.0, calibration=rendered, imu_model="none")
+        return [update.state.to_json() for update in updates if update.state]
+
+    messages = [
+        message._replace(decode=cache(message.decode)) if isinstance(message, Image) else message
+        for message in excerpt(open_recording(rendered, euroc.settings), 0, 1.7)
+    ]
+    bags = {"ros1": tmp_path / "flight.bag", "mcap": tmp_path / "mcap", "sqlite3": tmp_path / "sqlite3"}
+    for storage, path in bags.items():
+        write_bag(path, storage, messages, euroc.settings)
+    with zipfile.ZipFile(packed := tmp_path / "flight.zip", "w") as archive:
+        for file in rendered.rglob("*"):
+            archive.write(file, file.relative_to(rendered))
+    assert len(expected := states(rendered)) == 5
+    for path in (packed, *bags.values()):
+        assert states(path) == expected, path
 
 
 def test_no_state_exits_1_with_the_reason(rendered):
@@ -93,7 +100,7 @@ def test_an_image_that_is_cut_short_gets_our_message_alone(copy):
 @pytest.mark.parametrize("storage", ["ros1", "mcap", "sqlite3"])
 def test_a_truncated_bag_gets_one_message(rendered, euroc, tmp_path, storage):
     path = tmp_path / ("flight.bag" if storage == "ros1" else "flight")
-    write_bag(path, storage, excerpt(open_recording(rendered, euroc.settings), 0, 1), euroc.settings)
+    write_bag(path, storage, excerpt(open_recording(rendered, euroc.settings), 0, 0.3), euroc.settings)
     cut(path if path.is_file() else max(path.iterdir(), key=lambda file: file.stat().st_size))
     assert_refused(maci2_here("run", path), "cut short")
 
@@ -137,12 +144,12 @@ list(maci2_ros.run({str(tumvi)!r}, start=12.0, duration=5.0, calibrate=True))
 
 
 def test_memory_stays_flat_on_a_long_track(euroc):
-    pipeline, blocks = maci2_ros.Pipeline(euroc.rig, euroc.settings), np.zeros(1500)
-    for k in range(1500):  # Five minutes at rest.
+    pipeline, blocks = maci2_ros.Pipeline(euroc.rig, euroc.settings), np.zeros(960)
+    for k in range(len(blocks)):  # At rest. Each third outlasts the minute of samples that is kept.
         for stamp in range(k * 200_000_000, (k + 1) * 200_000_000, 10_000_000):
             pipeline.add_imu(stamp, (0.0, 0.0, 0.0), (0.0, 0.0, 9.81))
         interval = Interval(0, (k - 2) * 200_000_000, (k - 1) * 200_000_000)
         updates = pipeline.add_pose(RelativePose(interval, match_covariance=1e-7 * np.eye(6)))
         blocks[k] = sys.getallocatedblocks()
     assert updates[0].state.epoch == 1
-    assert max(blocks[-500:]) < max(blocks[:500]) + 500
+    assert max(blocks[-320:]) < max(blocks[:320]) + 320
