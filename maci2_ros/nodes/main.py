@@ -1,5 +1,6 @@
 """Runs one node as a process: `maci2-node frontend|imu|initializer|player [--ros-args ...]`."""
 
+import faulthandler
 import gc
 import os
 import signal
@@ -16,6 +17,7 @@ NODES = {
     "initializer": "InitializerNode",
     "player": "PlayerNode",
 }
+_MAX_SHUTDOWN_S = 4.0  # Under the 5 s after which `ros2 launch` escalates.
 
 
 def main() -> int:
@@ -67,8 +69,11 @@ def _run(name: str, signals: list[int]) -> None:
     while not (signals or node.finished):
         node.work(executor)
     node.close()
+    # Fast DDS 3.2 can spin forever, holding the GIL, if a peer leaves just as the last node is destroyed.
+    faulthandler.dump_traceback_later(_MAX_SHUTDOWN_S, exit=True)
     node.destroy_node()
     rclpy.shutdown()
+    faulthandler.cancel_dump_traceback_later()
 
 
 def require_ros() -> None:
