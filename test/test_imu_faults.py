@@ -299,8 +299,10 @@ def test_single_bad_samples_count_as_lost_ones(clip, glitch, first):
     assert taken(spoilt) == [s.stamp_ns for k, s in enumerate(clip.samples) if k % 97 != first]
 
 
-def test_a_failed_read_leaves_the_states_and_their_epoch(clip):
-    updates = clip.updates(samples=clip.changed_samples(lambda v, t: v * (np.abs(t - 2.2) > 0.006)[:, None]))
+@pytest.mark.parametrize("read", [0.0, 1e300])
+def test_a_failed_read_leaves_the_states_and_their_epoch(clip, read):
+    samples = clip.changed_samples(lambda v, t: np.where((np.abs(t - 2.2) > 0.006)[:, None], v, read))
+    updates = clip.updates(samples=samples)
     assert_as_clean(clip, updates)
     assert ({update.state.epoch for update in updates if update.state}, notices(updates)) == ({1}, [])
 

@@ -186,15 +186,13 @@ def test_it_stops_when_too_uncertain_and_goes_on_from_where_it_stopped(trial):
     flown.assert_honest()
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize(("error", "new_epochs"), [(1.0, 0), (1e200, 1)])
-def test_after_a_fault_of_the_imu_it_resumes_at_the_next_state(trial, flown, error, new_epochs):
+def test_after_a_fault_of_the_imu_it_resumes_at_the_next_state(trial, flown):
     """What was dead-reckoned from the bad samples must not be eased from."""
     first, second = flown.states[10], flown.states[15]
     start, end = trial.seconds(np.array([first.stamp_ns, second.stamp_ns]))
     spoilt = with_samples(
         trial,
-        lambda values, seconds: values + error * ((start + 0.1 < seconds) & (seconds < end - 0.3))[:, None],
+        lambda values, seconds: values + ((start + 0.1 < seconds) & (seconds < end - 0.3))[:, None],
     )
     pipeline, read = maci2_ros.Pipeline(trial.rig, UNKNOWN_RIG), []
     for sample in imu_messages(spoilt.samples[spoilt.samples.stamps_ns < second.stamp_ns + 1e7]):
@@ -204,7 +202,7 @@ def test_after_a_fault_of_the_imu_it_resumes_at_the_next_state(trial, flown, err
             pipeline.odometer.withdraw(Reason.SATURATED)
         for state in (first, second):
             if 0 <= sample.stamp_ns - state.stamp_ns < 5e6:
-                pipeline.odometer.add_fix(replace(state.fix, epoch=new_epochs * (state is second)))
+                pipeline.odometer.add_fix(replace(state.fix, epoch=0))
     before, after = filter(None, read)
     np.testing.assert_allclose(
         [before.position, after.position], [first.position, second.position], atol=0.03

@@ -7,8 +7,6 @@ import numpy as np
 from maci2_ros.base.numerics import Array
 from maci2_ros.estimator.priors import EDGES
 from maci2_ros.estimator.smoother.fixed_lag import Smoother
-from maci2_ros.estimator.smoother.layout import TIME_SHIFT
-from maci2_ros.estimator.smoother.signals import MAX_SHIFT_S
 from maci2_ros.estimator.smoother.solver import ACCEL
 
 TAIL = 40.0  # The chi² that six residuals pass once in two million times.
@@ -31,9 +29,7 @@ def fits(smoother: Smoother) -> bool:
     solution = smoother.solution
     freedom = max(solution.redundancy.sum(), 6.0)
     limit = _SIGMA_TOLERANCE**2 * (freedom + np.sqrt(2 * freedom))
-    # Beyond that shift the smoother has no samples to check the poses against, so anything would fit.
-    believable = strain(smoother).max() <= 1 and abs(smoother.rig[TIME_SHIFT]) <= MAX_SHIFT_S
-    return bool(solution.converged and solution.squares.sum() <= limit and believable)
+    return bool(solution.converged and solution.squares.sum() <= limit and strain(smoother).max() <= 1)
 
 
 def scene_moves(smoother: Smoother) -> bool:

@@ -10,6 +10,7 @@ from maci2_ros.estimator.places import Places
 from maci2_ros.estimator.rivals import contest
 from maci2_ros.estimator.smoother.fixed_lag import MIN_POSES, Smoother
 from maci2_ros.estimator.smoother.layout import GYRO_BIAS, TIME_SHIFT, VELOCITY
+from maci2_ros.estimator.smoother.signals import MAX_SHIFT_S
 from maci2_ros.geometry.relative_pose import RelativePose
 
 _MIN_AGREED_S = 0.39
@@ -110,8 +111,10 @@ class Run:
 
     def _checked(self) -> bool:
         """Over a time shift, the IMU's signal is a guess, and a pose that needs it checks nothing."""
-        guessed_s = max(abs(self.smoother.rig[TIME_SHIFT]) - _SURE_GUESS_S, 0.0)
-        return self.agreed_s >= self._needed_s and self.poses * (1 - guessed_s / self.agreed_s) >= MIN_POSES
+        shift_s = abs(self.smoother.rig[TIME_SHIFT])
+        if self.agreed_s < self._needed_s or shift_s > MAX_SHIFT_S:
+            return False
+        return self.poses * (1 - max(shift_s - _SURE_GUESS_S, 0.0) / self.agreed_s) >= MIN_POSES
 
     def _advance(self, agrees: bool) -> None:
         match self.phase:

@@ -13,6 +13,7 @@ _LEAST_SPIKES = 0.5, 10.0
 _OVER_VIBRATION = 5.0  # A spike is so many times the latest steps from sample to sample.
 _FADING = 0.9  # Of those steps, with each sample.
 _TURNING = 0.1  # rad/s, from which no gyro falls to exactly zero.
+_GARBAGE = 2.0**33  # Beyond six 32-bit counts, so in no unit.
 _FAILED_READS_NS = NS_PER_S // 4  # After so long, zeros mean a missing sensor, which the estimator names.
 
 
@@ -33,7 +34,7 @@ class GlitchFilter:
 
     def sift(self, stamp_ns: int, values: tuple[float, ...]) -> list[Sample]:
         """The samples that are now known to be sound. As a rule, just this one."""
-        if not (any(values) and math.isfinite(sum(values))) or self._is_failed_read(stamp_ns, values):
+        if not 0 < math.hypot(*values) < _GARBAGE or self._is_failed_read(stamp_ns, values):
             return []
         sample, sound = (stamp_ns, values), []
         held, self._held, starting = self._held, None, not self._last

@@ -75,7 +75,7 @@ class RandomScene:
             flow = np.nan_to_num(self.simulator.flow(shot.view, shot.time, side, self._readout))
             skew = cv2.resize(flow.astype(np.float32), (width, height))
             skew *= np.linspace(0.5, -0.5, height, dtype=np.float32)[:, None, None]
-            image = resample(image, skew + np.indices((width, height), np.float32).T)
+            image = resample(image, skew + np.indices((width, height), dtype=np.float32).T)
         return Photo(shot, self._develop(image), skew)
 
     def _with_reflections(self, shot: Shot) -> Array:
