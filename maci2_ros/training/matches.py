@@ -83,10 +83,11 @@ class _Labeller:
         errors = self._truths[candidates.is_stereo](alignment.origins, pixels)
         found = np.isfinite(errors).all(axis=1)
         columns = features(candidates), alignment.fit_covariance, covariance, errors
-        self._parts.append(LabelledMatches(*(column[found].astype(np.float32) for column in columns)))
+        inputs, fitted, modelled, errors = (column[found].astype(np.float32) for column in columns)
+        self._parts.append(LabelledMatches(inputs, fitted, modelled, errors))
         rows = np.where(found, self._count + np.cumsum(found) - 1, -1)
         self._searches.append(_Search(alignment, covariance.copy(), rows))
-        self._count += np.count_nonzero(found)
+        self._count += len(errors)
         return pixels, covariance
 
 

@@ -73,8 +73,8 @@ class RandomScene:
         if self._readout:
             height, width = image.shape
             flow = np.nan_to_num(self.simulator.flow(shot.view, shot.time, side, self._readout))
-            skew = cv2.resize(flow.astype(np.float32), (width, height))
-            skew *= np.linspace(0.5, -0.5, height, dtype=np.float32)[:, None, None]
+            earlier = np.linspace(0.5, -0.5, height, dtype=np.float32)[:, None, None]
+            skew = earlier * cv2.resize(flow.astype(np.float32), (width, height))
             image = resample(image, skew + np.indices((width, height), dtype=np.float32).T)
         return Photo(shot, self._develop(image), skew)
 

@@ -49,7 +49,7 @@ def linearize(
         T = transform(exp(step[4:]), step[1:4]) @ T_end_start
         views = (stereo.right, stereo.T_right_left), (stereo.left, T), (stereo.right, stereo.T_right_left @ T)
         return stacked(
-            *(predict(stereo.left, *view, origins, inverse_range + step[0]).pixels for view in views)
+            *(predict(stereo.left, to, T_to, origins, inverse_range + step[0]).pixels for to, T_to in views)
         )
 
     spread, measured, steps = covariance + slides, stacked(*pixels.swapaxes(0, 1)), _STEP * np.eye(7)
