@@ -87,7 +87,7 @@ def test_visual_jacobian(problem, shift):
     start, end, rig = blocks(unknowns)
     (a, Ra), (b, Rb) = map(factors.camera, (start, end), (rig, rig), exposures(unknowns))
     links["excited_motion"] = np.append(Ra.T @ (end[:3] + b - start[:3] - a), log(Ra.T @ Rb))
-    turn = rotation(rig) @ log(Ra.T @ Rb)
+    turn = log(rotation(start).T @ rotation(end))
     links["excited_signal"][0, :3] = np.linalg.solve(gain(rig)[:3, :3], turn / links["duration"][0])
     analytic, numeric = rows(unknowns)[:, :-1], differences(rows, unknowns)
     np.testing.assert_allclose(np.delete(analytic, SHIFT, 1), np.delete(numeric, SHIFT, 1), atol=1e-7)

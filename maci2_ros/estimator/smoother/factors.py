@@ -193,6 +193,8 @@ def visual(start: Array, end: Array, rig: Array, link: np.void, exposures: Array
     R_cam_imu, turn, identity = rotation(rig).T.copy(), rotation(motion), np.eye(3)
     # About the axis that the gyro reads. An estimated one would wobble, and so seem to show all of the arm.
     felt = exp(link["duration"] * (gain(rig) @ link["excited_signal"])[:3])
+    if link["excited_change"]:  # The images' interval is a time shift later than the link's.
+        felt = rotation(exposures[0]).T @ felt @ rotation(exposures[1])
     put(rows, POSITION, first + POSITION, R_measured_start @ R_cam_imu @ (felt - identity), shrink)
     put(rows, POSITION, first + ROTATION, R_measured_start @ hat(motion[:3]) @ R_cam_imu, shrink)
     put(rows, ROTATION, first + ROTATION, inverse @ (identity - turn).T @ R_cam_imu, 1.0)

@@ -23,7 +23,7 @@ for _layer in range(len(WIDTHS) - 1):
         f"{_layer}.bias": (WIDTHS[_layer + 1],),
     }
 _CONSTANT_SIGMA = 0.4
-_MAX_MISMATCH_CHANCE = 0.8  # One that follows another surface in every image is still a good point.
+_MAX_MISMATCH_CHANCE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
