@@ -5,6 +5,7 @@ import pytest
 
 from maci2_ros.estimator.smoother import factors, signals
 from maci2_ros.estimator.smoother.layout import (
+    GAINS,
     GYRO_BIAS,
     GYRO_GAIN,
     KEYFRAME,
@@ -76,10 +77,7 @@ def test_visual_jacobian(problem, shift):
     samples = signals.appended(np.zeros((0, 13)), times, values, -1.0)
 
     def exposures(x):
-        """Over the time shift, the biases and the gains count as known."""
-        shifted = unknowns.copy()
-        shifted[SHIFT] = x[SHIFT]
-        return signals.exposures(shifted, links, samples)
+        return signals.exposures(x, links, samples)
 
     def rows(x):
         return factors.visual(*blocks(x), links[0], exposures(x))
@@ -90,7 +88,11 @@ def test_visual_jacobian(problem, shift):
     turn = log(rotation(start).T @ rotation(end))
     links["excited_signal"][0, :3] = np.linalg.solve(gain(rig)[:3, :3], turn / links["duration"][0])
     analytic, numeric = rows(unknowns)[:, :-1], differences(rows, unknowns)
-    np.testing.assert_allclose(np.delete(analytic, SHIFT, 1), np.delete(numeric, SHIFT, 1), atol=1e-7)
+    imu = np.r_[GYRO_BIAS:KEYFRAME, KEYFRAME + GYRO_BIAS : 2 * KEYFRAME, 2 * KEYFRAME + np.unique(GAINS)]
+    exact = np.delete(np.arange(analytic.shape[1]), [SHIFT, *imu])
+    np.testing.assert_allclose(analytic[:, exact], numeric[:, exact], atol=1e-7)
+    # The IMU's errors act over the shift alone, and count to first order in it.
+    assert np.linalg.norm(analytic[:, imu] - numeric[:, imu]) <= 0.3 * np.linalg.norm(numeric[:, imu])
     np.testing.assert_allclose(analytic[:, SHIFT], numeric[:, SHIFT], atol=1e-3)  # The integration's steps.
 
 

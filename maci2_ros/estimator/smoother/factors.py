@@ -154,13 +154,20 @@ def camera(keyframe: Array, rig: Array, exposure: Array) -> tuple[Array, Array]:
 
 @kernel
 def _camera_jacobian(keyframe: Array, rig: Array, exposure: Array, offset: Array, column: int) -> Array:
-    """Six rows: by the keyframe that starts at `column`, and by the time shift."""
+    """Six rows: by the keyframe that starts at `column`, the time shift, and the IMU's errors over that."""
     R_world_keyframe, jacobian = rotation(keyframe), np.zeros((6, COLUMNS + 1))
     R_world_imu = R_world_keyframe @ rotation(exposure)
     spin = R_world_imu @ exposure[9:]
     sweep = R_world_keyframe @ (keyframe[6:9] + exposure[6:9]) + hat(spin) @ (R_world_imu @ rig[:3])
     put(jacobian, POSITION, column + ROTATION, hat(offset), -1.0)
     put(jacobian, POSITION, column + VELOCITY, R_world_keyframe, rig[TIME_SHIFT])
+    put(jacobian, ROTATION, column + GYRO_BIAS, R_world_imu, -rig[TIME_SHIFT])
+    put(jacobian, POSITION, column + GYRO_BIAS + 3, R_world_imu, -(rig[TIME_SHIFT] ** 2) / 2)
+    for i in range(3):
+        for j in range(3):
+            for k in range(3):
+                jacobian[ROTATION + k, 2 * KEYFRAME + GAINS[i, j]] -= R_world_imu[k, i] * exposure[3 + j]
+                jacobian[k, 2 * KEYFRAME + GAINS[3 + i, j]] -= R_world_imu[k, i] * exposure[j]
     for i in range(6):
         jacobian[i, column + i] = 1.0
         jacobian[i, 2 * KEYFRAME + TIME_SHIFT] = sweep[i] if i < 3 else spin[i - 3]
