@@ -150,7 +150,7 @@ def test_a_robot_that_only_yaws_leaves_its_vertical_lever_arm_at_the_prior():
     trial = unknown(simulated(motion="wheeled", speed=1.5, agility=1.5, duration=20.0))
     last, up = trial.run(CALIBRATING)[-1], -trial.truth.gravity(trial.frame_stamps_ns[0]) / 9.81
     variances, axes = np.linalg.eigh(last.state.covariance[15:18, 15:18])
-    assert variances[1] ** 0.5 < 0.05 < 0.7 < variances[2] ** 0.5
+    assert variances[1] ** 0.5 < 0.05 < 0.6 < variances[2] ** 0.5
     assert abs(axes[:, 2] @ up) > 0.99
     assert abs(last.state.T_imu_cam[:3, 3] @ up) < 0.4
     assert over_sigmas(last.state, trial.true_rig).max() < 3

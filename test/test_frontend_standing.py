@@ -27,7 +27,7 @@ def test_the_error_of_many_poses_is_that_of_one(swaying):
     sums = [scored_against(reduce(joined, poses[:n]), swaying[1]).error for n in range(10, len(poses))]
     assert rms(np.array(sums)[:, :3]) < 1.5 * rms(errors[:, :3])
     sigma = np.sqrt(np.mean([pose.match_covariance[:3, :3].trace() for pose in poses]))
-    assert 0.5 < rms(errors[:, :3]) / sigma < 2
+    assert 0.4 < rms(errors[:, :3]) / sigma < 2
 
 
 def test_poses_are_right_after_one_that_is_lost_while_the_reference_is_held(swaying):

@@ -161,13 +161,15 @@ def _camera_jacobian(keyframe: Array, rig: Array, exposure: Array, offset: Array
     sweep = R_world_keyframe @ (keyframe[6:9] + exposure[6:9]) + hat(spin) @ (R_world_imu @ rig[:3])
     put(jacobian, POSITION, column + ROTATION, hat(offset), -1.0)
     put(jacobian, POSITION, column + VELOCITY, R_world_keyframe, rig[TIME_SHIFT])
-    put(jacobian, ROTATION, column + GYRO_BIAS, R_world_imu, -rig[TIME_SHIFT])
-    put(jacobian, POSITION, column + GYRO_BIAS + 3, R_world_imu, -(rig[TIME_SHIFT] ** 2) / 2)
-    for i in range(3):
-        for j in range(3):
-            for k in range(3):
-                jacobian[ROTATION + k, 2 * KEYFRAME + GAINS[i, j]] -= R_world_imu[k, i] * exposure[3 + j]
-                jacobian[k, 2 * KEYFRAME + GAINS[3 + i, j]] -= R_world_imu[k, i] * exposure[j]
+    by_deltas, shift = np.zeros((6, 6)), rig[TIME_SHIFT]  # By the turn over the shift, and by the travel.
+    put(by_deltas, POSITION, 0, hat(R_world_imu @ rig[:3]) @ R_world_imu, -1.0)
+    put(by_deltas, ROTATION, 0, R_world_imu, 1.0)
+    put(by_deltas, POSITION, 3, R_world_imu, 1.0)
+    for k in range(6):
+        for i in range(6):
+            jacobian[k, column + GYRO_BIAS + i] = -by_deltas[k, i] * (shift if i < 3 else shift**2 / 2)
+            for j in range(3):
+                jacobian[k, 2 * KEYFRAME + GAINS[i, j]] -= by_deltas[k, i] * exposure[3 + j if i < 3 else j]
     for i in range(6):
         jacobian[i, column + i] = 1.0
         jacobian[i, 2 * KEYFRAME + TIME_SHIFT] = sweep[i] if i < 3 else spin[i - 3]
