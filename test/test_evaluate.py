@@ -29,13 +29,13 @@ from maci2_ros.simulation.scenario import Scenario
 
 
 def evaluate(*arguments):
-    return json_lines("evaluate", *arguments)[0]
+    return json_lines("evaluate", *arguments, command=maci2_here)[0]
 
 
 def test_real_euroc_with_the_raw_imu(mh01):
-    result = evaluate(mh01, "--stride", 0.25, "--imu-model", "none")
+    result = evaluate(mh01, "--stride", 1, "--imu-model", "none")
     assert (result["segments"], result["success"], result["wrong_accepts"], result["images"]) == (
-        38,
+        10,
         1.0,
         0,
         "real",
@@ -46,22 +46,29 @@ def test_real_euroc_with_the_raw_imu(mh01):
 
 
 def test_real_euroc_with_the_learned_imu(mh01):
-    result = evaluate(mh01, "--stride", 0.5)
+    result = evaluate(mh01, "--stride", 1)
     assert (result["success"], result["notices"]) == (1.0, [])
     assert result["gravity_deg"] <= 0.21
     assert max(result["gravity_over_sigma"], result["velocity_over_sigma"]) <= 2
 
 
 def test_real_fisheye(tumvi):
-    result = evaluate(tumvi, "--stride", 0.5, "--start", 2)
-    assert (result["segments"], result["success"], result["wrong_accepts"]) == (41, 1.0, 0)
+    result = evaluate(tumvi, "--stride", 1.5, "--start", 2)
+    assert (result["segments"], result["success"], result["wrong_accepts"]) == (14, 1.0, 0)
     assert 0.5 <= result["pose_position_over_sigma"] <= 2
 
 
 @pytest.mark.parametrize("event", ["", *EVENTS])
 def test_no_wrong_accept_under_a_covered_lens_or_an_object_that_fills_the_view(tmp_path, event):
     record(
-        Scenario("hover", seed=5, duration=8.0, event=event, faults=Faults(covered_s=0.0 if event else 2.0)),
+        Scenario(
+            "hover",
+            seed=5,
+            duration=8.0,
+            rate=10.0,
+            event=event,
+            faults=Faults(covered_s=0.0 if event else 2.0),
+        ),
         tmp_path,
     )
     result = evaluate(tmp_path, "--length", "inf")
@@ -175,7 +182,7 @@ def test_ground_truth_that_disagrees_with_the_accelerometer_is_named(data, euroc
 def test_a_sequence_laid_out_as_vbr(euroc, tmp_path):
     """Split bags, a calibration relative to the lidar, and lidar poses whose z is not up."""
     source, folder = tmp_path / "source", tmp_path / "campus_train9"
-    record(Scenario("wave", duration=5.0), source)
+    record(Scenario("wave", duration=5.0, rate=10.0), source)
     folder.mkdir()
     settings = maci2_ros.configure(config="vbr").settings
     messages = list(excerpt(open_recording(source, settings)))

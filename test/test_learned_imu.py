@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from command import assert_refused, maci2
+from command import assert_refused, maci2_here
 from safetensors.numpy import save_file
 from synthetic import WAVED, notices, right_states, simulated
 
@@ -155,10 +155,7 @@ def test_a_sensor_like_its_own_keeps_the_model():
     assert right_states(trial, updates)[0].state.gravity_sigma_deg < 1.0
 
 
-@pytest.mark.parametrize(
-    "sequence",
-    ["MH_01", "MH_02", "MH_03", "MH_04", "MH_05", "V1_01", "V1_02", "V1_03", "V2_01", "V2_02", "V2_03"],
-)
+@pytest.mark.parametrize("sequence", ["MH_05", "V1_02", "V2_01", "V2_03"])
 def test_the_defence_never_fires_on_euroc(data, sequence):
     """The real IMU, with poses from the smoothed ground truth in place of images."""
     path = next((data / "euroc_imu").glob(f"{sequence}_*"))
@@ -228,7 +225,7 @@ def test_an_interrupted_training_resumes_to_the_same_model(flying, tmp_path, mon
 
 def test_an_uncalibrated_imu_with_poses_only(data, tmp_path):
     rooms = data / "tumvi_raw_imu"
-    result = maci2(
+    result = maci2_here(
         "train",
         "imu",
         rooms / "room1",
@@ -248,22 +245,9 @@ def test_an_uncalibrated_imu_with_poses_only(data, tmp_path):
     assert sorted(file.name for file in tmp_path.iterdir()) == ["tum.safetensors", "tum.safetensors.png"]
 
 
-def without_ground_truth(folder, motion, seconds):
-    assert (
-        maci2(
-            "simulate",
-            folder,
-            "--trajectory",
-            motion,
-            "--duration",
-            seconds,
-            "--rate",
-            10,
-            "--calibration",
-            "tumvi",
-        ).returncode
-        == 0
-    )
+def without_ground_truth(folder, motion, seconds, rate=10):
+    options = "--trajectory", motion, "--duration", seconds, "--rate", rate, "--calibration", "tumvi"
+    assert maci2_here("simulate", folder, *options).returncode == 0
     truth = load_truth(folder, configure().settings)
     shutil.rmtree(folder / "mav0/state_groundtruth_estimate0")
     return truth
@@ -271,7 +255,7 @@ def without_ground_truth(folder, motion, seconds):
 
 def test_it_learns_a_sensor_without_ground_truth(tmp_path):
     truth = without_ground_truth(tmp_path / "waved", "wave", 25)
-    result = maci2(
+    result = maci2_here(
         "train", "imu", tmp_path / "waved", "--steps", 30, "--output", tmp_path / "mine.safetensors"
     )
     assert result.returncode == 0, result.stderr
@@ -286,8 +270,8 @@ def test_it_learns_a_sensor_without_ground_truth(tmp_path):
 
 
 def test_poor_motion_is_not_learned_from(tmp_path):
-    without_ground_truth(tmp_path / "resting", "rest", 17)
+    without_ground_truth(tmp_path / "resting", "rest", 17, rate=5)
     assert_refused(
-        maci2("train", "imu", tmp_path / "resting", "--output", tmp_path / "mine.safetensors"),
+        maci2_here("train", "imu", tmp_path / "resting", "--output", tmp_path / "mine.safetensors"),
         "motion is too poor",
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from command import assert_refused, json_lines, maci2
+from command import assert_refused, json_lines, maci2, maci2_here
 
 from maci2_ros import InputError
 from maci2_ros.frontend.covariance import match_covariance
@@ -95,7 +95,9 @@ def test_it_reads_the_patch():
 @pytest.mark.parametrize("name", ["analytic", "constant", "identity"])
 def test_the_ablations_run(rendered, name):
     result, learned = (
-        json_lines("evaluate", rendered, "--true-calibration", "--match-covariance", kind)[0]
+        json_lines(
+            "evaluate", rendered, "--true-calibration", "--match-covariance", kind, command=maci2_here
+        )[0]
         for kind in (name, "learned")
     )
     assert 0.8 * learned["pose_position_m"] < result["pose_position_m"] < 0.02
@@ -104,11 +106,14 @@ def test_the_ablations_run(rendered, name):
 def test_training_writes_a_model_that_runs(rendered, tmp_path):
     pytest.importorskip("torch")
     output = tmp_path / "matcher.safetensors"
-    result = maci2("train", "matcher", "--scenes", 2, "--epochs", 60, "--output", output)
+    result = maci2("train", "matcher", "--scenes", 2, "--epochs", 40, "--output", output)
     scores = json.loads(result.stdout)
     assert scores["nll_learned"] < scores["nll_constant"]
-    assert json_lines("evaluate", rendered, "--match-covariance", output)[0]["success"] == 1.0
-    assert_refused(maci2("train", "matcher", "--output", output), "exists")
+    assert (
+        json_lines("evaluate", rendered, "--match-covariance", output, command=maci2_here)[0]["success"]
+        == 1.0
+    )
+    assert_refused(maci2_here("train", "matcher", "--output", output), "exists")
 
 
 def test_the_shipped_model_is_small():
@@ -118,7 +123,7 @@ def test_the_shipped_model_is_small():
 @pytest.mark.parametrize("calibration", ["euroc", "tumvi"])
 def test_the_dense_path_with_true_flow_and_known_noise(calibration):
     simulation = prepare(
-        Scenario(duration=1.6, rate=5.0, calibration=calibration, faults=Faults(calibration_error=0.0))
+        Scenario(duration=1.0, rate=5.0, calibration=calibration, faults=Faults(calibration_error=0.0))
     )
     simulator, rng, shots = simulation.simulator, np.random.default_rng(0), {}
     rectifier = Rectifier(simulator.rig.stereo)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from command import assert_refused, json_lines, maci2
+from command import assert_refused, json_lines, maci2, maci2_here
 
 from maci2_ros.geometry.trajectory import Poses
 from maci2_ros.inertial.trajectory_fit import fit_trajectory
@@ -145,13 +145,9 @@ def test_suites_share_no_seed_and_tune_on_no_test_sequence(data):
 
 @pytest.mark.parametrize("storage", ["asl", "ros1", "mcap"])
 def test_simulate_writes_what_evaluate_reads(tmp_path, storage):
-    assert (
-        maci2(
-            "simulate", tmp_path / "out", "--duration", 2.5, "--format", storage, "--calibration", "tumvi"
-        ).returncode
-        == 0
-    )
-    (result,) = json_lines("evaluate", tmp_path / "out")
+    options = "--duration", 2.5, "--rate", 10, "--format", storage, "--calibration", "tumvi"
+    assert maci2_here("simulate", tmp_path / "out", *options).returncode == 0
+    (result,) = json_lines("evaluate", tmp_path / "out", command=maci2_here)
     assert (result["segments"], result["success"], result["images"]) == (1, 1.0, "rendered")
 
 
