@@ -10,9 +10,12 @@ from maci2_ros import InputError, configure
 from maci2_ros.geometry.rotations import exp, transform
 from maci2_ros.geometry.trajectory import Poses
 from maci2_ros.io.ground_truth import read_ground_truth
+from maci2_ros.io.messages import imu_messages
 from maci2_ros.io.recording import open_recording
+from maci2_ros.io.writers import write_asl, write_states
 from maci2_ros.simulation.imu import simulate_imu
 from maci2_ros.simulation.motions import make_motion
+from maci2_ros.training.imu_data import fit_affine, load_track
 from maci2_ros.training.truth_alignment import aligned
 
 
@@ -87,3 +90,13 @@ def test_on_real_recordings(data, name):
     assert not aligned(name, true, imu)[1]
     found, _ = aligned(name, elsewhere(true, (1.0, 0.5, -0.2), (0.1, 0.0, 0.05), seconds=-3.0), imu)
     assert_same(found, true, 0.003, 1.0, 0.015)
+
+
+def test_training_learns_no_gain_from_another_frame(tmp_path):
+    true, imu = recorded()
+    write_asl(tmp_path / "mav0", imu_messages(imu))
+    moved = replace(elsewhere(true, (0.0, 0.3, 0.0), seconds=0.03), velocities=true.velocities)
+    write_states(tmp_path / "mav0", replace(moved, biases=np.zeros((len(true.stamps_ns), 6))))
+    track = load_track(tmp_path, {})
+    assert "17.2 deg" in track.note
+    assert np.abs(fit_affine([track])[0]).max() < 0.02
