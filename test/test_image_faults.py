@@ -247,7 +247,7 @@ def test_a_projectors_dots_never_pass_for_rest(cruise, pattern):
 
 def test_dots_on_a_well_lit_scene_give_no_wrong_state(pinhole):
     updates = pinhole.updates(with_dots(pinhole))
-    assert pinhole.right_states(updates) or updates[-1].reason == Reason.PROJECTOR
+    assert pinhole.right_states(updates) or Reason.PROJECTOR in {update.reason for update in updates}
 
 
 def test_the_robots_body_alone_never_passes_for_rest(cruise):

@@ -58,6 +58,7 @@ LINK = np.dtype(
 
 BIAS_MEMORY_S = 300.0
 """A bias wanders, but not without bound: this is its correlation time, as in a MEMS IMU's Allan plot."""
+_SHIFTED_TURN = 0.01  # Radians. Less over a time shift may be noise, and would seem to show the rig.
 
 
 @kernel
@@ -165,7 +166,7 @@ def _camera_jacobian(keyframe: Array, rig: Array, exposure: Array, offset: Array
     put(by_deltas, POSITION, 0, hat(R_world_imu @ rig[:3]) @ R_world_imu, -1.0)
     put(by_deltas, ROTATION, 0, R_world_imu, 1.0)
     put(by_deltas, POSITION, 3, R_world_imu, 1.0)
-    for k in range(6):
+    for k in range(6 * (np.abs(exposure[3:6]).max() > _SHIFTED_TURN)):
         for i in range(6):
             jacobian[k, column + GYRO_BIAS + i] = -by_deltas[k, i] * (shift if i < 3 else shift**2 / 2)
             for j in range(3):
@@ -202,8 +203,10 @@ def visual(start: Array, end: Array, rig: Array, link: np.void, exposures: Array
     R_cam_imu, turn, identity = rotation(rig).T.copy(), rotation(motion), np.eye(3)
     # About the axis that the gyro reads. An estimated one would wobble, and so seem to show all of the arm.
     felt = exp(link["duration"] * (gain(rig) @ link["excited_signal"])[:3])
-    if link["excited_change"]:  # The images' interval is a time shift later than the link's.
-        felt = rotation(exposures[0]).T @ felt @ rotation(exposures[1])
+    # The images' interval is a time shift later than the link's.
+    later = rotation(exposures[0]).T @ felt @ rotation(exposures[1])
+    if np.abs(later - felt).max() > _SHIFTED_TURN:
+        felt = later
     put(rows, POSITION, first + POSITION, R_measured_start @ R_cam_imu @ (felt - identity), shrink)
     put(rows, POSITION, first + ROTATION, R_measured_start @ hat(motion[:3]) @ R_cam_imu, shrink)
     put(rows, ROTATION, first + ROTATION, inverse @ (identity - turn).T @ R_cam_imu, 1.0)

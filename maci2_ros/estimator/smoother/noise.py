@@ -6,7 +6,7 @@ import numpy as np
 
 from maci2_ros.base.numerics import Array
 from maci2_ros.estimator.smoother.signals import roughness
-from maci2_ros.estimator.smoother.solver import SENSORS, VISION, Solution
+from maci2_ros.estimator.smoother.solver import GYRO, SENSORS, VISION, Solution
 
 # The prior is inverse-gamma, and counts as this many residuals of the gyro, accelerometer and poses.
 # A pose's covariance comes from its own matches, while an IMU's may be off by any factor.
@@ -19,6 +19,7 @@ _MEMORY_S = 10.0  # Noise changes with the motion and the scene.
 _CEILING = np.array([4.0, 4.0, 25.0])
 # An IMU may be as noisy as its own signal is rough, at any of these steps. No sensor errs by more.
 _STEPS_S, _THIRD_DIFFERENCE, _MARGIN = (0.025, 0.05, 0.1), np.array([1.0, -3.0, 3.0, -1.0]), 4.0
+_MOST_UNSEEN = 200.0  # Of a gyro's likely noise. With more, its whole motion would pass for noise.
 _LEAST_LIKELY = np.array([1.0, 1.0, 1.25])  # The poses' scale is then its posterior mean, and errs wide.
 # Of what is rough at every step, this much is likely noise. A frame that shakes does turn the gyro with it.
 _NOISE_SHARE = np.array([0.25, 1.0, 0.0])
@@ -49,6 +50,7 @@ class Noise:
             np.maximum(_NOISE_SHARE * shown.min(axis=0), _LEAST_LIKELY),
             np.maximum(_CEILING, _MARGIN * shown.max(axis=0)),
         )
+        ceiling[GYRO] = min(ceiling[GYRO], _MOST_UNSEEN * likely[GYRO])
         return replace(self, likely=likely, ceiling=ceiling)
 
     def at(self, scales: Array) -> "Noise":
