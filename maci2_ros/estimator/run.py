@@ -76,6 +76,8 @@ class Run:
         if self._bridge:
             self.smoothers = [self._places.relocated(self.smoother, self._bridge)]
         admitted = self._fit(pair)
+        if self.phase is Phase.CHECKING and abs(self.smoother.rig[TIME_SHIFT]) > _SURE_GUESS_S:
+            self.smoother.solve()  # The poses' noise depends on the shift, which may yet run away with it.
         agrees = admitted == pose.valid and fits(self.smoother)
         if admitted or (pose.valid and self.phase is Phase.CHECKING):
             self.poses, self._seen_s = self.poses + 1, self._seen_s + duration
