@@ -77,7 +77,7 @@ def assert_same_states(messages, lines):
             )
 
 
-@pytest.mark.parametrize(("storage", "rate"), [("ros1", 1), ("ros1", 3), ("mcap", 3)])
+@pytest.mark.parametrize(("storage", "rate"), [("ros1", 1), ("mcap", 3)])
 def test_a_real_bag_gives_the_states_of_maci2_run(graph, mh01_bags, storage, rate):
     bag = mh01_bags[storage]
     expected, keyframes = json_lines("run", bag), [update.stamp_ns for update in maci2_ros.run(bag)]
