@@ -202,3 +202,9 @@ def test_a_motor_at_nearly_the_sampling_rate_gives_right_states():
     trial = with_samples(simulated(), lambda x, t: x + sizes * np.sin(2 * np.pi * 183 * t[:, None] + phases))
     updates = trial.run()
     assert len(right_states(trial, updates)) > 0.7 * len(updates)
+
+
+@pytest.mark.parametrize("seed", [10210, 10259, 10508])
+def test_rigs_whose_imu_lags_by_a_tenth_of_a_second(seed):
+    trial = simulate(random_spec(seed))
+    assert len(right_states(trial, trial.run())) > 20

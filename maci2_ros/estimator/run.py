@@ -8,13 +8,13 @@ from maci2_ros.estimator.history import Pair
 from maci2_ros.estimator.monitor import Monitor, fits
 from maci2_ros.estimator.places import Places
 from maci2_ros.estimator.rivals import contest
+from maci2_ros.estimator.smoother.factors import SLIGHT_SHIFT_S
 from maci2_ros.estimator.smoother.fixed_lag import MIN_POSES, Smoother
 from maci2_ros.estimator.smoother.layout import GYRO_BIAS, TIME_SHIFT, VELOCITY
 from maci2_ros.estimator.smoother.signals import MAX_SHIFT_S
 from maci2_ros.geometry.relative_pose import RelativePose
 
 _MIN_AGREED_S = 0.39
-_SURE_GUESS_S = 0.01  # For so long beyond its samples, the IMU's signal is as good as known.
 _MAX_CHECKED_POSES = MIN_POSES + 1  # Fewer cannot tell noise from a fault.
 _BELIEVED_FOR = 4.0  # A world is believed over what contradicts it for so many times as long as it has held,
 _MAX_CONFLICT_S = 10.0  # but after this, whatever fills the view counts as the scene.
@@ -76,7 +76,7 @@ class Run:
         if self._bridge:
             self.smoothers = [self._places.relocated(self.smoother, self._bridge)]
         admitted = self._fit(pair)
-        if self.phase is Phase.CHECKING and abs(self.smoother.rig[TIME_SHIFT]) > _SURE_GUESS_S:
+        if self.phase is Phase.CHECKING and abs(self.smoother.rig[TIME_SHIFT]) > SLIGHT_SHIFT_S:
             self.smoother.solve()  # The poses' noise depends on the shift, which may yet run away with it.
         agrees = admitted == pose.valid and fits(self.smoother)
         if admitted or (pose.valid and self.phase is Phase.CHECKING):
@@ -116,7 +116,7 @@ class Run:
         shift_s = abs(self.smoother.rig[TIME_SHIFT])
         if self.agreed_s < self._needed_s or shift_s > MAX_SHIFT_S:
             return False
-        return self.poses * (1 - max(shift_s - _SURE_GUESS_S, 0.0) / self.agreed_s) >= MIN_POSES
+        return self.poses * (1 - max(shift_s - SLIGHT_SHIFT_S, 0.0) / self.agreed_s) >= MIN_POSES
 
     def _advance(self, agrees: bool) -> None:
         match self.phase:

@@ -58,6 +58,8 @@ LINK = np.dtype(
 
 BIAS_MEMORY_S = 300.0
 """A bias wanders, but not without bound: this is its correlation time, as in a MEMS IMU's Allan plot."""
+SLIGHT_SHIFT_S = 0.01
+"""Over less, the IMU's errors are nothing, and its signal is known even beyond its samples."""
 _SHIFTED_TURN = 0.01  # Radians. Less over a time shift may be noise, and would seem to show the rig.
 
 
@@ -166,7 +168,7 @@ def _camera_jacobian(keyframe: Array, rig: Array, exposure: Array, offset: Array
     put(by_deltas, POSITION, 0, hat(R_world_imu @ rig[:3]) @ R_world_imu, -1.0)
     put(by_deltas, ROTATION, 0, R_world_imu, 1.0)
     put(by_deltas, POSITION, 3, R_world_imu, 1.0)
-    for k in range(6 * (np.abs(exposure[3:6]).max() > _SHIFTED_TURN)):
+    for k in range(6 * (abs(shift) > SLIGHT_SHIFT_S)):
         for i in range(6):
             jacobian[k, column + GYRO_BIAS + i] = -by_deltas[k, i] * (shift if i < 3 else shift**2 / 2)
             for j in range(3):
