@@ -48,6 +48,7 @@ class Reason(StrEnum):
     CALIBRATING = auto()
     GRAVITY_UNCERTAIN = auto()
     VELOCITY_UNCERTAIN = auto()
+    SPEED_UNSEEN = auto()
 
 
 IMU_FAULTS = frozenset(

@@ -98,12 +98,13 @@ class Frontend:
         self.announce: Callable[[Interval], None] = lambda _: None
         """Called with each interval before its pose is worked out."""
 
-    def add(self, stamp_ns: int, left: Array, right: Array | Callable[[], Array]) -> RelativePose | None:
+    def add(self, stamp_ns: int, left: Array, right: Array | Callable[[], Array] | None = None) -> RelativePose | None:
         """Take a pair of 8-bit grey images. At a keyframe, returns the motion since the last.
 
         Only keyframes need the right image, so it may be given as a function that decodes it.
         """
         check_image(self._calibrated, "left", left)
+        right = left if right is None or self._stereo.mono else right
         if self._mask and self._mask.shape != left.shape:
             sizes = (f"{width}x{height}" for height, width in (self._mask.shape, left.shape))
             raise InputError("the mask is {}, but the left image is {}".format(*sizes))

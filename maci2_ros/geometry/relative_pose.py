@@ -36,6 +36,18 @@ class Interval:
 
 
 @dataclass(frozen=True, eq=False)
+class Revision:
+    """What one camera knows by now of the N intervals before a pose, oldest first, and of their unit of length."""
+
+    T_start_end: Array
+    """(N, 4, 4)."""
+    match_covariance: Array
+    """(N, 6, 6)."""
+    unit_variance: float
+    """Of the unit's logarithm, against the intervals before those. Infinite where a new unit begins."""
+
+
+@dataclass(frozen=True, eq=False)
 class RelativePose:
     """The left camera's motion over an interval.
 
@@ -58,6 +70,8 @@ class RelativePose:
     """The code that goes with `lost`."""
     bridge: "RelativePose | None" = None
     """When vision returns: the motion from a keyframe before it was lost to this interval's end."""
+    revision: Revision | None = None
+    """With one camera, lengths are in a unit of their own, and later images improve on earlier poses."""
 
     @property
     def valid(self) -> bool:

@@ -36,6 +36,15 @@ class Stereo:
     right: Camera
     T_right_left: Array
 
+    @staticmethod
+    def single(camera: Camera) -> "Stereo":
+        """One camera is a pair with no baseline."""
+        return Stereo(camera, camera, np.eye(4))
+
+    @property
+    def mono(self) -> bool:
+        return not self.baseline
+
     @property
     def baseline(self) -> float:
         """The distance between the cameras, in metres."""
