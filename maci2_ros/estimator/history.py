@@ -1,11 +1,13 @@
 """The latest unbroken run of intervals, which every model shares."""
 
+from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from maci2_ros.base.numerics import NS_PER_S, Array
-from maci2_ros.geometry.relative_pose import RelativePose
+from maci2_ros.geometry.relative_pose import RelativePose, Revision
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.preintegration import Preintegration, integrate
 
@@ -18,6 +20,16 @@ def reread(pair: Pair, model: ImuModel, axes: Array | None = None) -> Pair:
     pose, imu = pair
     signal = model(imu.signal.times, imu.signal.raw if axes is None else imu.signal.raw @ axes.T)
     return pose, Preintegration(imu.interval, signal, integrate(signal, imu.deltas.duration, np.zeros(6)))
+
+
+def revise(pairs: deque[Pair], revision: Revision) -> None:
+    """Of the latest pairs. Those in another unit of length are dropped."""
+    if np.isinf(revision.unit_variance):
+        pairs.clear()
+    for back in range(1, min(len(pairs), len(revision.T_start_end)) + 1):
+        pose, imu = pairs[-back]
+        T_start_end, covariance = revision.T_start_end[-back], revision.match_covariance[-back]
+        pairs[-back] = replace(pose, T_start_end=T_start_end, match_covariance=covariance), imu
 
 
 def timeline(pairs: Sequence[Pair]) -> tuple[Array, Array, Array]:

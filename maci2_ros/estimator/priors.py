@@ -90,6 +90,8 @@ _TAILS: dict[Part, list[tuple[Array | float, float]]] = {
     ],
 }
 _ROUGH, _WORSE = np.radians(2.0), 3.0  # A mounting that was only guessed is often so much worse than thought.
+UNIT_SIGMA = 1.0
+"""Of the logarithm of one camera's unit: scenes are from a desk's to a street's size."""
 _GAIN_SIGMA = 0.0005  # Of a calibrated IMU.
 _TURN_ON_SIGMA = 0.04  # m/s²: how far a stored accelerometer bias is off at the next start.
 # Stated random walks are measured at rest, or inflated at will. A MEMS IMU in use lies in this range.
@@ -114,6 +116,8 @@ class RigPrior:
     """(grades, parts, WIDTHS): of each width, given the IMU's grade."""
     random_walk: Array
     """(6,): the biases' drift per √s."""
+    mono: bool = False
+    """With one camera, the baseline's scale stands for the poses' unit of length."""
 
     @cached_property
     def chances(self) -> Array:
@@ -155,6 +159,8 @@ def rig_prior(rig: Rig, settings: Settings, learned_bias_sigmas: Array | None = 
     mean, sigmas = np.zeros(RIG), np.ones(RIG)
     mean[:TIME_SHIFT] = *rig.T_imu_cam[:3, 3], *log(rig.T_imu_cam[:3, :3].copy())
     sigmas[GYRO_GAIN:TURN_ON] = _GAIN_SIGMA
+    if rig.stereo.mono:
+        sigmas[SHARED] = UNIT_SIGMA / BASELINE_SIGMA
     sigmas[TURN_ON:] = settings.bias_sigmas if learned_bias_sigmas is None else learned_bias_sigmas
     if rig.accel_bias is not None and learned_bias_sigmas is None:
         mean[-3:] = rig.imu_intrinsics[3:, 3:] @ rig.accel_bias[0]
@@ -193,4 +199,6 @@ def rig_prior(rig: Rig, settings: Settings, learned_bias_sigmas: Array | None = 
     if settings.calibrate:
         probabilities[:, : Part.BASELINE] = np.arange(WIDTHS) == ANY
     stated = np.repeat([rig.imu_noise.gyroscope_random_walk, rig.imu_noise.accelerometer_random_walk], 3)
-    return RigPrior(mean, covariances, probabilities, np.clip(stated, _LOWEST_WALK, _HIGHEST_WALK))
+    return RigPrior(
+        mean, covariances, probabilities, np.clip(stated, _LOWEST_WALK, _HIGHEST_WALK), rig.stereo.mono
+    )

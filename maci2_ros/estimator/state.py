@@ -8,6 +8,7 @@ import numpy as np
 from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.estimator.handoff import fix_of
 from maci2_ros.estimator.rivals import mixture_covariance
+from maci2_ros.estimator.scale import with_true_scale_error
 from maci2_ros.estimator.smoother.factors import baseline_scale
 from maci2_ros.estimator.smoother.fixed_lag import Smoother, mounting_sigma
 from maci2_ros.estimator.smoother.layout import (
@@ -85,7 +86,7 @@ class State:
     accel_offset: Array
     """(2, 3): the accelerometer's part of that offset, and its sigma."""
     baseline_scale: float
-    """The true stereo baseline over the given one."""
+    """The true stereo baseline over the given one. With one camera, the poses' unit in metres."""
     fix: Fix
     """The same keyframe, for the odometry to start from."""
 
@@ -119,6 +120,8 @@ def state_of(smoothers: list[Smoother], signal: Signal, rig: Rig, epoch: int, gr
     keyframes, own, offset_ns = smoother.keyframes, smoother.rig, round(rig.time_offset * NS_PER_S)
     newest, R_world_imu, gains = keyframes[-1], rotation(keyframes[-1]), gain(own)
     solved, mixed = smoother.solution.covariance, mixture_covariance(smoothers)
+    if smoother.prior.mono:
+        mixed = with_true_scale_error(mixed, own[SHARED])
 
     # The mounting must go with the given intrinsics, so it takes over the lens errors that mimic a rotation.
     lenses = np.linalg.solve(solved[_TURNING[:, None], _TURNING], own[_TURNING - KEYFRAME])

@@ -53,6 +53,14 @@ def velocity_uncertain(sigma: float, limit: float) -> Cause:
     )
 
 
+def speed_unseen(sigma: float, limit: float) -> Cause:
+    return Cause(
+        Reason.SPEED_UNSEEN,
+        f"velocity is known to {sigma:.3f} m/s and must be to {limit:.3g}, since one camera sees its "
+        "speed only when that changes: speed up, slow down or stop",
+    )
+
+
 def gravity_uncertain(sigma_deg: float, limit: float) -> Cause:
     return Cause(
         Reason.GRAVITY_UNCERTAIN,

@@ -13,7 +13,7 @@ from maci2_ros.estimator.calibration import progress
 from maci2_ros.estimator.calibration.search import search
 from maci2_ros.estimator.faults.explanation import Explainer
 from maci2_ros.estimator.faults.validity import Saturation, missing_sensor, usable
-from maci2_ros.estimator.history import INTERVALS, Pair, reread
+from maci2_ros.estimator.history import INTERVALS, Pair, reread, revise
 from maci2_ros.estimator.models import IN_PLAY
 from maci2_ros.estimator.priors import ANY, Part, rig_prior
 from maci2_ros.estimator.run import Phase, Run
@@ -81,6 +81,8 @@ class Supervisor:
         if self._history and not pair[0].interval.follows(self._history[-1][0].interval):
             self._history.clear()
             self._close()
+        if pair[0].revision:
+            revise(self._history, pair[0].revision)
         self._history.append(pair)
 
     def _track(self, pair: Pair) -> None:
@@ -158,7 +160,8 @@ class Supervisor:
             return self._explainer.calibrating()
         limit = settings.velocity_limit(float(np.linalg.norm(state.velocity)))
         if not state.velocity_sigma <= limit:
-            return lost or status.velocity_uncertain(state.velocity_sigma, limit)
+            uncertain = status.speed_unseen if self._prior.mono else status.velocity_uncertain
+            return lost or uncertain(state.velocity_sigma, limit)
         if not state.gravity_sigma_deg <= settings.max_gravity_sigma_deg:
             return status.gravity_uncertain(state.gravity_sigma_deg, settings.max_gravity_sigma_deg)
         return None

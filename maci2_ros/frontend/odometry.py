@@ -20,8 +20,9 @@ from maci2_ros.frontend.keyframe import Keyframe
 from maci2_ros.frontend.matching.matcher import Lost, Matcher, Matches
 from maci2_ros.frontend.matching.patch_matches import PatchMatcher
 from maci2_ros.frontend.pose.reference import Reference
-from maci2_ros.frontend.pose.scene_motion import SceneMotion, seconds
+from maci2_ros.frontend.pose.scene_motion import MIN_INLIERS, SceneMotion, seconds
 from maci2_ros.frontend.pose.shutter import ROLLING, Shutter
+from maci2_ros.frontend.structure.window import Structure
 from maci2_ros.frontend.tracking.patches import pyramid
 from maci2_ros.geometry.clocks import frozen_stamps, too_fast
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
@@ -61,6 +62,7 @@ class Frontend:
     fast or the track is new. `mask` is false where the left image is to be ignored.
     `bridge_covariance` is that of the matches across lost vision, which the frontend makes by itself.
     `T_imu_cam` serves only to explain a stereo calibration that does not fit.
+    `structure` is for one camera, and is the one that the matchers take their ranges from.
     """
 
     def __init__(
@@ -74,8 +76,9 @@ class Frontend:
         first_track_id: int = 0,
         bridge_covariance: MatchCovariance = analytic,
         T_imu_cam: Array | None = None,
+        structure: Structure | None = None,
     ) -> None:
-        self._T_imu_cam = T_imu_cam
+        self._T_imu_cam, self._structure = T_imu_cam, structure
         self._calibrated, self._levels = stereo, 1
         while stereo.left.width * stereo.left.height > _MAX_WORKING_PIXELS:
             stereo, self._levels = stereo.halved(), self._levels + 1
@@ -98,7 +101,9 @@ class Frontend:
         self.announce: Callable[[Interval], None] = lambda _: None
         """Called with each interval before its pose is worked out."""
 
-    def add(self, stamp_ns: int, left: Array, right: Array | Callable[[], Array] | None = None) -> RelativePose | None:
+    def add(
+        self, stamp_ns: int, left: Array, right: Array | Callable[[], Array] | None = None
+    ) -> RelativePose | None:
         """Take a pair of 8-bit grey images. At a keyframe, returns the motion since the last.
 
         Only keyframes need the right image, so it may be given as a function that decodes it.
@@ -172,6 +177,8 @@ class Frontend:
     def _lose(self, interval: Interval, left: Array, matches: Matches, lost: Lost) -> RelativePose:
         self.keyframe = Keyframe(self._stereo.left, left, matches, np.zeros(len(matches), bool))
         self._bridges.lose()
+        if self._structure:
+            self._structure.clear()
         return RelativePose(interval, lost=str(lost), reason=lost.reason)
 
     def _too_soon(self, stamp_ns: int) -> bool:
@@ -214,6 +221,8 @@ class Frontend:
 
     def _restart_measurements(self) -> None:
         self._track_id += 1
+        if self._structure:
+            self._structure.clear()
         self._shared = SharedErrors(self._stereo)
         self._scene = SceneMotion(self._shared)
         self._bridges = Bridges(self._bridge_patches, self._shared)
@@ -233,12 +242,16 @@ class Frontend:
         self, interval: Interval, left: Array, right: Array, matches: Matches, step: float
     ) -> RelativePose:
         """`step` is the seconds since the frame before."""
-        self._stereo_check.require_fit(interval.end_ns, left, right, len(matches))
+        if not self._structure:
+            self._stereo_check.require_fit(interval.end_ns, left, right, len(matches))
         reference, T_reference_start = self._reference, self._reference.T_reference_last
         matches = self._shutter.correct(
             self._ego_body.without(matches, reference.image, left).certain(), step
         )
-        self._lens_check.require_fit(matches)
+        if not self._structure:
+            self._lens_check.require_fit(matches)
+        elif len(matches) >= MIN_INLIERS:
+            matches = self._structure.add(matches, interval)
         motion = self._scene.solve(matches, interval, T_reference_start)
         self._ego_body.require_scene(matches[motion.inliers])
         self.keyframe = Keyframe(self._stereo.left, left, matches, motion.inliers)
@@ -250,6 +263,8 @@ class Frontend:
         if self._shutter.readout and not readout:
             self._restart_measurements()  # What came before was skewed.
             return RelativePose(interval, lost=ROLLING, reason=Reason.ROLLING_SHUTTER)
+        if self._structure:
+            return self._structure.pose(pose, pose.match_covariance - motion.covariance)
         blur = np.linalg.inv(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * motion.shared_information)
         blur *= reference.new_share(motion.shared_information)
         evidence = blur @ motion.shared_information, blur @ motion.shared_gradient

@@ -13,6 +13,8 @@ TURNING_ERRORS = range(4, 8)
 """Those of them that look like a rotation of the camera: its principal point and tangential terms."""
 BASELINE_SIGMA = 0.006
 """The first of them is the baseline's relative error, in units of this."""
+TYPICAL_RANGE = 3.0
+"""With one camera, a unit of length begins so that the points are about this far away."""
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,14 @@ class Interval:
 
 @dataclass(frozen=True, eq=False)
 class Revision:
-    """What one camera knows by now of the N intervals before a pose, oldest first, and of their unit of length."""
+    """What one camera knows by now of the N intervals before a pose, oldest first."""
 
     T_start_end: Array
     """(N, 4, 4)."""
     match_covariance: Array
     """(N, 6, 6)."""
     unit_variance: float
-    """Of the unit's logarithm, against the intervals before those. Infinite where a new unit begins."""
+    """Of the log of their unit of length, against earlier ones. It is infinite where a new unit begins."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,7 @@ _VAGUE = (
     Reason.CALIBRATING,
     Reason.GRAVITY_UNCERTAIN,
     Reason.VELOCITY_UNCERTAIN,
+    Reason.SPEED_UNSEEN,
 )
 
 

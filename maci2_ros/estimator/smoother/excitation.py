@@ -47,8 +47,13 @@ def denoise(values: Array, noise: float, held: Array) -> bool:
 
 
 @kernel
-def excite(unknowns: Array, links: Array, exposures: Array, scales: Array, gravity: float) -> None:
-    """Fill the links' `excited_*` fields. `scales` begins with the gyro's, accelerometer's and poses'."""
+def excite(
+    unknowns: Array, links: Array, exposures: Array, scales: Array, gravity: float, unit: float
+) -> None:
+    """Fill the links' `excited_*` fields. `scales` begins with the gyro's, accelerometer's and poses'.
+
+    `unit` is the poses', in metres.
+    """
     count, rig = len(links), unknowns[len(unknowns) - RIG :]
     rates, noise, seen = np.empty((4, count, 3)), np.zeros(4), 0  # The camera's two, then the IMU's.
     for k in range(count):
@@ -72,6 +77,7 @@ def excite(unknowns: Array, links: Array, exposures: Array, scales: Array, gravi
                 noise[i // 3] += scales[2] * link["match_covariance"][i, i] / dt**2
     for i in range(2):
         noise[i] = noise[i] / seen if seen else np.inf
+    noise[0] *= unit**2
     noise[1] = noise[2] = min(noise[1], noise[2])  # The estimate is at least as good as either sensor.
 
     changes, held = (

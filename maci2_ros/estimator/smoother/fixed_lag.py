@@ -23,6 +23,7 @@ from maci2_ros.estimator.smoother.layout import (
     NEWEST,
     RIG,
     ROTATION,
+    SCALE,
     SHARED,
     TIME_SHIFT,
     TURN_ON,
@@ -32,6 +33,7 @@ from maci2_ros.estimator.smoother.layout import (
 )
 from maci2_ros.estimator.smoother.noise import Noise
 from maci2_ros.estimator.smoother.solver import Prior, Solution
+from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, Revision
 from maci2_ros.geometry.rotations import level, log, transform
 from maci2_ros.inertial.preintegration import Deltas, Signal, integrate
 
@@ -60,6 +62,11 @@ def _blurred(quadratic: Array, places: Array, informations: Array) -> Array:
     """After noise of these informations has been added to the unknowns at these places."""
     own = quadratic[np.ix_(places, places)] + np.diag(informations)
     return quadratic - quadratic[:, places] @ np.linalg.solve(own, quadratic[places])
+
+
+def _without_scale(quadratic: Array, variance: float) -> Array:
+    """After the scale's logarithm has wandered by this variance."""
+    return _blurred(quadratic, np.array([SCALE]), np.array([BASELINE_SIGMA**2 / min(variance, 1e4)]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +115,7 @@ class Smoother:
         quadratic, variances = belief.data.copy(), _START_SIGMAS**2
         variances[:VELOCITY] += 0.0 if gauge is None else gauge
         quadratic[:GYRO_BIAS, :GYRO_BIAS] += np.diag(1 / variances)
-        self._past = Prior(belief.mean, quadratic, gravity * belief.data[ROTATION].any())
+        self._past = Prior(belief.mean, quadratic, gravity * belief.data[ROTATION].any(), self.prior.mono)
         self._origin_ns = start_ns
         self._links, self._samples = np.zeros(0, LINK), np.zeros((0, 13))
         self._signals: list[Signal] = []
@@ -151,7 +158,10 @@ class Smoother:
         Returns the log evidence that it gives the other models that have states to give.
         """
         before = self.models.log_sound if len(self._links) else None
-        self._slide(pair[0].interval.end_ns)
+        revision = pair[0].revision
+        self._slide(pair[0].interval.end_ns, revision)
+        if revision:
+            self._revise(revision)
         self._append(pair)
         self._take_stock()
         self.solve()
@@ -269,9 +279,11 @@ class Smoother:
     def belief(self, motion: Sequence[int] = ()) -> Belief:
         """What holds over a break in the data: the biases, the rig, the noise, and these of the motion."""
         newest, count = self.unknowns[-NEWEST:].copy(), len(self._links)
-        quadratic = self.solution.marginal(count - 1, self._gravity).about(newest)
+        quadratic = self.solution.marginal(count - 1, self._past, self._gravity).about(newest)
         lost = np.setdiff1d(np.arange(GYRO_BIAS), motion)
         data = _blurred(quadratic, lost, np.zeros(len(lost)))
+        if self.prior.mono:  # The next poses may be in another unit.
+            data = _without_scale(data, np.inf)
         data[lost] = data[:, lost] = newest[:ROTATION] = data[-1, -1] = 0.0
         noise = self.noise.retiring(self.solution, count, 0.0)
         return Belief(self.prior, self.model, noise, newest, data, self._matches(count))
@@ -305,13 +317,23 @@ class Smoother:
         worse = max(self.noise.scales[solver.VISION], 1.0)  # Matches that mislead on poses do so on lenses.
         self._on_lenses = lenses.believed(self._matches(len(self._links)) / worse)
 
-    def _slide(self, newest_ns: int) -> None:
+    def _revise(self, revision: Revision) -> None:
+        count = min(len(revision.T_start_end), len(self._links))
+        links, first = self._links[len(self._links) - count :], len(revision.T_start_end) - count
+        poses, links["match_covariance"] = revision.T_start_end[first:], revision.match_covariance[first:]
+        links["camera_position"], links["camera_rotation"] = poses[:, :3, 3], poses[:, :3, :3]
+        self._past = self._past._replace(
+            quadratic=_without_scale(self._past.quadratic, revision.unit_variance)
+        )
+
+    def _slide(self, newest_ns: int, revision: Revision | None) -> None:
         too_old = np.searchsorted(self.stamps_ns, newest_ns - round((SPAN_S + 0.01) * NS_PER_S))
-        count = min(max(int(too_old), len(self._links) + 1 - _MAX_LINKS), len(self._links) - 1)
+        kept = min(len(revision.T_start_end), _MAX_LINKS - 1) if revision else _MAX_LINKS - 1
+        count = min(max(int(too_old), len(self._links) - kept), len(self._links) - 1)
         if count > 0:
             self.noise = self.noise.retiring(self.solution, count, self._links["duration"][:count].sum())
             self._past, self._past_matches = (
-                self.solution.marginal(count - 1, self._gravity),
+                self.solution.marginal(count - 1, self._past, self._gravity),
                 self._matches(count),
             )
             self._past.quadratic[-1, -1] = 0.0

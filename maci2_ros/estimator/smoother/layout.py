@@ -28,6 +28,9 @@ RIG = TURN_ON + 6
 NEWEST = KEYFRAME + RIG
 """The size of the newest keyframe and the rig together."""
 
+SCALE = KEYFRAME + SHARED
+"""Of those, the baseline's scale."""
+
 # Which of the rig's unknowns each element of the two gain matrices is. The accelerometer's is
 # symmetric, because its axes define the IMU frame.
 GAINS = np.vstack(

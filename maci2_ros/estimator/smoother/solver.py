@@ -17,11 +17,13 @@ from maci2_ros.estimator.smoother.layout import (
     NEWEST,
     RIG,
     ROTATION,
+    SCALE,
     VELOCITY,
     difference,
     retract,
     rotation,
 )
+from maci2_ros.geometry.relative_pose import BASELINE_SIGMA
 from maci2_ros.geometry.rotations import exp, hat
 
 GYRO, ACCEL, VISION, GYRO_WALK, ACCEL_WALK, SOURCES = range(6)
@@ -31,6 +33,7 @@ _BY_SOURCE = np.eye(SOURCES)[_SOURCE_OF_ROW]
 
 _HUBER_CHI2 = 20.0  # A sound pose's six residuals pass it three times in a thousand.
 _MAX_ITERATIONS = 12
+_MOST_SHRINKING = -0.75
 _ABSURD_STEP = 1e4  # In any unknown's unit: the solve has broken down.
 _NEGLIGIBLE_GAIN = 0.5  # In chi²: a step this small leaves the next one far below the noise.
 
@@ -42,6 +45,8 @@ class Prior(NamedTuple):
     quadratic: Array
     gravity: float = 0.0
     """Not zero where it sums up intervals that were linearized at `origin`."""
+    mono: bool = False
+    """Whether the scale may move far. The data is then Gaussian in it, and not in its logarithm."""
 
     def about(self, point: Array) -> Array:
         """The quadratic in the difference from another point."""
@@ -49,6 +54,9 @@ class Prior(NamedTuple):
         change[:-1, -1] = difference(point, self.origin)
         if self.gravity:
             _follow_valleys(change, self.origin, self.gravity)
+        if self.mono:
+            change[SCALE, SCALE] = np.exp(BASELINE_SIGMA * change[SCALE, -1])
+            change[SCALE, -1] = (change[SCALE, SCALE] - 1) / BASELINE_SIGMA
         return change.T @ self.quadratic @ change
 
 
@@ -90,9 +98,11 @@ class Solution(NamedTuple):
     marginals: Array
     """For each link, the quadratic that it and all before leave on its end keyframe and the rig."""
 
-    def marginal(self, link: int, gravity: float) -> Prior:
+    def marginal(self, link: int, like: Prior, gravity: float) -> Prior:
         end = self.linearized_at[(link + 1) * KEYFRAME : (link + 2) * KEYFRAME]
-        return Prior(np.concatenate([end, self.linearized_at[-RIG:]]), self.marginals[link], gravity)
+        return Prior(
+            np.concatenate([end, self.linearized_at[-RIG:]]), self.marginals[link], gravity, like.mono
+        )
 
 
 def solve(
@@ -108,7 +118,8 @@ def solve(
         exposures = signals.exposures(unknowns, links, samples)
         # Near the answer it is held, or a direction on the edge would come and go.
         if gain > _HUBER_CHI2 and not retreated and iteration < _MAX_ITERATIONS // 2:
-            excite(unknowns, links, exposures, scales, gravity)
+            unit = factors.baseline_scale(unknowns[-RIG:]) if past.mono else 1.0
+            excite(unknowns, links, exposures, scales, gravity, unit)
         rows, whitening = factors.whitened(unknowns, links, exposures, weights, gravity)
         excess = _huber(rows[:-1, KEYFRAME:])
         on_oldest = past.about(np.concatenate([unknowns[:KEYFRAME], unknowns[-RIG:]]))
@@ -127,6 +138,9 @@ def solve(
             before, gain, least = unknowns, np.inf, np.nan
             break
         before, cost_before, unknowns = unknowns, cost, retract(unknowns, step)
+        if past.mono:  # The motion is linear in the scale, so this step is that of a linear solve.
+            change = max(BASELINE_SIGMA * step[SCALE - NEWEST], _MOST_SHRINKING)
+            unknowns[SCALE - NEWEST] = before[SCALE - NEWEST] + np.log1p(change) / BASELINE_SIGMA
         if not (gain := cost - excess - least) > _NEGLIGIBLE_GAIN:
             break
     residuals, hats = elimination.residuals(rows, step, covariance, *conditionals)

@@ -85,10 +85,7 @@ class SparseMatcher:
         return self._reliability * np.count_nonzero(~np.isnan(found[:, 0])) / self._set_out
 
     def match(self, right: Array, expected_travel: Array | None = None, may_hold: bool = False) -> Matches:
-        left, other = (
-            View.of(self._stereo.left, self._pyramid),
-            View.of(self._stereo.right, pyramid(right, 2)),
-        )
+        left = View.of(self._stereo.left, self._pyramid)
         previous, followed = self._keyframe, self._rough_matches()
         T_end_start, trusted = self._rough_motion(followed, left, expected_travel)
         matched, pixels, covariance, expected = self._match_in_time(left.smoothed, T_end_start)
@@ -97,9 +94,8 @@ class SparseMatcher:
 
         pixels = np.concatenate([pixels, fresh])
         covariance = np.concatenate([covariance, np.zeros((len(fresh), 2, 2))])
-        found, unresolved = self._search(left, other, pixels, expected, previous.ambiguity[matched])
-        points = self._patches.in_stereo(
-            left.smoothed, other.smoothed, pixels, covariance, found.inverse_range, found.ambiguity
+        points, ambiguity, unresolved = self._place(
+            left, right, pixels, covariance, expected, previous.ambiguity[matched]
         )
         nearest = self._nearest_followed(pixels)
         flows = self._flows_at_ends(nearest[: len(matched)]) if len(matched) else None
@@ -114,13 +110,24 @@ class SparseMatcher:
         ids = np.concatenate([matches.ids, self._next_id + np.arange(len(fresh))])
         self._past_ids.append(self._next_id)
         self._next_id, self._frames, self._best_yield = self._next_id + len(fresh), 0, _LEAST_YIELD
-        kept = np.concatenate([keep, np.ones(len(fresh), bool)]) & points.has_depth
+        kept = np.concatenate([keep, np.ones(len(fresh), bool)]) & (points.has_depth | self._stereo.mono)
         anchors = points[kept].anchored()
-        self._keyframe = _Keyframe(left, ids[kept], pixels[kept], anchors, found.ambiguity[kept], unresolved)
+        self._keyframe = _Keyframe(left, ids[kept], pixels[kept], anchors, ambiguity[kept], unresolved)
         self._flow = self._flow[nearest[kept]] if len(nearest) else np.zeros_like(pixels[kept])
         self._flows, self._followed = [self._flow] if len(nearest) else [], pixels[kept]
         self._set_out = len(self._followed)
         return matches if trusted else replace(Matches.none(), unresolved_pattern=True)
+
+    def _place(
+        self, left: View, right: Array, pixels: Array, covariance: Array, expected: Array, ambiguity: Array
+    ) -> tuple[Points, Array, bool]:
+        """The points at these pixels, each one's ambiguity, and whether any were given up on a pattern."""
+        other = View.of(self._stereo.right, pyramid(right, 2))
+        found, unresolved = self._search(left, other, pixels, expected, ambiguity)
+        points = self._patches.in_stereo(
+            left.smoothed, other.smoothed, pixels, covariance, found.inverse_range, found.ambiguity
+        )
+        return points, found.ambiguity, unresolved
 
     def _still_serves(self, T_end_start: Array | None, expected: Array) -> bool:
         """Whether the view has lasted, and most of the reference matches nearly as well as it ever did."""
@@ -161,6 +168,8 @@ class SparseMatcher:
             return None, True
         voters = followed[np.arange(0, len(followed), 1 + len(followed) // _VOTERS)]
         T_end_start = dominant_motion(voters.start, voters.end, np.ones(len(voters)))
+        if self._stereo.mono:  # Tiles are told apart on their plane, which takes two cameras to find.
+            return T_end_start, True
         inverse_range = previous.points.coordinates[:, 2].copy()
         rigid = predict(camera, camera, T_end_start, previous.pixels, inverse_range).pixels
         united = np.count_nonzero(self._astray(rigid)) < _MOST_ASTRAY * len(followed)

@@ -1,0 +1,34 @@
+"""How wrong one camera's scale may be, where a Gaussian in its logarithm does not say.
+
+The motion is linear in the scale, so the data's likelihood is Gaussian in the scale itself. The prior is
+Gaussian in its logarithm. While the data is weak, their product has a long tail towards larger scenes.
+"""
+
+import numpy as np
+
+from maci2_ros.base.numerics import Array
+from maci2_ros.estimator.priors import UNIT_SIGMA
+from maci2_ros.estimator.smoother.layout import SCALE
+from maci2_ros.geometry.relative_pose import BASELINE_SIGMA
+
+_GRID = np.linspace(-6.0, 6.0, 241)  # Sigmas.
+_LARGEST_PULL = 3.0  # Sigmas of the data. More is a solve that has not quite settled.
+
+
+def expected_square(mode: float, variance: float) -> float:
+    """Of the true scale over the estimate, less one; from the logarithm's mode and its variance there."""
+    information = max(1 / variance - UNIT_SIGMA**-2, 0.0)
+    most = _LARGEST_PULL * np.sqrt(information)
+    pull = np.clip(mode / UNIT_SIGMA**2, -most, most)  # At the mode, the data's balances the prior's.
+    logs = _GRID * np.sqrt(variance)
+    errors = np.expm1(logs)
+    density = pull * errors - information * errors**2 / 2 - (mode + logs) ** 2 / (2 * UNIT_SIGMA**2)
+    weights = np.exp(density - density.max())
+    return float(weights @ errors**2 / weights.sum())
+
+
+def with_true_scale_error(covariance: Array, scale: float) -> Array:
+    """`covariance` is of a keyframe and the rig, and `scale` the rig's unknown."""
+    variance = covariance[SCALE, SCALE] * BASELINE_SIGMA**2
+    excess = max(expected_square(scale * BASELINE_SIGMA, variance) / variance - 1, 0.0)
+    return covariance + excess * np.outer(covariance[SCALE], covariance[SCALE]) / covariance[SCALE, SCALE]

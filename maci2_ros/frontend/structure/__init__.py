@@ -1,0 +1,1 @@
+"""With one camera: the points' ranges, found from its own motion."""

@@ -1,0 +1,172 @@
+"""Bundle adjustment of a chain of relative poses and one inverse range for each point.
+
+A match is made from where the last one ended, so each interval's errors are its own. The ranges are
+marginalized, not just fitted: without parallax they would fit the noise, and make up a translation for it.
+`T` is `T_end_start`, and its error is as in `two_frame`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from maci2_ros.base.numerics import Array, blend, cross, dot, kernel, rotate, translation
+from maci2_ros.geometry.camera import chart_to_ray
+from maci2_ros.geometry.rotations import exp
+
+MATCH = np.dtype(
+    [
+        ("interval", np.int64),
+        ("point", np.int64),
+        ("start", float, 2),  # In the chart of `geometry.camera`.
+        ("end", float, 2),
+        ("whitener", float, (2, 2)),
+        # What the last pass left:
+        ("growth", float),  # The inverse range at the end, over the point's own.
+        ("chi2", float),
+        ("information", float),  # On the point's inverse range.
+        ("gradient", float),
+    ]
+)
+POINT = np.dtype(
+    [
+        ("inverse_range", float),  # At the start of its first interval.
+        ("variance", float),
+        ("typical", float),  # The scene's, when it was first seen.
+        ("past_information", float),  # Of intervals that have left.
+        ("past_mean", float),
+        ("seen", float),  # The matches' information.
+        ("prior", float),  # The scene's.
+    ]
+)
+CAUCHY_CHI2 = 5.0
+_BEYOND = -0.1  # Of the typical inverse range. Noise puts far points a little beyond infinity.
+_PRIOR_FREEDOM = 4.0  # A few points of a scene are far nearer than the rest.
+
+
+class Normal(NamedTuple):
+    """The normal equations, about the present estimate."""
+
+    own: Array
+    """(intervals, 6, 6): each pose's information, were the ranges known."""
+    gradient: Array
+    """(intervals, 6), with the ranges at their best."""
+    coupling: Array
+    """(points, 6 * intervals)."""
+
+
+@kernel
+def place(matches: Array, points: Array, poses: Array, spread: float, noise: float) -> float:
+    """Move each range to its best under these poses. Returns the cost, in chi², with the ranges marginalized.
+
+    `spread` is the ranges' relative sigma, and `noise` scales the matches' variance.
+    """
+    rows, scale, cost = np.empty((2, 11)), 1 / np.sqrt(noise), 0.0
+    for attempt in range(3):
+        growth, pull, cost = np.ones(len(points)), np.zeros(len(points)), 0.0
+        for p in range(len(points)):
+            points[p]["seen"] = 0.0
+        for m in range(len(matches)):
+            match = matches[m]
+            p, T = match["point"], poses[match["interval"]]
+            point = points[p]
+            growth[p] *= _rows(match, T, point["inverse_range"], growth[p], scale, rows)
+            x, y, by_x, by_y = rows[0, 7], rows[1, 7], rows[0, 6], rows[1, 6]
+            along, strength = x * by_x + y * by_y, by_x**2 + by_y**2
+            free = 0.0 if attempt else (spread * point["typical"]) ** 2  # At first the range may be far off.
+            chi2 = x * x + y * y - free * along**2 / (1 + free * strength)
+            weight = 1 / (1 + chi2 / CAUCHY_CHI2)
+            match["growth"], match["chi2"] = growth[p], chi2
+            match["information"], match["gradient"] = weight * strength, weight * along
+            point["seen"] += weight * strength
+            pull[p] += weight * along
+            cost += CAUCHY_CHI2 * np.log1p(chi2 / CAUCHY_CHI2)
+        for p in range(len(points)):
+            point = points[p]
+            offset, usual = point["inverse_range"] - point["typical"], (spread * point["typical"]) ** 2
+            past = point["inverse_range"] - point["past_mean"]
+            point["prior"] = (_PRIOR_FREEDOM + 1) / (_PRIOR_FREEDOM * usual + offset**2)
+            point["variance"] = 1 / (point["seen"] + point["prior"] + point["past_information"])
+            cost += (_PRIOR_FREEDOM + 1) * np.log1p(offset**2 / usual / _PRIOR_FREEDOM)
+            cost += point["past_information"] * past**2
+            cost += np.log1p(usual * (point["seen"] + point["past_information"]))
+            if attempt < 2:
+                step = point["variance"] * (
+                    pull[p] + point["prior"] * offset + point["past_information"] * past
+                )
+                point["inverse_range"] = max(point["inverse_range"] - step, _BEYOND * point["typical"])
+    return cost
+
+
+@kernel
+def linearize(matches: Array, points: Array, poses: Array, noise: float) -> tuple[Array, Array, Array]:
+    """A `Normal`'s fields, for points that have been placed."""
+    count, size = len(points), len(poses)
+    own, gradient, coupling = np.zeros((size, 6, 6)), np.zeros((size, 6)), np.zeros((count, 6 * size))
+    rows, scale, growth = np.empty((2, 11)), 1 / np.sqrt(noise), np.ones(count)
+    for m in range(len(matches)):
+        match = matches[m]
+        k, p = match["interval"], match["point"]
+        growth[p] *= _rows(match, poses[k], points[p]["inverse_range"], growth[p], scale, rows)
+        x, y, by_x, by_y = rows[0, 7], rows[1, 7], rows[0, 6], rows[1, 6]
+        weight, variance = 1 / (1 + match["chi2"] / CAUCHY_CHI2), points[p]["variance"]
+        free = points[p]["inverse_range"] > _BEYOND * points[p]["typical"]
+        for i in range(6):
+            a, b = weight * rows[0, i], weight * rows[1, i]
+            gradient[k, i] += a * x + b * y
+            coupling[p, 6 * k + i] = free * (a * by_x + b * by_y)
+            for j in range(6):
+                own[k, i, j] += a * rows[0, j] + b * rows[1, j]
+        for i in range(3):  # What the range's uncertainty costs, which grows with the translation.
+            a, b = weight * variance * rows[0, 8 + i], weight * variance * rows[1, 8 + i]
+            gradient[k, i] += a * by_x + b * by_y
+            for j in range(3):
+                own[k, i, j] += a * rows[0, 8 + j] + b * rows[1, 8 + j]
+    return own, gradient, coupling
+
+
+@kernel
+def _rows(match: np.void, T: Array, inverse_range: float, growth: float, scale: float, rows: Array) -> float:
+    """Fills, in sigmas: the Jacobian by the pose (6) and the range, the residual, and that by both (3).
+
+    Returns how much nearer the point is at the end.
+    """
+    r, ray = inverse_range * growth, chart_to_ray(match["start"][0], match["start"][1])
+    moved = blend(1.0, rotate(T, ray), r, translation(T))
+    nearer = 1.0 / np.sqrt(dot(moved, moved))
+    rim = nearer * moved[0], nearer * moved[1], nearer * moved[2] + 1.0
+    stretch = 2.0 * nearer / rim[2]
+    u, v = stretch * moved[0], stretch * moved[1]
+    by_u = blend(stretch, (1.0, 0.0, 0.0), -0.5 * stretch * u, rim)
+    by_v = blend(stretch, (0.0, 1.0, 0.0), -0.5 * stretch * v, rim)
+    for i in range(2):
+        a, b = scale * match["whitener"][i, 0], scale * match["whitener"][i, 1]
+        by_moved = blend(a, by_u, b, by_v)
+        turn = cross(moved, by_moved)
+        for j in range(3):
+            rows[i, j], rows[i, 3 + j], rows[i, 8 + j] = r * by_moved[j], turn[j], growth * by_moved[j]
+        rows[i, 6] = growth * dot(by_moved, translation(T))
+        rows[i, 7] = a * (u - match["end"][0]) + b * (v - match["end"][1])
+    return nearer
+
+
+@kernel
+def reduced(own: Array, coupling: Array, variances: Array) -> Array:
+    """The poses' information, with the ranges eliminated."""
+    scaled = coupling * np.sqrt(variances).reshape(-1, 1)
+    information = -(scaled.T @ scaled)
+    for k in range(len(own)):
+        for i in range(6):
+            information[6 * k + i, 6 * k + i] += 1.0  # It damps what no point shows.
+            for j in range(6):
+                information[6 * k + i, 6 * k + j] += own[k, i, j]
+    return information
+
+
+@kernel
+def move(poses: Array, steps: Array) -> None:
+    for k in range(len(poses)):
+        turn, T = exp(steps[k, 3:]), poses[k]
+        for j in range(4):
+            T[0, j], T[1, j], T[2, j] = rotate(turn, (T[0, j], T[1, j], T[2, j]))
+        for j in range(3):
+            T[j, 3] += steps[k, j]

@@ -1,0 +1,218 @@
+"""One camera's last few intervals and their points, in a unit of length that the points hand on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from maci2_ros.base.numerics import NS_PER_S, Array, middle
+from maci2_ros.frontend.matching.matcher import Matches
+from maci2_ros.frontend.pose.two_frame import dominant_motion
+from maci2_ros.frontend.stereo.points import Points
+from maci2_ros.frontend.structure import adjustment
+from maci2_ros.frontend.structure.adjustment import MATCH, POINT, Normal, linearize, move, reduced
+from maci2_ros.geometry.relative_pose import TYPICAL_RANGE, Interval, RelativePose, Revision
+from maci2_ros.geometry.rotations import invert
+
+_SPAN_NS, _MAX_INTERVALS = round(2.55 * NS_PER_S), 30  # The smoother's window.
+_USUAL_SPREAD, _SPREAD_FREEDOM, _SPREADS = 0.4, 5.0, (0.1, 1.0)
+_ITERATIONS, _SETTLED_CHI2 = 12, 0.5
+_MEDIAN_CHI2, _MAX_NOISE = 1.2, 9.0  # Two degrees of freedom, less what the ranges take.
+_SUREST = 0.05  # Of a range, from intervals that have left. Their poses were not sure either.
+_LASTING = 3.0  # The ranges' errors stay for several intervals, and the smoother takes each as new.
+_ROUGH = 0.003  # Radians: the parallax that a first motion may leave unexplained.
+_SURE_SIGMAS = 10.0
+_UNIT_SIGMA = 0.003  # Per interval.
+
+
+@dataclass(eq=False)
+class _Fit:
+    """The unknowns. They are changed in place."""
+
+    poses: Array
+    """(N, 4, 4): `T_end_start`."""
+    points: Array
+    matches: Array
+    spread: float = _USUAL_SPREAD
+    noise: float = 1.0
+
+    def solve(self) -> float:
+        """Gauss-Newton on the poses, with the ranges at their best. Returns the cost."""
+        cost = self.place()
+        for _ in range(_ITERATIONS):
+            normal = self.normal()
+            information = reduced(normal.own, normal.coupling, self.points["variance"].copy())
+            step = -np.linalg.solve(information, normal.gradient.ravel())
+            if -normal.gradient.ravel() @ step < _SETTLED_CHI2:
+                break
+            poses, points, before = self.poses, self.points, cost
+            for share in (1.0, 0.3, 0.05):
+                self.poses, self.points = poses.copy(), points.copy()
+                move(self.poses, share * step.reshape(-1, 6))
+                self.points["inverse_range"] -= share * points["variance"] * (normal.coupling @ step)
+                if (cost := self.place()) < before:
+                    break
+            if cost > before - _SETTLED_CHI2:
+                break
+        return cost
+
+    def normal(self) -> Normal:
+        return Normal(*linearize(self.matches, self.points, self.poses, self.noise))
+
+    def adapt(self) -> None:
+        """Take the typical range, the spread and the noise that the fit shows."""
+        points = self.points
+        points["typical"] *= self.nearness()
+        squares = points["prior"] @ (points["inverse_range"] - points["typical"]) ** 2 * self.spread**2
+        shown = np.sum(1 - points["variance"] * points["prior"])
+        variance = (squares + _SPREAD_FREEDOM * _USUAL_SPREAD**2) / (shown + _SPREAD_FREEDOM)
+        self.spread = float(np.clip(np.sqrt(variance), *_SPREADS))
+        self.noise = float(np.clip(self.noise * middle(self.matches["chi2"]) / _MEDIAN_CHI2, 1.0, _MAX_NOISE))
+
+        self.place()
+
+    def nearness(self) -> float:
+        """The points' inverse ranges over what was typical."""
+        points = self.points
+        ratios = points["inverse_range"] / points["typical"]
+        return max(float(np.average(ratios, weights=points["prior"] * points["typical"] ** 2)), 0.1)
+
+    def stretch(self, factor: float) -> None:
+        """Make every length longer by this factor."""
+        self.poses[:, :3, 3] *= factor
+        _nearer(self.points, 1 / factor)
+
+    def place(self) -> float:
+        return adjustment.place(self.matches, self.points, self.poses, self.spread, self.noise)
+
+
+def _nearer(points: Array, factors: Array | float) -> None:
+    for name in ("inverse_range", "typical", "past_mean"):
+        points[name] *= factors
+    points["past_information"] /= factors**2
+
+
+class Structure:
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        """The next interval begins a new unit."""
+        self._fit = _Fit(np.empty((0, 4, 4)), np.empty(0, POINT), np.empty(0, MATCH))
+        self._starts_ns: list[int] = []
+        self._added: list[Array] = []
+        """The covariance that each pose has beyond the matches'."""
+        self._young, self._unit_variance = True, np.inf
+        self._ids = np.empty(0, int)
+        """Of the newest interval's matches, which are the last."""
+        self._typical = 1 / TYPICAL_RANGE
+
+    def inverse_ranges(self, ids: Array) -> Array:
+        """Of these points at the newest keyframe."""
+        values = np.full(len(ids), self._typical)
+        known, newest = self._newest(ids)
+        values[known] = self._fit.points["inverse_range"][newest["point"]] * newest["growth"]
+        return np.maximum(values, 0.0)
+
+    def add(self, matches: Matches, interval: Interval) -> Matches:
+        """Takes an interval's matches, and returns them with the ranges that all intervals now give."""
+        fit = self._fit
+        self._append(matches)
+        loose = Points(matches.end.coordinates, matches.end.covariance + np.diag([_ROUGH**2, _ROUGH**2, 0]))
+        fit.poses = np.concatenate(
+            [fit.poses, dominant_motion(matches.start, loose, np.ones(len(matches)))[None]]
+        )
+        self._starts_ns.append(interval.start_ns)
+        while len(fit.poses) > _MAX_INTERVALS or (
+            len(fit.poses) > 2 and interval.end_ns - self._starts_ns[0] > _SPAN_NS
+        ):
+            self._retire()
+        before = fit.poses[:-1, :3, 3].copy()
+        fit.solve()
+        self._keep_unit(before)
+        fit.adapt()
+        newest = fit.matches[-len(self._ids) :]
+        points = fit.points[newest["point"]]
+        at_end = points["inverse_range"] * newest["growth"]
+        self._typical = float(np.average(at_end, weights=points["prior"]))
+        start = Points(matches.start.coordinates.copy(), matches.start.covariance)
+        start.coordinates[:, 2] = Points(
+            np.column_stack([matches.end.coordinates[:, :2], at_end]), start.covariance
+        ).inverse_range_from(invert(fit.poses[-1]))
+        return replace(matches, start=start)
+
+    def pose(self, rough: RelativePose, added_covariance: Array) -> RelativePose:
+        """The newest interval's, with its revision of those before. The rest is taken from `rough`."""
+        fit = self._fit
+        self._added.append(added_covariance)
+        poses, covariances = np.linalg.inv(fit.poses), self._covariances()
+        revision = Revision(poses[:-1], covariances[:-1], float(self._unit_variance))
+        return replace(rough, T_start_end=poses[-1], match_covariance=covariances[-1], revision=revision)
+
+    def _keep_unit(self, before: Array) -> None:
+        """The images show no unit. `before` are the earlier translations as they were."""
+        fit = self._fit
+        if self._young:  # All is still to be revised, so the unit may be what the estimator expects.
+            fit.stretch(float(np.mean(fit.points["typical"])) * fit.nearness() * TYPICAL_RANGE)
+        noise = np.linalg.inv(fit.normal().own[:-1] + np.eye(6))[:, :3, :3].trace(axis1=1, axis2=2).sum()
+        after, weight = fit.poses[:-1, :3, 3], _SURE_SIGMAS**2 * noise + 1e-12
+        change = (np.square(before).sum() + weight) / max(np.sum(before * after) + weight, weight)
+        # What the window cannot hold the unit by, the ranges do.
+        misfit = np.square(change * after - before).sum() / (np.square(before).sum() + weight)
+        if not self._young:
+            fit.stretch(change)
+        self._unit_variance = (
+            misfit + _UNIT_SIGMA**2 + self._young * np.log(change) ** 2 if len(before) else np.inf
+        )
+
+    def _newest(self, ids: Array) -> tuple[Array, Array]:
+        """Which of these ascending ids the newest interval has, and its matches of them."""
+        _, own, theirs = np.intersect1d(ids, self._ids, assume_unique=True, return_indices=True)
+        return own, self._fit.matches[len(self._fit.matches) - len(self._ids) + theirs]
+
+    def _append(self, matches: Matches) -> None:
+        fit, new = self._fit, np.zeros(len(matches), MATCH)
+        known, earlier = self._newest(matches.ids)
+        born = np.ones(len(matches), bool)
+        born[known] = False
+        points = np.zeros(np.count_nonzero(born), POINT)
+        points["inverse_range"] = points["typical"] = self._typical
+        new["point"][known], new["point"][born] = earlier["point"], len(fit.points) + np.arange(len(points))
+        new["interval"] = len(fit.poses)
+        new["start"], new["end"] = matches.start.coordinates[:, :2], matches.end.coordinates[:, :2]
+        new["whitener"] = np.linalg.inv(np.linalg.cholesky(matches.end.covariance[:, :2, :2]))
+        fit.points, fit.matches = np.concatenate([fit.points, points]), np.concatenate([fit.matches, new])
+        self._ids = matches.ids
+
+    def _retire(self) -> None:
+        """The oldest interval leaves what it said of each range."""
+        fit = self._fit
+        fit.place()
+        leaving = fit.matches["interval"] == 0
+        old, fit.matches = fit.matches[leaving], fit.matches[~leaving]
+        points = fit.points[old["point"]]
+        information = points["past_information"] + old["information"] + 1e-12
+        weighted = points["past_information"] * points["past_mean"] - old["gradient"]
+        points["past_mean"] = (weighted + old["information"] * points["inverse_range"]) / information
+        points["past_information"] = np.minimum(information, (_SUREST * points["typical"]) ** -2)
+        _nearer(points, old["growth"])
+        fit.points[old["point"]] = points
+        kept, fit.matches["point"] = np.unique(fit.matches["point"], return_inverse=True)
+        fit.matches["interval"] -= 1
+        fit.points, fit.poses = fit.points[kept], fit.poses[1:]
+        del self._starts_ns[0], self._added[0]
+        self._young = False
+
+    def _covariances(self) -> Array:
+        """(N, 6, 6), in the window's unit, whatever that is."""
+        fit, size, normal = self._fit, len(self._fit.poses), self._fit.normal()
+        # The prior's spread is itself a guess, so it must not vouch for a translation against a turn.
+        variances = 1 / (fit.points["seen"] + fit.points["prior"] / 4 + fit.points["past_information"])
+        information = reduced(normal.own, normal.coupling, variances)
+        unit = np.pad(fit.poses[:, :3, 3], ((0, 0), (0, 3))).ravel()
+        joint = np.linalg.inv(
+            information + np.outer(unit, unit) / ((_UNIT_SIGMA * (unit @ unit)) ** 2 + 1e-12)
+        )
+        whole = joint.reshape(size, 6, size, 6)[np.arange(size), :, np.arange(size)]
+        values, axes = np.linalg.eigh(whole - (alone := np.linalg.inv(normal.own + np.eye(6))))
+        lasting = (axes * np.maximum(values, 0.0)[:, None]) @ axes.transpose(0, 2, 1)
+        return alone + _LASTING * lasting + np.array(self._added)
