@@ -115,7 +115,7 @@ def fill_point_errors(scale: Array, u: float, v: float, r: float, errors: Array)
         du, dv = pixel * left[0][k], pixel * left[1][k]
         errors[0, 1 + k], errors[1, 1 + k] = du, dv
         errors[2, 1 + k] = pixel * (gu * right[0][k] + gv * right[1][k]) - follows_u * du - follows_v * dv
-    if not (gu or gv):  # One camera has no disparity to be wrong.
+    if not scale[:3].any():  # One camera has no disparity to be wrong.
         errors[:, 8:] = errors[2] = 0.0
         return
     shapes = _VERGENCE / _MISMATCH, x, y, x * x, x * y, y * y, x * (x * x + y * y)
