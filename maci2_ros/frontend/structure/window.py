@@ -1,94 +1,27 @@
 """One camera's last few intervals and their points, in a unit of length that the points hand on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
-from maci2_ros.base.numerics import NS_PER_S, Array, middle
+from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.frontend.matching.matcher import Matches
 from maci2_ros.frontend.pose.two_frame import dominant_motion
 from maci2_ros.frontend.stereo.points import Points
-from maci2_ros.frontend.structure import adjustment
-from maci2_ros.frontend.structure.adjustment import MATCH, POINT, Normal, linearize, move, reduced
+from maci2_ros.frontend.structure.adjustment import MATCH, POINT, reduced
+from maci2_ros.frontend.structure.fit import Fit, nearer
 from maci2_ros.geometry.relative_pose import TYPICAL_RANGE, Interval, RelativePose, Revision
 from maci2_ros.geometry.rotations import invert
 
 _SPAN_NS, _MAX_INTERVALS = round(2.55 * NS_PER_S), 30  # The smoother's window.
-_USUAL_SPREAD, _SPREAD_FREEDOM, _SPREADS = 0.4, 5.0, (0.1, 1.0)
-_ITERATIONS, _SETTLED_CHI2 = 12, 0.5
-_MEDIAN_CHI2, _MAX_NOISE = 1.2, 9.0  # Two degrees of freedom, less what the ranges take.
 _SUREST = 0.05  # Of a range, from intervals that have left. Their poses were not sure either.
 _LASTING = 3.0  # The ranges' errors stay for several intervals, and the smoother takes each as new.
 _ROUGH = 0.003  # Radians: the parallax that a first motion may leave unexplained.
+_DOUBTFUL_CHI2, _HOPELESS_CHI2 = 40.0, 300.0  # Matches share errors, so a small lead means little.
+_TRUCE, _SUSPECT_NOISE = 4, 4.0  # Keyframes for which a twin that lost is not tried, while the fit is good.
 _SURE_SIGMAS = 10.0
 _UNIT_SIGMA = 0.003  # Per interval.
-
-
-@dataclass(eq=False)
-class _Fit:
-    """The unknowns. They are changed in place."""
-
-    poses: Array
-    """(N, 4, 4): `T_end_start`."""
-    points: Array
-    matches: Array
-    spread: float = _USUAL_SPREAD
-    noise: float = 1.0
-
-    def solve(self) -> float:
-        """Gauss-Newton on the poses, with the ranges at their best. Returns the cost."""
-        cost = self.place()
-        for _ in range(_ITERATIONS):
-            normal = self.normal()
-            information = reduced(normal.own, normal.coupling, self.points["variance"].copy())
-            step = -np.linalg.solve(information, normal.gradient.ravel())
-            if -normal.gradient.ravel() @ step < _SETTLED_CHI2:
-                break
-            poses, points, before = self.poses, self.points, cost
-            for share in (1.0, 0.3, 0.05):
-                self.poses, self.points = poses.copy(), points.copy()
-                move(self.poses, share * step.reshape(-1, 6))
-                self.points["inverse_range"] -= share * points["variance"] * (normal.coupling @ step)
-                if (cost := self.place()) < before:
-                    break
-            if cost > before - _SETTLED_CHI2:
-                break
-        return cost
-
-    def normal(self) -> Normal:
-        return Normal(*linearize(self.matches, self.points, self.poses, self.noise))
-
-    def adapt(self) -> None:
-        """Take the typical range, the spread and the noise that the fit shows."""
-        points = self.points
-        points["typical"] *= self.nearness()
-        squares = points["prior"] @ (points["inverse_range"] - points["typical"]) ** 2 * self.spread**2
-        shown = np.sum(1 - points["variance"] * points["prior"])
-        variance = (squares + _SPREAD_FREEDOM * _USUAL_SPREAD**2) / (shown + _SPREAD_FREEDOM)
-        self.spread = float(np.clip(np.sqrt(variance), *_SPREADS))
-        self.noise = float(np.clip(self.noise * middle(self.matches["chi2"]) / _MEDIAN_CHI2, 1.0, _MAX_NOISE))
-
-        self.place()
-
-    def nearness(self) -> float:
-        """The points' inverse ranges over what was typical."""
-        points = self.points
-        ratios = points["inverse_range"] / points["typical"]
-        return max(float(np.average(ratios, weights=points["prior"] * points["typical"] ** 2)), 0.1)
-
-    def stretch(self, factor: float) -> None:
-        """Make every length longer by this factor."""
-        self.poses[:, :3, 3] *= factor
-        _nearer(self.points, 1 / factor)
-
-    def place(self) -> float:
-        return adjustment.place(self.matches, self.points, self.poses, self.spread, self.noise)
-
-
-def _nearer(points: Array, factors: Array | float) -> None:
-    for name in ("inverse_range", "typical", "past_mean"):
-        points[name] *= factors
-    points["past_information"] /= factors**2
 
 
 class Structure:
@@ -97,11 +30,13 @@ class Structure:
 
     def clear(self) -> None:
         """The next interval begins a new unit."""
-        self._fit = _Fit(np.empty((0, 4, 4)), np.empty(0, POINT), np.empty(0, MATCH))
+        self._fit = Fit(np.empty((0, 4, 4)), np.empty(0, POINT), np.empty(0, MATCH))
         self._starts_ns: list[int] = []
         self._added: list[Array] = []
         """The covariance that each pose has beyond the matches'."""
-        self._young, self._unit_variance = True, np.inf
+        self._young, self._unit_variance, self._truce = True, np.inf, 0
+        self._doubt = np.empty((0, 6))
+        """From each pose to a rival that fits about as well."""
         self._ids = np.empty(0, int)
         """Of the newest interval's matches, which are the last."""
         self._typical = 1 / TYPICAL_RANGE
@@ -127,7 +62,7 @@ class Structure:
         ):
             self._retire()
         before = fit.poses[:-1, :3, 3].copy()
-        fit.solve()
+        fit = self._fit = self._contest(fit, fit.solve())
         self._keep_unit(before)
         fit.adapt()
         newest = fit.matches[-len(self._ids) :]
@@ -147,6 +82,23 @@ class Structure:
         poses, covariances = np.linalg.inv(fit.poses), self._covariances()
         revision = Revision(poses[:-1], covariances[:-1], float(self._unit_variance))
         return replace(rough, T_start_end=poses[-1], match_covariance=covariances[-1], revision=revision)
+
+    def _contest(self, fit: Fit, cost: float) -> Fit:
+        """It or its twin, whichever is better. If the other may be right too, the IMU must decide."""
+        self._doubt, self._truce = np.zeros((len(fit.poses), 6)), self._truce - 1
+        if self._truce > 0 and fit.noise < _SUSPECT_NOISE:
+            return fit
+        twin = fit.twin()
+        far = twin.place() > cost + _HOPELESS_CHI2
+        lead = twin.solve() - cost
+        best, other = (fit, twin) if lead > 0 else (twin, fit)
+        other.stretch(other.nearness() / best.nearness())
+        apart = other.poses @ np.linalg.inv(best.poses)
+        self._doubt = np.hstack([apart[:, :3, 3], Rotation.from_matrix(apart[:, :3, :3]).as_rotvec()])
+        self._doubt *= np.exp(-((lead / _DOUBTFUL_CHI2) ** 2))
+        settled = np.square(self._doubt[:, :3]).sum() < 0.1**2 * np.square(best.poses[:, :3, 3]).sum()
+        self._truce = _TRUCE * (far and settled)
+        return best
 
     def _keep_unit(self, before: Array) -> None:
         """The images show no unit. `before` are the earlier translations as they were."""
@@ -194,7 +146,7 @@ class Structure:
         weighted = points["past_information"] * points["past_mean"] - old["gradient"]
         points["past_mean"] = (weighted + old["information"] * points["inverse_range"]) / information
         points["past_information"] = np.minimum(information, (_SUREST * points["typical"]) ** -2)
-        _nearer(points, old["growth"])
+        nearer(points, old["growth"])
         fit.points[old["point"]] = points
         kept, fit.matches["point"] = np.unique(fit.matches["point"], return_inverse=True)
         fit.matches["interval"] -= 1
@@ -215,4 +167,5 @@ class Structure:
         whole = joint.reshape(size, 6, size, 6)[np.arange(size), :, np.arange(size)]
         values, axes = np.linalg.eigh(whole - (alone := np.linalg.inv(normal.own + np.eye(6))))
         lasting = (axes * np.maximum(values, 0.0)[:, None]) @ axes.transpose(0, 2, 1)
+        lasting += self._doubt[:, :, None] * self._doubt[:, None]
         return alone + _LASTING * lasting + np.array(self._added)
