@@ -146,15 +146,15 @@ def _read_config(name: str) -> dict[str, Any]:
 
 
 @cache
-def _shipped_rigs() -> dict[str, Rig]:
-    return {
-        file.stem: read_calibration(file).rig for file in sorted((CONFIGS / "calibration").glob("*.yaml"))
-    }
+def _shipped_rigs(cameras: str) -> dict[str, Rig]:
+    files = sorted((CONFIGS / "calibration").glob("*.yaml"))
+    return {file.stem: read_calibration(file, Settings(cameras=cameras)).rig for file in files}
 
 
 def _shipped_name(rig: Rig) -> str:
     """No two physical rigs calibrate to the same figures, so equal ones identify the IMU too."""
-    for name, shipped in _shipped_rigs().items():
+    choices = ("cam0", "cam1") if rig.stereo.mono else ("",)
+    for name, shipped in (item for cameras in choices for item in _shipped_rigs(cameras).items()):
         same_lens = np.allclose(shipped.stereo.left.lens, rig.stereo.left.lens, atol=1e-3)
         if same_lens and np.allclose(shipped.T_imu_cam, rig.T_imu_cam, atol=1e-4):
             return name

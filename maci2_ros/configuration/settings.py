@@ -12,6 +12,8 @@ from maci2_ros.base.errors import InputError
 MAX_IMAGE_SIDE = 8192
 DRIVER = "driver"
 """As the calibration: the one that the driver publishes, and no other."""
+TOPICS = "left_topic", "right_topic"
+USE_ONE_CAMERA = "to use one camera alone, set cameras to cam0 or cam1"
 
 
 def setting(
@@ -77,13 +79,15 @@ class Settings(Described):
     calibration: str = setting("", "A calibration file or folder, a shipped rig's name, or driver.")
     imu_calibration: str = setting("", "Kalibr's or OpenVINS's IMU file, for its noise figures and topic.")
     calibrate: bool = setting(False, "Estimate the camera-IMU transform and time offset from no guess.")
-    left_topic: str = setting("/cam0/image_raw", "The left camera's Image or CompressedImage topic.")
+    left_topic: str = setting("/cam0/image_raw", "The left or only camera's Image or CompressedImage topic.")
     right_topic: str = setting(
         "/cam1/image_raw", "The right camera's; the same as left_topic if one image has both."
     )
     swap_cameras: bool = setting(False, "The left camera's images and the right's have changed places.")
     cameras: str = setting(
-        "", 'The left and the right, of more than two, as in "cam2 cam3". If empty, the topics choose.'
+        "",
+        'One camera to use alone, as in "cam0"; or the left and the right of more than two, as in '
+        '"cam2 cam3". If empty, the topics choose.',
     )
     imu_topic: str = setting("/imu0", "The sensor_msgs/Imu topic.")
     left_info_topic: str = setting("", "The left CameraInfo topic, if not camera_info beside the images.")
@@ -132,8 +136,26 @@ class Settings(Described):
         return (self.gyro_bias_sigma,) * 3 + (self.accel_bias_sigma,) * 3
 
     @property
-    def image_topics(self) -> tuple[str, str]:
-        return self.left_topic, self.right_topic
+    def mono(self) -> bool:
+        """In a `Configuration`, this is true whenever its rig has one camera."""
+        return len(self.camera_numbers or ()) == 1
+
+    @property
+    def camera_sources(self) -> tuple[int, ...]:
+        """The number under which each camera in use is recorded. An odd one alone is a pair's right."""
+        numbers = self.camera_numbers or (0, 1)
+        if self.mono and self.swap_cameras and self.left_topic and self.right_topic:
+            return (numbers[0] ^ 1,)
+        return numbers
+
+    @property
+    def topic_settings(self) -> tuple[str, ...]:
+        """The names of those that give the images in use."""
+        return (TOPICS[self.camera_sources[0] % 2],) if self.mono else TOPICS
+
+    @property
+    def image_topics(self) -> tuple[str, ...]:
+        return tuple(getattr(self, name) for name in self.topic_settings)
 
     @property
     def side_by_side(self) -> bool:
@@ -141,18 +163,21 @@ class Settings(Described):
         return self.left_topic == self.right_topic
 
     @property
-    def camera_numbers(self) -> tuple[int, int] | None:
+    def camera_numbers(self) -> tuple[int, ...] | None:
         if not self.cameras:
             return None
-        found = re.fullmatch(r"(?:cam)?(\d\d?)[ ,]+(?:cam)?(\d\d?)", self.cameras.strip())
-        if not found or int(found[1]) == int(found[2]):
-            raise InputError(f'cameras must name two, as in "cam2 cam3", not {self.cameras!r}')
-        return int(found[1]), int(found[2])
+        found = re.fullmatch(r"(?:cam)?(\d\d?)(?:[ ,]+(?:cam)?(\d\d?))?", self.cameras.strip())
+        numbers = tuple(int(number) for number in found.groups() if number) if found else ()
+        if not numbers or len(set(numbers)) < len(numbers):
+            raise InputError(
+                f'cameras must name one, as in "cam0", or two, as in "cam2 cam3", not {self.cameras!r}'
+            )
+        return numbers
 
     @property
     def images_are_rectified(self) -> bool:
         """It decides which half of a CameraInfo describes them."""
-        topic = re.sub(r"(unrect|(?<![a-z])(un|non|not|no)_?rect)", "", self.left_topic.lower())
+        topic = re.sub(r"(unrect|(?<![a-z])(un|non|not|no)_?rect)", "", self.image_topics[0].lower())
         return self.rectified or "rect" in re.split("[/_]", topic) or "rectified" in topic
 
 

@@ -141,7 +141,9 @@ def _predicted_against_actual(segments: Sequence[Segment]) -> str:
         "relative position, mm": 1000 * poses[:, :2],
         "relative rotation, deg": poses[:, 2:],
     }
-    for axes, (title, pairs) in zip(figure.subplots(1, 4), panels.items(), strict=True):
+    if len(poses) and np.isnan(poses[:, 0]).all():
+        del panels["relative position, mm"]
+    for axes, (title, pairs) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         axes.set(title=title, xlabel="predicted sigma")
         _scatter(axes, pairs[(pairs > 0).all(axis=1)])
     figure.axes[0].set_ylabel("actual error")

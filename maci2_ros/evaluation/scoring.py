@@ -50,7 +50,10 @@ class Segment:
     outside_thresholds: int = 0
     wrong_accepts: int = 0
     pose_errors: list[tuple[float, float, float, float]] = field(default_factory=list)
-    """Per relative pose: position error and sigma in metres, rotation error and sigma in degrees."""
+    """Per relative pose: position error and sigma in metres, rotation error and sigma in degrees.
+
+    The first two are NaN with one camera, whose poses are not in metres.
+    """
     whole_run: WholeRun | None = None
 
 
@@ -113,12 +116,8 @@ def _pose_error(pose: RelativePose, truth: Truth, rig: Rig) -> tuple[float, floa
     error = invert(pose.T_start_end) @ truth.camera_motion(pose.interval.start_ns, pose.interval.end_ns, rig)
     position_sigma, rotation_sigma = np.sqrt(pose.covariance.diagonal().reshape(2, 3).sum(axis=1)).tolist()
     angle = np.linalg.norm(log(error[:3, :3].copy()))
-    return (
-        float(np.linalg.norm(error[:3, 3])),
-        position_sigma,
-        float(np.degrees(angle)),
-        float(np.degrees(rotation_sigma)),
-    )
+    position = (np.nan, np.nan) if rig.stereo.mono else (float(np.linalg.norm(error[:3, 3])), position_sigma)
+    return *position, float(np.degrees(angle)), float(np.degrees(rotation_sigma))
 
 
 def _rms(values: Array) -> float:
@@ -129,6 +128,7 @@ def summarize(segments: Sequence[Segment]) -> dict[str, Any]:
     """Means cover all accepted segments, the failed ones too. With none, they are None."""
     accepted = [segment.errors for segment in segments if segment.errors]
     poses = np.array([pose for segment in segments for pose in segment.pose_errors]).reshape(-1, 4)
+    metric = poses[~np.isnan(poses[:, 0])]
 
     def over(values: Iterable[float], statistic: Any = np.mean) -> float | None:
         listed = np.array(list(values))
@@ -148,8 +148,8 @@ def summarize(segments: Sequence[Segment]) -> dict[str, Any]:
             name: sum(getattr(s, name) for s in segments)
             for name in ("states", "outside_thresholds", "wrong_accepts")
         },
-        "pose_position_m": over(poses[:, 0]),
+        "pose_position_m": over(metric[:, 0]),
         "pose_rotation_deg": over(poses[:, 2]),
-        "pose_position_over_sigma": _rms(poses[:, 0]) / _rms(poses[:, 1]) if len(poses) else None,
+        "pose_position_over_sigma": _rms(metric[:, 0]) / _rms(metric[:, 1]) if len(metric) else None,
         "pose_rotation_over_sigma": _rms(poses[:, 2]) / _rms(poses[:, 3]) if len(poses) else None,
     }

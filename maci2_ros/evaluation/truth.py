@@ -101,7 +101,8 @@ def load_truth(path: Path, settings: Settings, smooth: bool = False) -> Truth:
         )
     if (root / SIMULATION_FILE).exists():
         about = Section.open(root / SIMULATION_FILE)
-        rig = parse_camchain(about.section("true_rig")).rig
+        cameras = f"cam{settings.camera_sources[0] % 2}" if settings.mono else ""
+        rig = parse_camchain(about.section("true_rig"), settings=Settings(cameras=cameras)).rig
         outdoors = about.section("scenario").values["place"] == "street"
         return Truth(interpolate(poses), poses, _DOWN, rendering_rig=rig, outdoors=outdoors)
 

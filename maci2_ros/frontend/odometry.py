@@ -98,7 +98,9 @@ class Frontend:
         self.announce: Callable[[Interval], None] = lambda _: None
         """Called with each interval before its pose is worked out."""
 
-    def add(self, stamp_ns: int, left: Array, right: Array | Callable[[], Array] | None = None) -> RelativePose | None:
+    def add(
+        self, stamp_ns: int, left: Array, right: Array | Callable[[], Array] | None = None
+    ) -> RelativePose | None:
         """Take a pair of 8-bit grey images. At a keyframe, returns the motion since the last.
 
         Only keyframes need the right image, so it may be given as a function that decodes it.

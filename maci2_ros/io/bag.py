@@ -22,7 +22,6 @@ from maci2_ros.io.camchain import Calibration
 from maci2_ros.io.driver_calibration import DriverCalibration
 from maci2_ros.io.messages import (
     IMAGE_TYPES,
-    SIDES,
     Image,
     ImuSample,
     imu_sample,
@@ -47,8 +46,7 @@ class BagRecording:
         self._is_sqlite = ".db3" in path.suffixes or any(path.glob("*.db3*"))
         self._sides = sides_by_source(settings.image_topics, settings)
         self._cameras = {
-            topic: self._required(f"{side}_topic", IMAGE_TYPES)
-            for side, topic in zip(SIDES, settings.image_topics, strict=True)
+            getattr(settings, name): self._required(name, IMAGE_TYPES) for name in settings.topic_settings
         }
         self._imu = self._required("imu_topic", ("Imu",))
 
@@ -99,7 +97,8 @@ class BagRecording:
 
     def _images(self, topic: str, messages: Iterable[Any]) -> Iterator[Image]:
         for message in messages:
-            yield from views(stamp_ns(message), self._sides[topic], partial(images.decode_message, message))
+            decode = partial(images.decode_message, message)
+            yield from views(stamp_ns(message), self._sides[topic], decode, self._settings.mono)
 
     def _records(
         self, connections: Sequence[Any], from_ns: int = 0, reader: AnyReader | None = None

@@ -8,7 +8,8 @@ import numpy as np
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array
-from maci2_ros.configuration.settings import Settings
+from maci2_ros.configuration.settings import TOPICS, USE_ONE_CAMERA, Settings
+from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import TARGET_SIGMAS, Rig, Stereo, with_unknown_offset
 from maci2_ros.geometry.rotations import invert
 from maci2_ros.io.camera_choice import choose_cameras, matching_cameras, usual_topic
@@ -42,31 +43,29 @@ class Calibration:
 def parse_camchain(
     chain: Section, sigmas: Array = TARGET_SIGMAS, settings: Settings | None = None
 ) -> Calibration:
-    """`sigmas` are those of its source, for a camchain that states none. `settings` choose two cameras."""
+    """`sigmas` are those of its source, for a camchain that states none. `settings` choose the cameras."""
     first, cameras = chain.section("cam0"), _Cameras(chain)
     numbers = cameras.choose(settings or Settings())
-    left, right = map(cameras.section, numbers)
+    left = cameras.section(numbers[0])
     ours = first.section("maci2") if "maci2" in first.values else None
     if ours:
         check_version(ours)
     imu = ours if ours and "imu0" not in chain.values else chain
     imu = imu.section("imu0") if "imu0" in imu.values else imu
-    T_right_left, T_imu_left = cameras.between(*numbers), cameras.mounting(numbers[0])
     lenses = [exact_lens(read_lens(cameras.section(k)), f"cam{k}", ours) for k in numbers]
+    stereo = Stereo.single(lenses[0]) if len(numbers) == 1 else cameras.pair(numbers, lenses)
+    T_imu_left = cameras.mounting(numbers[0])
     time_offset, covariance = timing(left if TIMESHIFT in left.values else first, sigmas)
     rig = Rig(
-        checked_stereo(Stereo(lenses[0], lenses[1], T_right_left), right.where),
+        stereo,
         np.eye(4) if T_imu_left is None else T_imu_left,
         time_offset,
         read_noise(imu),
         calibration_covariance=covariance,
         imu_intrinsics=read_intrinsics(imu),
     )
-    implied, source = named_topics({"left_topic": left, "right_topic": right, "imu_topic": imu}), chain.where
-    if numbers != (0, 1):
-        usual = dict(zip(("left_topic", "right_topic"), map(usual_topic, numbers), strict=True))
-        implied = usual | implied | {"cameras": "cam{} cam{}".format(*numbers)}
-        source = f"{source} ({implied['cameras']})"
+    implied = cameras.settings(numbers) | named_topics({"imu_topic": imu})
+    source = f"{chain.where} ({implied['cameras']})" if "cameras" in implied else chain.where
     rig = with_saved(rig, ours) if ours else rig
     mounted, saved = T_imu_left is not None, ours is not None
     return Calibration(rig, source, implied, mounted=mounted, saved=saved, camera_topics=cameras.topics)
@@ -85,9 +84,9 @@ def named_topics(sensors: dict[str, Section]) -> dict[str, str]:
 def checked_stereo(stereo: Stereo, where: str) -> Stereo:
     if not _BASELINES[0] <= stereo.baseline <= _BASELINES[1]:
         raise InputError(
-            f"{where}: the cameras are {stereo.baseline:g} m apart; "
+            f"{where}: the cameras are {stereo.baseline:g} m apart, so they cannot be a stereo pair; "
             f"the baseline must be from {_BASELINES[0]} to {_BASELINES[1]:g}, in metres: calibrate "
-            "the cameras as a pair"
+            f"the cameras as a pair; or, {USE_ONE_CAMERA}"
         )
     return stereo
 
@@ -105,7 +104,20 @@ class _Cameras:
     def section(self, number: int) -> Section:
         return self._chain.section(f"cam{number}")
 
-    def choose(self, settings: Settings) -> tuple[int, int]:
+    def settings(self, numbers: tuple[int, ...]) -> dict[str, str]:
+        """Those that stand for these cameras."""
+        if numbers == (0, 1):
+            return named_topics(dict(zip(TOPICS, map(self.section, numbers), strict=True)))
+        pair = numbers if len(numbers) == 2 else sorted((numbers[0], numbers[0] ^ 1))
+        topics = {name: self.topics.get(k, "") for name, k in zip(TOPICS, pair, strict=True)}
+        return topics | {"cameras": " ".join(f"cam{k}" for k in numbers)}
+
+    def pair(self, numbers: tuple[int, ...], lenses: list[Camera]) -> Stereo:
+        return checked_stereo(
+            Stereo(lenses[0], lenses[1], self.between(*numbers)), self.section(numbers[1]).where
+        )
+
+    def choose(self, settings: Settings) -> tuple[int, ...]:
         # A pair may be listed right camera first. If it is not, exchanged topics mend exchanged cables.
         backwards = not settings.cameras and matching_cameras(self.topics, settings) == (1, 0)
         if backwards and self.between(1, 0)[0, 3] < 0:

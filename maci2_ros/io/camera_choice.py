@@ -1,4 +1,4 @@
-"""Which two of a calibration's cameras are the left and the right."""
+"""Which of a calibration's cameras are in use, and on which topics."""
 
 from collections.abc import Callable, Mapping
 
@@ -10,12 +10,14 @@ def usual_topic(camera: int) -> str:
     return f"/cam{camera}/image_raw"
 
 
-def choose_cameras(topics: Mapping[int, str], settings: Settings, where: str) -> tuple[int, int]:
+def choose_cameras(topics: Mapping[int, str], settings: Settings, where: str) -> tuple[int, ...]:
     """`topics` has each camera's, by its number. The default topics may mean that none were given."""
     if numbers := settings.camera_numbers:
         if not set(numbers) <= topics.keys():
-            raise InputError(f"{where} has only {_listed(topics)}: cameras must name two of those")
+            raise InputError(f"{where} has only {_listed(topics)}: cameras must name one or two of those")
         return numbers
+    if len(topics) == 1:
+        return tuple(topics)
     if len(topics) > 2 and (matched := matching_cameras(topics, settings)):
         return matched
     if settings.image_topics != Settings().image_topics:
@@ -40,7 +42,9 @@ def _listed(topics: Mapping[int, str]) -> str:
 def matching_cameras(topics: Mapping[int, str], settings: Settings) -> tuple[int, int] | None:
     """The two whose topics are the settings', if there is no doubt."""
     for same in (_same_topic, _same_but_for_a_namespace, _same_camera):
-        left, right = (_cameras_on(topic, topics, same) for topic in settings.image_topics)
+        left, right = (
+            _cameras_on(topic, topics, same) for topic in (settings.left_topic, settings.right_topic)
+        )
         if settings.side_by_side and len(left) == 2:
             return left[0], left[1]
         if len(left) == len(right) == 1 and left != right:

@@ -20,7 +20,7 @@ _CAMERA_WORD = re.compile(r"(?<![a-z])cam(\d+)")
 
 
 class FolderRecording(ABC):
-    """Implements `Recording`. `settings` choose two of its cameras."""
+    """Implements `Recording`. `settings` choose among its cameras."""
 
     def __init__(self, sensors: File, settings: Settings | None = None) -> None:
         self.sensors, self._settings = sensors, settings or Settings()
@@ -56,21 +56,23 @@ class FolderRecording(ABC):
         cameras = (self._read_images(from_ns, *stream) for stream in self._streams)
         return heapq.merge(imu, *cameras, key=lambda message: message.stamp_ns)
 
-    def _camera_numbers(self) -> tuple[int, int]:
+    def _camera_numbers(self) -> tuple[int, ...]:
         """Two cameras of a larger rig may have been recorded alone, as the first two."""
-        numbers = self._settings.camera_numbers or (0, 1)
+        numbers = self._settings.camera_sources
         larger = any((self.sensors / self._folder(k)).exists() for k in (2, max(numbers)))
-        return numbers if larger else (0, 1)
+        return numbers if larger else (numbers[0] % 2,) if self._settings.mono else (0, 1)
 
     def _chosen_folders(self) -> list[str]:
         """Kalibr's bag creator makes the folder camN the topic /camN/image_raw, so such topics choose."""
         words = [_CAMERA_WORD.search(topic) for topic in self._settings.image_topics]
         folders = [self._folder(int(word[1])) for word in words if word]
         distinct = len(set(folders)) == len(set(self._settings.image_topics))
-        if len(folders) == 2 and distinct and all((self.sensors / folder).exists() for folder in folders):
+        if all(words) and distinct and all((self.sensors / folder).exists() for folder in folders):
             return folders
-        left, right = map(self._folder, self._camera_numbers())
-        return [left, left if self._settings.side_by_side else right]
+        numbers = self._camera_numbers()
+        if self._settings.side_by_side:  # The left camera's folder has both views.
+            numbers = (numbers[0] & ~1,) if self._settings.mono else (numbers[0],) * 2
+        return [self._folder(number) for number in numbers]
 
     @cached_property
     def _streams(self) -> list[tuple[Sequence[Side], Array, list[str]]]:
@@ -90,7 +92,7 @@ class FolderRecording(ABC):
         self, from_ns: int, sides: Sequence[Side], stamps: Array, names: list[str]
     ) -> Iterator[Image | ImuSample]:
         for k in range(np.searchsorted(stamps, from_ns), len(stamps)):
-            yield from views(int(stamps[k]), sides, partial(self._decode, names[k]))
+            yield from views(int(stamps[k]), sides, partial(self._decode, names[k]), self._settings.mono)
 
     def _decode(self, name: str) -> Array:
         from maci2_ros.io.images import decode_file  # Two of the nodes do without OpenCV.

@@ -67,8 +67,8 @@ class KittiRecording(FolderRecording):
     def _is_synced(self) -> bool:
         return self.sensors.name.endswith("_sync")
 
-    def _camera_numbers(self) -> tuple[int, int]:
-        return self._settings.camera_numbers or (0, 1)
+    def _camera_numbers(self) -> tuple[int, ...]:
+        return self._settings.camera_sources
 
     def _folder(self, camera: int) -> str:
         return f"image_{camera:02}"

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from maci2_ros.base.numerics import NS_PER_S, Array
-from maci2_ros.configuration.settings import Settings
+from maci2_ros.configuration.settings import USE_ONE_CAMERA, Settings
 from maci2_ros.inertial.samples import ONE_TOPIC, ImuSamples
 
 Side = Literal["left", "right"]
@@ -20,7 +20,7 @@ MAX_STEREO_SKEW_NS = 5_000_000
 PAIRING_DEPTH = 60
 NEVER_PAIRED = (
     f"the left and right stamps are never within {MAX_STEREO_SKEW_NS / 1e6:g} "
-    "ms: trigger the cameras together"
+    f"ms: trigger the cameras together; or, {USE_ONE_CAMERA}"
 )
 
 
@@ -35,13 +35,15 @@ class Image(NamedTuple):
     side: Side
     decode: Callable[[], Array]
     """Gives the 8-bit grey pixels. Images that are skipped are never decoded."""
+    mono: bool = False
+    """The one camera in use counts as the left, and waits for no other."""
 
 
 class StereoFrame(NamedTuple):
     stamp_ns: int
     left: Array
     right: Any
-    """An array too; or, from a lazy reader, a function that gives it."""
+    """An array too; or, from a lazy reader, a function that gives it. None with one camera."""
 
 
 class StereoPairer[Item]:
@@ -67,19 +69,22 @@ class StereoPairer[Item]:
 
 
 def sides_by_source(sources: Sequence[str], settings: Settings) -> dict[str, Sequence[Side]]:
-    """What each image holds, from left to right. `sources` stand for `left_topic` and `right_topic`."""
+    """What each image holds, from left to right. `sources` stand for `settings.image_topics`."""
+    if settings.mono:
+        halves = SIDES[::-1] if settings.camera_sources[0] % 2 else SIDES
+        return {sources[0]: halves if settings.side_by_side else ["left"]}
     sides = SIDES[::-1] if settings.swap_cameras else SIDES
     if sources[0] == sources[1]:
         return {sources[0]: sides}
     return {source: [side] for source, side in zip(sources, sides, strict=True)}
 
 
-def views(at_ns: int, sides: Sequence[Side], decode: Callable[[], Array]) -> list[Image]:
+def views(at_ns: int, sides: Sequence[Side], decode: Callable[[], Array], mono: bool = False) -> list[Image]:
     """The image of one camera, or those of two that share it: side by side, or stacked if it is tall."""
     if len(sides) == 1:
-        return [Image(at_ns, sides[0], decode)]
+        return [Image(at_ns, sides[0], decode, mono)]
     decode = cache(decode)
-    return [Image(at_ns, side, partial(_half, decode, k)) for k, side in enumerate(sides)]
+    return [Image(at_ns, side, partial(_half, decode, k), mono) for k, side in enumerate(sides)]
 
 
 def _half(decode: Callable[[], Array], which: int) -> Array:

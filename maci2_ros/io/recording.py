@@ -118,6 +118,9 @@ def paired(messages: Iterable[Image | ImuSample], lazy: bool = False) -> Iterato
     for message in messages:
         if isinstance(message, ImuSample):
             yield message
+        elif message.mono:
+            if message.side == "left":
+                yield StereoFrame(message.stamp_ns, message.decode(), None)
         elif pair := pairer.add(message.side, message.stamp_ns, message):
             yield StereoFrame(
                 pair[0].stamp_ns, pair[0].decode(), cache(pair[1].decode) if lazy else pair[1].decode()

@@ -55,7 +55,7 @@ class PlayerNode(Maci2Node):
                 self.settings.imu_topic, message.stamp_ns, imu_message(message, FRAMES["imu"])
             )
         else:
-            self._publish_image(*message)
+            self._publish_image(message.stamp_ns, message.side, message.decode)
             executor.spin_once(timeout_sec=0.0)
 
     def _publish_image(self, stamp_ns: int, side: Side, decode: Callable[[], Array]) -> None:

@@ -3,9 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array
 from maci2_ros.base.reasons import Reason
-from maci2_ros.configuration.settings import Settings
+from maci2_ros.configuration.settings import USE_ONE_CAMERA, Settings
 from maci2_ros.estimator.status import Update
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig
@@ -24,13 +25,20 @@ class Pipeline:
     """Feed it images and IMU samples; either may run ahead. Each keyframe gives one `Update`."""
 
     def __init__(self, rig: Rig, settings: Settings) -> None:
+        self._mono = rig.stereo.mono
         self.frontend = make_frontend(rig, settings)
         self.preintegrator = make_preintegrator(rig, settings)
         self.initializer = make_initializer(rig, settings)
         self.odometer = make_odometer(rig, settings, self.preintegrator)
 
-    def add_stereo(self, stamp_ns: int, left: Array, right: Array) -> list[Update]:
-        """Take two 8-bit grey images, as the cameras give them."""
+    def add_image(self, stamp_ns: int, image: Array) -> list[Update]:
+        """Take an 8-bit grey image of a rig with one camera, as the camera gives it."""
+        return self.add_stereo(stamp_ns, image, None)
+
+    def add_stereo(self, stamp_ns: int, left: Array, right: Array | None) -> list[Update]:
+        """Take two 8-bit grey images, as the cameras give them. A rig with one camera ignores `right`."""
+        if right is None and not self._mono:
+            raise InputError(f"this rig is a stereo pair, so add_stereo needs both images; {USE_ONE_CAMERA}")
         pose = self.frontend.add(stamp_ns, left, right)
         return [] if pose is None else self.add_pose(pose)
 
