@@ -1,6 +1,7 @@
 """The ATE of OpenVINS beside ours, on ASL folders. Both are at the IMU's rate, over the time they share.
 
 OpenVINS starts from our first state that to_openvins.py passes; with `--alone`, from its own initializer.
+With `--cameras cam0`, both use the left camera alone.
 """
 
 import argparse
@@ -25,21 +26,20 @@ from to_openvins import certain_enough, covariance_to_openvins, to_openvins
 
 def compare(options, recording, output):
     ours = []
-    states = (
-        u.state for u in maci2_ros.run(recording, start=options.start, on_odometry=ours.append) if u.state
-    )
-    first = next(filter(certain_enough, states))
+    settings = maci2_ros.configure(recording=recording, cameras=options.cameras).settings
+    updates = maci2_ros.run(recording, start=options.start, on_odometry=ours.append, cameras=options.cameras)
+    states = (update.state for update in updates if update.state)
+    if (first := next(filter(certain_enough, states), None)) is None:
+        return "none of our states is certain enough to hand over"
     list(states)
     line = " ".join(map(str, [*to_openvins(first), *covariance_to_openvins(first).ravel()]))
     if not output.exists():
         handed_over = [] if options.alone else [line]
-        subprocess.run([options.runner, options.config, recording, output, *handed_over], check=True)
+        count = "1" if settings.mono else "2"
+        subprocess.run([options.runner, options.config, count, recording, output, *handed_over], check=True)
     if not output.stat().st_size:
         return "OpenVINS did not start"
-    theirs, truth = (
-        read_pose_list(output),
-        load_truth(recording, maci2_ros.configure(recording=recording).settings),
-    )
+    theirs, truth = read_pose_list(output), load_truth(recording, settings)
     runs = (
         (np.array([pose.stamp_ns for pose in ours]), np.array([pose.position for pose in ours])),
         (theirs.stamps_ns, theirs.positions),
@@ -62,6 +62,7 @@ def main():
     parser.add_argument("config", type=Path, help="OpenVINS's estimator_config.yaml.")
     parser.add_argument("recordings", type=Path, nargs="+")
     parser.add_argument("--start", type=float, default=0.0, help="Seconds to skip before our cold start.")
+    parser.add_argument("--cameras", choices=["cam0"], default="")
     parser.add_argument("--alone", action="store_true")
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="For OpenVINS's poses. Any there are used again."
@@ -69,7 +70,7 @@ def main():
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
         for recording in options.recordings:
-            output = Path(options.keep or scratch, f"{recording.name}.txt")
+            output = Path(options.keep or scratch, f"{recording.name}{options.cameras and '-cam0'}.txt")
             print(f"{recording.name:22}", compare(options, recording, output), flush=True)
 
 

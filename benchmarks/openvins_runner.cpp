@@ -1,8 +1,10 @@
 // Runs OpenVINS on an ASL folder, for openvins.py. Link it with OpenVINS's library, built without ROS.
-//   openvins_runner ESTIMATOR_CONFIG FOLDER OUTPUT [LINE_OF_TO_OPENVINS]
+//   openvins_runner ESTIMATOR_CONFIG CAMERAS FOLDER OUTPUT [LINE_OF_TO_OPENVINS]
+// CAMERAS is 1 or 2. The config must agree: for one, it has max_cameras: 1 and use_stereo: false.
 // It writes the pose at each IMU sample, as OpenVINS's odomimu topic has it, in TUM's format.
 #include <fstream>
 #include <iomanip>
+#include <iostream>
 #include <sstream>
 
 #include "../examples/openvins_handover.h"
@@ -37,20 +39,25 @@ static double hand_over(HandedOverVio &vio, const std::string &line) {
 }
 
 int main(int count, char **arguments) {
-  if (count < 4) return 2;
+  if (count < 5) return 2;
   auto parser = std::make_shared<ov_core::YamlParser>(arguments[1]);
   ov_core::Printer::setPrintLevel("ERROR");
   ov_msckf::VioManagerOptions options;
   options.print_and_load(parser);
   if (!parser->successful()) return 2;
+  const int sides = std::stoi(arguments[2]);
+  if (options.state_options.num_cameras != sides || options.use_stereo != (sides == 2)) {
+    std::cerr << arguments[1] << " must have max_cameras: " << sides << " and use_stereo: " << std::boolalpha << (sides == 2) << '\n';
+    return 2;
+  }
   options.num_opencv_threads = 0;
   options.use_multi_threading_subs = options.use_multi_threading_pubs = false;
   HandedOverVio vio(options);
-  const double start = count > 4 ? hand_over(vio, arguments[4]) : 0.0;
+  const double start = count > 5 ? hand_over(vio, arguments[5]) : 0.0;
 
-  const std::string folder = std::string(arguments[2]) + "/mav0/", cameras[] = {folder + "cam0", folder + "cam1"};
+  const std::string folder = std::string(arguments[3]) + "/mav0/", cameras[] = {folder + "cam0", folder + "cam1"};
   const std::vector<Row> images[] = {rows(cameras[0]), rows(cameras[1])};
-  std::ofstream output(arguments[3]);
+  std::ofstream output(arguments[4]);
   output << std::fixed << std::setprecision(8);
   size_t next = 0;
   for (const Row &row : rows(folder + "imu0")) {
@@ -65,7 +72,7 @@ int main(int count, char **arguments) {
       ov_core::CameraData frame;
       frame.timestamp = seconds(images[0][next]);
       if (frame.timestamp < start + 0.005) continue;
-      for (int side = 0; side < 2; side++) {
+      for (int side = 0; side < sides; side++) {
         const cv::Mat image = cv::imread(cameras[side] + "/data/" + images[side][next][1], cv::IMREAD_GRAYSCALE);
         frame.sensor_ids.push_back(side);
         frame.images.push_back(image);
