@@ -21,3 +21,9 @@ float64[] shared_jacobian       # 6 x K: the effect of K unit-variance errors s 
 # What the matches say of s: it costs s^T * shared_information * s + 2 * shared_gradient^T * s.
 float64[] shared_information    # K x K.
 float64[] shared_gradient       # K.
+
+# With one camera, lengths are in a unit of their own, and later images improve on earlier poses.
+bool one_camera                 # If false, lengths are in metres, and the rest is empty.
+float64[] revised_poses         # N x 4 x 4: T_start_end of the N intervals before this one, oldest first.
+float64[] revised_covariances   # N x 6 x 6: their match_covariance.
+float64 unit_variance           # Of the unit's logarithm, against the intervals before those. Infinite: a new unit.

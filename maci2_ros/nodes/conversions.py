@@ -18,7 +18,7 @@ from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.base.reasons import Reason
 from maci2_ros.estimator.smoother.layout import GYRO_BIAS, VELOCITY
 from maci2_ros.estimator.state import State
-from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
+from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose, Revision
 from maci2_ros.geometry.rotations import from_xyzw, to_xyzw, transform
 from maci2_ros.inertial.preintegration import Deltas, Preintegration, Signal
 from maci2_ros.io.messages import ImuSample, stamp_ns, time_ns, xyzw
@@ -88,21 +88,52 @@ def pose_message(motion: RelativePose, frame: str) -> Any:
         shared_jacobian=_sequence(motion.shared_jacobian),
         shared_information=_sequence(motion.shared_information),
         shared_gradient=_sequence(motion.shared_gradient),
+        **_revision_fields(motion.revision),
     )
+
+
+def _revision_fields(revision: Revision | None) -> dict[str, Any]:
+    if revision is None:
+        return {}
+    return {
+        "one_camera": True,
+        "revised_poses": _sequence(revision.T_start_end),
+        "revised_covariances": _sequence(revision.match_covariance),
+        "unit_variance": float(revision.unit_variance),
+    }
+
+
+def _revision_of(message: Any) -> Revision | None:
+    if not message.one_camera:
+        return None
+    poses, covariances = (
+        _matrix(message.revised_poses, -1, 4, 4),
+        _matrix(message.revised_covariances, -1, 6, 6),
+    )
+    return Revision(poses, covariances, message.unit_variance)
 
 
 def pose_of(message: Any) -> RelativePose:
     """Another frontend may give `covariance` alone, without its parts."""
     interval = interval_of(message)
+    count = len(message.revised_poses) // 16
+    if (len(message.revised_poses), len(message.revised_covariances)) != (16 * count, 36 * count):
+        lost = "relative_pose must have a 4x4 matrix and a 6x6 covariance for each revised pose"
+        return RelativePose(interval, lost=lost, reason=Reason.INVALID_POSE)
+    revision = _revision_of(message)
     if not message.valid:
         reason = (
             Reason(message.reason) if message.reason and message.reason in Reason else Reason.TRACKING_LOST
         )
-        return RelativePose(interval, lost=message.lost or "no reason was given", reason=reason)
+        return RelativePose(
+            interval, lost=message.lost or "no reason was given", reason=reason, revision=revision
+        )
     T = transform(from_xyzw(xyzw(message.pose.orientation)), xyzw(message.pose.position))
     parts = message.shared_jacobian, message.shared_information, message.shared_gradient
     if not any(map(len, parts)):
-        return RelativePose(interval, T, _matrix(message.covariance, 6, 6), inliers=message.inliers)
+        return RelativePose(
+            interval, T, _matrix(message.covariance, 6, 6), inliers=message.inliers, revision=revision
+        )
     if list(map(len, parts)) != [rows * SHARED_ERRORS for rows in (6, SHARED_ERRORS, 1)]:
         return RelativePose(
             interval,
@@ -111,7 +142,9 @@ def pose_of(message: Any) -> RelativePose:
         )
     jacobian, information, gradient = (_matrix(part, -1, SHARED_ERRORS) for part in parts)
     covariance = _matrix(message.match_covariance, 6, 6)
-    return RelativePose(interval, T, covariance, jacobian, information, gradient[0], message.inliers)
+    return RelativePose(
+        interval, T, covariance, jacobian, information, gradient[0], message.inliers, revision=revision
+    )
 
 
 def preintegration_message(preintegration: Preintegration, frame: str, sequence: int) -> Any:
