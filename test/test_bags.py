@@ -286,7 +286,7 @@ def test_a_missing_camera_and_separate_imu_topics_are_named(plain, tmp_path):
         (f"/{s}/sample" if "imu" in t else t, at, m) for t, at, m in rows[:40] for s in ("gyro", "accel")
     ]
     for name, changed, words in (
-        ("one", [row for row in rows if "cam1" not in row[0]], "set right_topic to one of /cam0/image_raw"),
+        ("other", [(t.replace("cam1", "r"), *rest) for t, *rest in rows], "set right_topic to one of /cam0"),
         ("apart", apart, "only /accel/sample, /gyro/sample.*unite_imu_method:=2"),
     ):
         with pytest.raises(InputError, match=words):

@@ -70,7 +70,7 @@ def test_topics_that_match_no_camera_are_refused_and_the_advice_works(euroc, tmp
     cameras = re.search(r'cameras "(.*)"', str(refusal.value))[1]
     assert_same_rig(configure(calibration=file, cameras=cameras, **topics).rig, euroc.rig)
     assert configure(calibration=file, cameras=cameras).settings.image_topics == tuple(FRONT.values())
-    for cameras, words in (("cam2 cam7", "must name two of those"), ("cam2", "must name two, as in")):
+    for cameras, words in (("cam2 cam7", "one or two of those"), ("cam2 cam2", "must name one, as in")):
         with pytest.raises(InputError, match=words):
             configure(calibration=file, cameras=cameras)
 

@@ -242,16 +242,12 @@ def test_a_pair_of_camera_info_files_gives_the_stereo_rig(euroc, tmp_path):
     ("name", "words"),
     [
         ("vins_fusion_d435i/left.yaml", "give the VINS-Fusion config"),
-        ("kalibr_camchain_imucam_radtan_d455.yaml", "a stereo calibration is needed"),
         ("kalibr_imu_output_d455.yaml", "give it as imu_calibration"),
-        ("ros_camera_info_usb_cam.yaml", "is of one camera"),
-        ("kalibr_camchain_only_d455.yaml", "a stereo calibration is needed"),
         ("kalibr_imu_input_d455.yaml", "give it as imu_calibration"),
         ("openvins_imu_chain_d455.yaml", "give it as imu_calibration"),
-        ("euroc_cam0_sensor_opencv_header.yaml", "give the folder"),
     ],
 )
-def test_files_that_hold_no_usable_stereo_rig_are_named(data, name, words):
+def test_files_that_hold_no_usable_rig_are_named(data, name, words):
     with pytest.raises(InputError, match=words):
         configure(calibration=data / "calibration_files" / name)
 

@@ -77,7 +77,7 @@ def cut(file):
     [
         (shutil.rmtree, "does not exist"),
         (lambda folder: (folder / "mav0/imu0/data.csv").unlink(), "imu0/data.csv does not exist"),
-        (lambda folder: shutil.rmtree(folder / "mav0/cam1"), "cam1/data.csv does not exist"),
+        (lambda folder: (folder / "mav0/cam1/data.csv").unlink(), "cam1/data.csv does not exist"),
         (lambda folder: max((folder / "mav0/cam1/data").iterdir()).unlink(), "lacks 1 images"),
         (
             lambda folder: cv2.imwrite(

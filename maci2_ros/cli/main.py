@@ -14,7 +14,7 @@ from maci2_ros.cli.threads import use_one_thread
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
-        prog="maci2", description="Visual-inertial initialization from stereo images and an IMU."
+        prog="maci2", description="Visual-inertial initialization from one camera or two, and an IMU."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (run, calibrate, evaluate, simulate, train, demo):

@@ -43,7 +43,7 @@ def execute(options: argparse.Namespace) -> int:
         on_odometry=options.trajectory and (lambda odometry: poses.append(odometry.to_tum())),
         **configuration_options(options),
     )
-    reason = "no keyframe interval has both stereo images and IMU samples: is the recording too short?"
+    reason = "no keyframe interval has both images and IMU samples: is the recording too short?"
 
     def accepted() -> Iterator[str]:
         nonlocal reason

@@ -1,7 +1,7 @@
-"""Render a stereo-inertial recording with exact ground truth."""
+"""Render a recording of one camera or two, and an IMU, with exact ground truth."""
 
 import argparse
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 from maci2_ros.cli.options import add_excerpt, add_fields, given_fields, number
@@ -30,7 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--calibration", default="", metavar="NAME|FILE", help="Default: the recording's, or EuRoC's."
     )
     parser.add_argument(
-        "--baseline", type=number(0.005, 5), default=0.0, metavar="M", help="Replaces the calibration's."
+        "--cameras", default="", metavar="TEXT", help="The calibration's one or two to render, as in cam0."
+    )
+    parser.add_argument(
+        "--baseline", type=number(0.005, 5), default=0.0, metavar="M", help="Replaces a pair's own."
     )
     parser.add_argument(
         "--simulate-imu", action="store_true", help="Even if the trajectory has a recorded one."
@@ -66,7 +69,7 @@ def execute(options: argparse.Namespace) -> int:
     for member in members:
         folder = (options.output / member.name).resolve()
         record(
-            member.scenario,
+            replace(member.scenario, cameras=options.cameras),
             folder,
             options.format,
             depth_and_flow=options.depth_and_flow,

@@ -15,9 +15,9 @@ from maci2_ros.inertial.conventions import Conventions
 from maci2_ros.inertial.learned_imu import load_imu_model, shipped_path
 from maci2_ros.io.calibration import read_calibration, with_imu_file
 from maci2_ros.io.camchain import Calibration
-from maci2_ros.io.camera_choice import require_first_two
+from maci2_ros.io.camera_choice import OnlyOneCamera, on_own_topic, require_first_two, with_lone_topic
 from maci2_ros.io.driver_calibration import name_info_topics
-from maci2_ros.io.recording import recorded_calibration
+from maci2_ros.io.recording import open_recording, recorded_calibration
 from maci2_ros.io.text import read_yaml
 
 CONFIGS = Path(__file__).parents[1] / "config"
@@ -64,6 +64,8 @@ class Request:
             key: str(value) if isinstance(value, Path) else value for key, value in overrides.items()
         }
         self.settings = Settings().updated(self._given, self._config).updated(self._overrides, "arguments")
+        if self.settings.mono:
+            self.settings = self._combined({}, self._given, self.settings.cameras)
 
     @property
     def open_to_driver(self) -> bool:
@@ -71,7 +73,16 @@ class Request:
         return self.settings.calibration in ("", DRIVER)
 
     def resolve_recorded(self) -> Configuration:
-        """With the recording's calibration, unless another is named."""
+        """With the recording's calibration, unless another is named; and with its one camera, if so."""
+        try:
+            return self._resolve_recorded()
+        except OnlyOneCamera as only:
+            if self.settings.cameras:
+                raise
+            overrides = self._overrides | {"cameras": only.camera}
+            return Request(self._config, self._recording, overrides)._resolve_recorded()
+
+    def _resolve_recorded(self) -> Configuration:
         wanted = self._recording and self.open_to_driver
         calibration = recorded_calibration(self._recording, self.settings) if wanted else None
         if calibration is None and self.settings.calibration == DRIVER:
@@ -79,7 +90,11 @@ class Request:
                 "the calibration is to be the driver's, but no CameraInfo was recorded on "
                 f"{name_info_topics(self.settings)}: give a calibration file"
             )
-        return self.resolve(calibration)
+        configuration = self.resolve(calibration)
+        opened = wanted and calibration is None
+        if self._recording and not (opened or configuration.settings.mono):
+            _require_both_cameras(self._recording, configuration.settings)
+        return configuration
 
     def resolve(self, found: Calibration | None) -> Configuration:
         """With the calibration that was `found` in a recording or heard from a driver, if any."""
@@ -92,8 +107,14 @@ class Request:
         shipped = _shipped_name(calibration.rig)
         config = self._config or calibration.config or shipped
         given = self._given if self._config or not config else _read_config(config)
-        settings = Settings().updated(calibration.settings | given | self._overrides, "arguments")
-        require_first_two(calibration.camera_topics, settings, calibration.source)
+        if calibration.rig.stereo.mono:
+            settings = self._combined(calibration.settings, given, calibration.settings["cameras"])
+            settings = on_own_topic(
+                calibration.camera_topics, settings, calibration.left_first, calibration.source
+            )
+        else:
+            settings = Settings().updated(calibration.settings | given | self._overrides, "arguments")
+            require_first_two(calibration.camera_topics, settings, calibration.source)
         settings = replace(settings, calibrate=settings.calibrate or not calibration.mounted)
         if settings.imu_model == "auto":
             usable = shipped_path(shipped).exists() and not settings.calibrate
@@ -102,6 +123,21 @@ class Request:
         settings_source = f"config {config}" if config else "the settings for an unknown IMU"
         description = f"calibration {calibration.source}, {settings_source}, IMU model {settings.imu_model}"
         return Configuration(calibration.rig, settings, description)
+
+    def _combined(self, implied: Mapping[str, Any], given: Mapping[str, Any], camera: str) -> Settings:
+        """The settings for one camera, from the calibration's, the config's and the overrides."""
+        (number,) = Settings(cameras=camera).camera_numbers or ()
+        named = with_lone_topic(given, number) | with_lone_topic(self._overrides, number)
+        return Settings().updated({**implied, **named, "cameras": camera}, "arguments")
+
+
+def _require_both_cameras(recording: str | Path, settings: Settings) -> None:
+    try:
+        open_recording(recording, settings)
+    except OnlyOneCamera:
+        raise
+    except InputError:
+        pass  # Whoever reads the recording reports it.
 
 
 def _check(settings: Settings) -> None:

@@ -116,8 +116,10 @@ def _pose_error(pose: RelativePose, truth: Truth, rig: Rig) -> tuple[float, floa
     error = invert(pose.T_start_end) @ truth.camera_motion(pose.interval.start_ns, pose.interval.end_ns, rig)
     position_sigma, rotation_sigma = np.sqrt(pose.covariance.diagonal().reshape(2, 3).sum(axis=1)).tolist()
     angle = np.linalg.norm(log(error[:3, :3].copy()))
-    position = (np.nan, np.nan) if rig.stereo.mono else (float(np.linalg.norm(error[:3, 3])), position_sigma)
-    return *position, float(np.degrees(angle)), float(np.degrees(rotation_sigma))
+    position = float(np.linalg.norm(error[:3, 3]))
+    if rig.stereo.mono:
+        position = position_sigma = np.nan
+    return position, position_sigma, float(np.degrees(angle)), float(np.degrees(rotation_sigma))
 
 
 def _rms(values: Array) -> float:

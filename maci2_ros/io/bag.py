@@ -19,6 +19,7 @@ from maci2_ros.configuration.settings import Settings
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io import images
 from maci2_ros.io.camchain import Calibration
+from maci2_ros.io.camera_choice import OnlyOneCamera, camera_on
 from maci2_ros.io.driver_calibration import DriverCalibration
 from maci2_ros.io.messages import (
     IMAGE_TYPES,
@@ -45,6 +46,7 @@ class BagRecording:
         self._reader, self._readers = self._open(), dict[str, AnyReader]()
         self._is_sqlite = ".db3" in path.suffixes or any(path.glob("*.db3*"))
         self._sides = sides_by_source(settings.image_topics, settings)
+        self._require_both_cameras()
         self._cameras = {
             getattr(settings, name): self._required(name, IMAGE_TYPES) for name in settings.topic_settings
         }
@@ -73,9 +75,9 @@ class BagRecording:
         """What the driver published, if that was recorded."""
         driver = DriverCalibration(self._settings)
         found = {side: self._find(topic, ("CameraInfo",)) for side, topic in driver.topics.items()}
-        if not found or not all(found.values()):
+        if not all(map(found.get, driver.needed)):
             return None
-        driver.infos = {side: self._first(connections)[1] for side, connections in found.items()}
+        driver.infos = {side: self._first(own)[1] for side, own in found.items() if own}
         driver.imu_frame = self._first(self._imu)[1].header.frame_id
         if transforms := self._find(TF_STATIC, ("TFMessage",)):
             for message in self._messages(transforms):
@@ -168,11 +170,22 @@ class BagRecording:
     def _find(self, topic: str, types: Sequence[str]) -> list[Any]:
         return [c for c in self._usable(types) if c.topic.strip("/") == topic.strip("/")]
 
+    def _find_either(self, topic: str, types: Sequence[str]) -> list[Any]:
+        return self._find(topic, types) or self._find(f"{topic}/compressed", types)
+
+    def _require_both_cameras(self) -> None:
+        """Where there are other images, they may be the second camera's, under another name."""
+        found = [bool(self._find_either(topic, IMAGE_TYPES)) for topic in self._settings.image_topics]
+        cameras = {c.topic.strip("/").removesuffix("/compressed") for c in self._usable(IMAGE_TYPES)}
+        if len(cameras) == 1 and sorted(found) == [False, True]:
+            raise OnlyOneCamera(self._path, camera_on(found.index(True), self._settings))
+
     def _required(self, setting: str, types: Sequence[str]) -> list[Any]:
         topic = getattr(self._settings, setting)
-        if found := self._find(topic, types) or self._find(f"{topic}/compressed", types):
+        if found := self._find_either(topic, types):
             return found
-        advice = topic_advice(setting, {c.topic for c in self._usable(types)}) or "it has none on any topic"
+        advice = topic_advice(setting, {c.topic for c in self._usable(types)}, self._settings)
+        advice = advice or "it has none on any topic"
         raise InputError(f"{self._path} has no sensor_msgs/msg/{types[0]} on {topic}; {advice}")
 
     @contextmanager

@@ -10,7 +10,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.configuration.settings import Settings
-from maci2_ros.io.messages import FRAMES, Image, ImuSample
+from maci2_ros.io.messages import FRAMES, SIDES, Image, ImuSample
 
 _IMAGE, _IMU = "sensor_msgs/msg/Image", "sensor_msgs/msg/Imu"
 
@@ -34,7 +34,7 @@ def write_bag(path: Path, storage: str, messages: Iterable[Image | ImuSample], s
     )
     with writer:
         imu = writer.add_connection(settings.imu_topic, _IMU, typestore=store)
-        topics = {"left": settings.left_topic, "right": settings.right_topic}
+        topics = dict(zip(SIDES, settings.image_topics, strict=False))
         cameras = {
             side: writer.add_connection(topic, _IMAGE, typestore=store) for side, topic in topics.items()
         }

@@ -47,12 +47,11 @@ def camchain(rig: Rig, settings: Settings) -> dict[str, Any]:
         }
 
     stereo, T_left_imu = rig.stereo, invert(rig.T_imu_cam)
-    right = camera(stereo.right, stereo.T_right_left @ T_left_imu, settings.right_topic)
-    return {
-        "cam0": camera(stereo.left, T_left_imu, settings.left_topic),
-        "cam1": right | {"T_cn_cnm1": stereo.T_right_left.tolist()},
-        "imu0": asdict(rig.imu_noise) | {"rostopic": settings.imu_topic},
-    }
+    chain = {"cam0": camera(stereo.left, T_left_imu, settings.image_topics[0])}
+    if not stereo.mono:
+        right = camera(stereo.right, stereo.T_right_left @ T_left_imu, settings.right_topic)
+        chain["cam1"] = right | {"T_cn_cnm1": stereo.T_right_left.tolist()}
+    return chain | {"imu0": asdict(rig.imu_noise) | {"rostopic": settings.imu_topic}}
 
 
 def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequence[str]) -> dict[str, str]:
@@ -60,8 +59,8 @@ def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequ
     rig = replace(given, T_imu_cam=state.T_imu_cam, time_offset=state.time_offset)
     cameras, imu = _sensors(rig, settings, state.imu_rate)
     # Kalibr takes every top-level key for a camera, so ours go inside the first.
-    ours = saved_keys(state) | {"imu0": imu}
-    lenses = {"cam0": rig.stereo.left, "cam1": rig.stereo.right}
+    ours = saved_keys(state, rig.stereo.mono) | {"imu0": imu}
+    lenses = dict(zip(cameras, (rig.stereo.left, rig.stereo.right), strict=False))
     kalibr = with_kalibrs_lenses(cameras | {"cam0": cameras["cam0"] | {"maci2": ours}}, lenses)
     pose = dict(
         zip(
@@ -96,7 +95,7 @@ def _sensors(rig: Rig, settings: Settings, imu_rate: float) -> tuple[dict[str, A
     cameras = camchain(rig, settings)
     imu = cameras.pop("imu0") | {"update_rate": round(imu_rate, 1)}
     for k, camera in enumerate(cameras.values()):
-        camera["cam_overlaps"] = [1 - k]
+        camera["cam_overlaps"] = [other for other in range(len(cameras)) if other != k]
     return cameras, imu
 
 
@@ -139,7 +138,7 @@ def _opencv_yaml(document: Mapping[str, Any], indent: str = "") -> str:
             lines.append(f"{indent}{key}: !!opencv-matrix\n{_opencv_yaml(matrix, indent + '  ')}")
         elif isinstance(value, dict):
             lines.append(f"{indent}{key}:\n{_opencv_yaml(value, indent + '  ')}")
-        elif isinstance(value, list) and isinstance(value[0], list):
+        elif isinstance(value, list) and value and isinstance(value[0], list):
             lines.append(f"{indent}{key}:\n" + "".join(f"{indent}  - {scalar(row)}\n" for row in value))
         else:
             lines.append(f"{indent}{key}: {scalar(value)}\n")
@@ -161,27 +160,28 @@ def _openvins(cameras: dict[str, Any], imu: dict[str, Any], intrinsics: Array) -
 def _vins_fusion(rig: Rig, settings: Settings) -> dict[str, str]:
     stereo = rig.stereo
     T_imu_right: Array = rig.T_imu_cam @ invert(stereo.T_right_left)
+    lenses = {"left.yaml": stereo.left} | ({} if stereo.mono else {"right.yaml": stereo.right})
+
+    def each(key: str, values: Iterable[Any]) -> dict[str, Any]:
+        return {key.format(k): value for k, value in zip(range(len(lenses)), values, strict=False)}
+
     keys = {
         "imu": 1,
-        "num_of_cam": 2,
+        "num_of_cam": len(lenses),
         "imu_topic": settings.imu_topic,
-        "image0_topic": settings.left_topic,
-        "image1_topic": settings.right_topic,
-        "cam0_calib": "left.yaml",
-        "cam1_calib": "right.yaml",
+        **each("image{}_topic", settings.image_topics),
+        **each("cam{}_calib", lenses),
         "image_width": stereo.left.width,
         "image_height": stereo.left.height,
         "estimate_extrinsic": 0,
-        "body_T_cam0": rig.T_imu_cam,
-        "body_T_cam1": T_imu_right,
+        **each("body_T_cam{}", (rig.T_imu_cam, T_imu_right)),
         "estimate_td": 0,
         "td": float(rig.time_offset),
         "g_norm": settings.gravity_magnitude,
     }
     return {
         "vins_fusion/calibration.yaml": _opencv_yaml(keys),
-        "vins_fusion/left.yaml": _opencv_yaml(_camodocal(stereo.left)),
-        "vins_fusion/right.yaml": _opencv_yaml(_camodocal(stereo.right)),
+        **{f"vins_fusion/{name}": _opencv_yaml(_camodocal(lens)) for name, lens in lenses.items()},
     }
 
 

@@ -1,6 +1,7 @@
 """Reads Kalibr's camchain, the form into which every other calibration is put."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -12,10 +13,10 @@ from maci2_ros.configuration.settings import TOPICS, USE_ONE_CAMERA, Settings
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import TARGET_SIGMAS, Rig, Stereo, with_unknown_offset
 from maci2_ros.geometry.rotations import invert
-from maci2_ros.io.camera_choice import choose_cameras, matching_cameras, usual_topic
+from maci2_ros.io.camera_choice import camera_settings, choose_cameras, matching_cameras, usual_topic
 from maci2_ros.io.imu_calibration import read_intrinsics, read_noise
 from maci2_ros.io.lenses import read_lens
-from maci2_ros.io.saved_calibration import check_version, exact_lens, with_saved
+from maci2_ros.io.saved_calibration import baseline_scale, check_version, exact_lens, with_saved
 from maci2_ros.io.section import Section
 
 TIMESHIFT = "timeshift_cam_imu"
@@ -38,15 +39,17 @@ class Calibration:
     """It is our own estimate, whose mounting and bias hold only with its own IMU intrinsics."""
     camera_topics: dict[int, str] = field(default_factory=dict)
     """Of all its cameras, by their numbers."""
+    left_first: bool = False
+    """It is of a pair whose cam0 is on the left."""
 
 
 def parse_camchain(
     chain: Section, sigmas: Array = TARGET_SIGMAS, settings: Settings | None = None
 ) -> Calibration:
     """`sigmas` are those of its source, for a camchain that states none. `settings` choose the cameras."""
-    first, cameras = chain.section("cam0"), _Cameras(chain)
+    cameras = _Cameras(chain)
     numbers = cameras.choose(settings or Settings())
-    left = cameras.section(numbers[0])
+    first, left = cameras.section(min(cameras.topics)), cameras.section(numbers[0])
     ours = first.section("maci2") if "maci2" in first.values else None
     if ours:
         check_version(ours)
@@ -55,6 +58,14 @@ def parse_camchain(
     lenses = [exact_lens(read_lens(cameras.section(k)), f"cam{k}", ours) for k in numbers]
     stereo = Stereo.single(lenses[0]) if len(numbers) == 1 else cameras.pair(numbers, lenses)
     T_imu_left = cameras.mounting(numbers[0])
+    if (
+        ours
+        and numbers == (1,)
+        and T_imu_left is not None
+        and (T_imu_first := cameras.mounting(0)) is not None
+    ):
+        # The file's transforms hold the baseline as it was given.
+        T_imu_left[:3, 3] += (baseline_scale(ours) - 1) * (T_imu_left - T_imu_first)[:3, 3]
     time_offset, covariance = timing(left if TIMESHIFT in left.values else first, sigmas)
     rig = Rig(
         stereo,
@@ -67,8 +78,15 @@ def parse_camchain(
     implied = cameras.settings(numbers) | named_topics({"imu_topic": imu})
     source = f"{chain.where} ({implied['cameras']})" if "cameras" in implied else chain.where
     rig = with_saved(rig, ours) if ours else rig
-    mounted, saved = T_imu_left is not None, ours is not None
-    return Calibration(rig, source, implied, mounted=mounted, saved=saved, camera_topics=cameras.topics)
+    return Calibration(
+        rig,
+        source,
+        implied,
+        mounted=T_imu_left is not None,
+        saved=ours is not None,
+        camera_topics=cameras.topics,
+        left_first=cameras.left_first(),
+    )
 
 
 def timing(sensor: Section, sigmas: Array) -> tuple[float, Array]:
@@ -97,6 +115,8 @@ class _Cameras:
     def __init__(self, chain: Section) -> None:
         self._chain = chain
         self._numbers = sorted(int(key[3:]) for key in chain.values if re.fullmatch(r"cam\d\d?", str(key)))
+        if len(self._numbers) < 2:
+            self._refuse_misnamed()
         self.topics = {
             k: str(self.section(k).values.get("rostopic") or usual_topic(k)) for k in self._numbers
         }
@@ -108,9 +128,12 @@ class _Cameras:
         """Those that stand for these cameras."""
         if numbers == (0, 1):
             return named_topics(dict(zip(TOPICS, map(self.section, numbers), strict=True)))
-        pair = numbers if len(numbers) == 2 else sorted((numbers[0], numbers[0] ^ 1))
-        topics = {name: self.topics.get(k, "") for name, k in zip(TOPICS, pair, strict=True)}
-        return topics | {"cameras": " ".join(f"cam{k}" for k in numbers)}
+        return camera_settings(numbers, self.topics)
+
+    def left_first(self) -> bool:
+        with suppress(InputError):
+            return self._numbers == [0, 1] and bool(self.between(0, 1)[0, 3] < 0)
+        return False
 
     def pair(self, numbers: tuple[int, ...], lenses: list[Camera]) -> Stereo:
         return checked_stereo(
@@ -128,9 +151,15 @@ class _Cameras:
         """`T_right_left`. The cameras' own calibration is the better source."""
         self.section(right)
         own = [self._own_mounting(k) for k in (left, right)]
+        unlinked = self._unlinked(left, right)
         if own[0] is None or own[1] is None:
+            if unlinked:
+                raise InputError(
+                    f"{self._chain.where} has no {_LINK} in cam{unlinked[0]}, so the cameras cannot be a "
+                    f"stereo pair: calibrate them as one; or, {USE_ONE_CAMERA}"
+                )
             return self._linked(left, right)
-        if not all(_LINK in self.section(k).values for k in self._steps(left, right)):
+        if unlinked:
             return invert(own[1]) @ own[0]
         linked = self._linked(left, right)
         self._refuse_inverted(linked, own[0], own[1], self.section(left).key(*_MOUNTINGS))
@@ -139,7 +168,7 @@ class _Cameras:
     def mounting(self, number: int) -> Array | None:
         """`T_imu_cam`, by its own key or by that of another camera."""
         for other in (number, *self._numbers):
-            if (T_imu_other := self._own_mounting(other)) is not None:
+            if not self._unlinked(number, other) and (T_imu_other := self._own_mounting(other)) is not None:
                 return T_imu_other if other == number else T_imu_other @ self._linked(number, other)
         return None
 
@@ -153,6 +182,21 @@ class _Cameras:
     @staticmethod
     def _steps(a: int, b: int) -> range:
         return range(max(a, b), min(a, b), -1)
+
+    def _unlinked(self, a: int, b: int) -> list[int]:
+        return [k for k in self._steps(a, b) if k not in self._numbers or _LINK not in self.section(k).values]
+
+    def _refuse_misnamed(self) -> None:
+        """A pair must not become one camera by a slip of the second's name or indentation."""
+        number = self._numbers[0] if self._numbers else 0
+        first, partner = self.section(number), f"cam{number ^ 1}"
+        others = [item for item in self._chain.values.items() if item[1] is not first.values]
+        for name, value in (*others, *first.values.items()):
+            if name == partner or (isinstance(value, dict) and {"intrinsics", "resolution"} <= value.keys()):
+                raise InputError(
+                    f"{self._chain.where} has no `{partner}:` section, though `{name}:` is a second camera: "
+                    f"name it {partner}, indented as cam{number} is"
+                )
 
     def _linked(self, source: int, target: int) -> Array:
         T = reduce(np.matmul, (self.section(k).transform(_LINK) for k in self._steps(source, target)))

@@ -1,4 +1,4 @@
-"""The calibration that a driver publishes: two CameraInfo topics, and /tf_static."""
+"""The calibration that a driver publishes: a CameraInfo topic for each camera, and /tf_static."""
 
 from typing import Any
 
@@ -16,16 +16,30 @@ from maci2_ros.io.static_transforms import TF_STATIC, StaticTransforms
 
 
 def info_topics(settings: Settings) -> dict[Side, str]:
-    """As given, or beside the images, where image_transport puts it. Empty if the two would share one."""
+    """As given, or beside the images, where image_transport puts it. Empty if the two would share one.
+
+    The right camera alone still has a use for the left's, whose frame tells what its own means.
+    """
     topics = {}
     for side in SIDES:
-        beside = getattr(settings, f"{side}_topic").removesuffix("/compressed").rpartition("/")
-        topics[side] = getattr(settings, f"{side}_info_topic") or f"{beside[0]}{beside[1]}camera_info"
-    return {} if topics["left"] == topics["right"] else topics
+        images = getattr(settings, f"{side}_topic").removesuffix("/compressed")
+        beside = images and "".join(images.rpartition("/")[:2]) + "camera_info"
+        if topic := getattr(settings, f"{side}_info_topic") or beside:
+            topics[side] = topic
+    if topics.get("left") == topics.get("right"):
+        return {}
+    return {side: topic for side, topic in topics.items() if side == "left" or side in _sides(settings)}
 
 
 def name_info_topics(settings: Settings) -> str:
-    return " and ".join(info_topics(settings).values()) or "left_info_topic and right_info_topic"
+    topics = info_topics(settings)
+    return " and ".join(topics.get(side, f"{side}_info_topic") for side in _sides(settings))
+
+
+def _sides(settings: Settings) -> tuple[Side, ...]:
+    """Of the cameras in use."""
+    numbers = settings.camera_numbers or ()
+    return (SIDES[numbers[0] % 2],) if len(numbers) == 1 else SIDES
 
 
 class DriverCalibration:
@@ -33,6 +47,7 @@ class DriverCalibration:
 
     def __init__(self, settings: Settings) -> None:
         self._rectified, self.topics = settings.images_are_rectified, info_topics(settings)
+        self._name, self.needed = name_info_topics(settings), _sides(settings)
         self.infos: dict[Side, Any] = {}
         self.imu_frame = ""
         self._transforms = StaticTransforms()
@@ -41,21 +56,52 @@ class DriverCalibration:
         self._transforms.add(message)
 
     def result(self) -> Calibration | None:
-        """None until both cameras have been heard."""
-        if len(self.infos) < len(SIDES):
+        """None until each camera in use has been heard."""
+        if not self.infos.keys() >= set(self.needed):
             return None
-        left, right = (_as_file(self.infos[side], self.topics[side]) for side in SIDES)
-        chain = camera_info_chain(left, right, self._rectified)
-        left_frame, right_frame = (self.infos[side].header.frame_id for side in SIDES)
-        if (T_right_left := self._transforms.between(right_frame, left_frame)) is not None:
+        chain = self._pair() if self.needed == SIDES else self._single(self.needed[0])
+        mounted = any("T_imu_cam" in camera for camera in chain.values())
+        source = f"{self._name}, with {TF_STATIC}" if mounted else self._name
+        cameras = "" if self.needed == SIDES else f"cam{SIDES.index(self.needed[0])}"
+        return parse_camchain(Section(chain, source), DRIVER_SIGMAS, Settings(cameras=cameras))
+
+    def _pair(self) -> dict[str, Any]:
+        chain = camera_info_chain(dict(enumerate(map(self._file, SIDES))), self._rectified)
+        if (T_right_left := self._transforms.between(self._frame("right"), self._frame("left"))) is not None:
             chain["cam1"]["T_cn_cnm1"] = self._reconciled(chain["cam1"]["T_cn_cnm1"], T_right_left)
-        source = " and ".join(self.topics.values())
-        if (T_imu_cam := self._transforms.between(self.imu_frame, left_frame)) is not None:
-            R_view_camera = left.numbers("rectification_matrix", (9,)).reshape(3, 3)
-            if self._rectified and R_view_camera.any():
-                T_imu_cam = T_imu_cam @ transform(R_view_camera.T, np.zeros(3))
-            chain["cam0"]["T_imu_cam"], source = T_imu_cam, f"{source}, with {TF_STATIC}"
-        return parse_camchain(Section(chain, source), DRIVER_SIGMAS)
+        chain["cam0"] |= self._mounting("left")
+        return chain
+
+    def _single(self, side: Side) -> dict[str, Any]:
+        """By ROS's convention the right CameraInfo has the left camera's frame, and its own offset in P.
+
+        Many drivers give it a frame of its own all the same. Without the left's, its mounting is unknown.
+        """
+        number, file = SIDES.index(side), self._file(side)
+        chain = camera_info_chain({number: file}, self._rectified)
+        offset = side == "right" and file.numbers("projection_matrix", (12,))[3::4].any()
+        if side == "right" and "left" in self.infos:
+            mounting = {} if self._frame("left") == self._frame(side) else self._mounting(side)
+            if offset and not mounting:
+                return self._pair()
+        else:
+            mounting = {} if offset else self._mounting(side)
+        chain[f"cam{number}"] |= mounting
+        return chain
+
+    def _mounting(self, side: Side) -> dict[str, Array]:
+        if (T_imu_cam := self._transforms.between(self.imu_frame, self._frame(side))) is None:
+            return {}
+        R_view_camera = self._file(side).matrix("rectification_matrix", 3)
+        if self._rectified and R_view_camera.any():
+            T_imu_cam = T_imu_cam @ transform(R_view_camera.T, np.zeros(3))
+        return {"T_imu_cam": T_imu_cam}
+
+    def _file(self, side: Side) -> Section:
+        return _as_file(self.infos[side], self.topics[side])
+
+    def _frame(self, side: Side) -> str:
+        return str(self.infos[side].header.frame_id).strip("/")
 
     def _reconciled(self, by_info: Array, by_tf: Array) -> Array:
         """CameraInfo is measured, and TF often only as drawn. TF supplies what CameraInfo leaves out."""

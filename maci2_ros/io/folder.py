@@ -13,10 +13,12 @@ from maci2_ros.base.numerics import Array
 from maci2_ros.configuration.settings import Settings
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io.camchain import Calibration
+from maci2_ros.io.camera_choice import OnlyOneCamera, camera_on
 from maci2_ros.io.messages import Image, ImuSample, Side, imu_messages, sides_by_source, views
 from maci2_ros.io.text import File, read_bytes
 
 _CAMERA_WORD = re.compile(r"(?<![a-z])cam(\d+)")
+_MAX_CAMERAS = 100  # As many as `cameras` can name.
 
 
 class FolderRecording(ABC):
@@ -55,6 +57,20 @@ class FolderRecording(ABC):
         imu = imu_messages(self.imu[int(np.searchsorted(self.imu.stamps_ns, from_ns)) :])
         cameras = (self._read_images(from_ns, *stream) for stream in self._streams)
         return heapq.merge(imu, *cameras, key=lambda message: message.stamp_ns)
+
+    def require_both_cameras(self) -> None:
+        """A camera's folder that holds only its calibration counts as absent."""
+        chosen = self._chosen_folders()
+        found = [k for k in range(_MAX_CAMERAS) if self._is_recorded(self.sensors / self._folder(k))]
+        if len(found) == 1 and len(set(chosen)) == 2:
+            folder = self._folder(found[0])
+            number = camera_on(chosen.index(folder), self._settings) if folder in chosen else found[0]
+            raise OnlyOneCamera(self.sensors, number)
+
+    @staticmethod
+    def _is_recorded(folder: File) -> bool:
+        names = (file.name for file in folder.iterdir()) if folder.exists() and folder.is_dir() else ()
+        return any(name != "sensor.yaml" and not name.startswith(".") for name in names)
 
     def _camera_numbers(self) -> tuple[int, ...]:
         """Two cameras of a larger rig may have been recorded alone, as the first two."""

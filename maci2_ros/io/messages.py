@@ -106,11 +106,12 @@ def xyzw(value: Any) -> Array:
     return np.array([getattr(value, axis) for axis in "xyzw" if hasattr(value, axis)])
 
 
-def topic_advice(setting: str, topics: Collection[str]) -> str:
+def topic_advice(setting: str, topics: Collection[str], settings: Settings) -> str:
     """What to do when a sensor's topic is missing, given the `topics` of its type; nothing without any."""
     if setting == "imu_topic" and topics and all("gyro" in name or "accel" in name for name in topics):
         return f"there are only {', '.join(sorted(topics))}, and {ONE_TOPIC}"
-    return f"set {setting} to one of {', '.join(sorted(topics))}" if topics else ""
+    alone = f"; or, {USE_ONE_CAMERA}" if setting != "imu_topic" and not settings.mono else ""
+    return f"set {setting} to one of {', '.join(sorted(topics))}{alone}" if topics else ""
 
 
 def imu_messages(samples: ImuSamples) -> Iterator[Image | ImuSample]:

@@ -48,6 +48,7 @@ def open_recording(path: str | Path, settings: Settings) -> Recording:
     """A bag, or a folder or zip in one of the `layouts`. `settings` choose its topics, or its cameras."""
     path = _existing(path)
     if (folder := open_folder(path, settings)) is not None:
+        folder.require_both_cameras()
         return folder
     from maci2_ros.io.bag import BagRecording  # rosbags is slow to import.
 

@@ -2,7 +2,7 @@
 
 Version 1 has the calibration's sigmas and the accelerometer's bias. Version 2 adds the calibration's
 whole covariance, the IMU's intrinsics and the baseline's scale. Version 3 adds the lenses that Kalibr has no
-model for, and is written only where there is one.
+model for, and is written only where there is one. One camera has no baseline's scale.
 """
 
 from dataclasses import replace
@@ -29,7 +29,7 @@ _SIGMAS = {"translation_sigma": slice(0, 3), "rotation_sigma": slice(3, 6), "tim
 _BASELINE_SCALES = 0.5, 2.0
 
 
-def saved_keys(state: "State") -> dict[str, Any]:
+def saved_keys(state: "State", mono: bool) -> dict[str, Any]:
     """They go beside the stereo transform as it was given: `baseline_scale` is relative to that."""
     covariance = state.covariance[_CALIBRATION, _CALIBRATION]
     sigmas = np.sqrt(covariance.diagonal())
@@ -40,7 +40,7 @@ def saved_keys(state: "State") -> dict[str, Any]:
         "accel_bias": state.accel_offset[0].tolist(),
         "accel_bias_sigma": state.accel_offset[1].tolist(),
         "imu_intrinsics": state.imu_intrinsics.tolist(),
-        "baseline_scale": float(state.baseline_scale),
+        **({} if mono else {"baseline_scale": float(state.baseline_scale)}),
     }
 
 
@@ -76,18 +76,22 @@ def check_version(saved: Section) -> None:
         )
 
 
-def with_saved(rig: Rig, saved: Section) -> Rig:
-    """The rig of the camchain's own keys, with what its `maci2:` section adds."""
+def baseline_scale(saved: Section) -> float:
     scale = saved.number("baseline_scale", 1.0)
     if not _BASELINE_SCALES[0] <= scale <= _BASELINE_SCALES[1]:
         raise InputError(
             f"{saved.where}: baseline_scale is the true baseline over the file's, and must be from "
             f"{_BASELINE_SCALES[0]} to {_BASELINE_SCALES[1]:g}, not {scale:g}"
         )
+    return scale
+
+
+def with_saved(rig: Rig, saved: Section) -> Rig:
+    """The rig of the camchain's own keys, with what its `maci2:` section adds."""
     has_intrinsics = "imu_intrinsics" in saved.values
     return replace(
         rig,
-        stereo=rig.stereo.scaled(scale),
+        stereo=rig.stereo.scaled(baseline_scale(saved)),
         accel_bias=np.array([saved.numbers(key, (3,)) for key in ("accel_bias", "accel_bias_sigma")]),
         calibration_covariance=_covariance(saved, np.sqrt(rig.calibration_covariance.diagonal())),
         imu_intrinsics=read_whole_intrinsics(saved, "imu_intrinsics") if has_intrinsics else np.eye(6),

@@ -24,7 +24,7 @@ class Section:
     def open(file: File) -> "Section":
         return Section((read_json if file.suffix.lower() == ".json" else read_yaml)(file), str(file))
 
-    def section(self, key: str, why: str = "a stereo calibration is needed") -> "Section":
+    def section(self, key: str, why: str = "a camera's calibration is needed") -> "Section":
         if not isinstance(self.values.get(key), dict):
             raise InputError(f"{self.where} has no `{key}:` section; {why}")
         return Section(self.values[key], f"{self.where}, {key}")

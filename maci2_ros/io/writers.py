@@ -11,19 +11,19 @@ import numpy as np
 from maci2_ros.geometry.trajectory import Poses
 from maci2_ros.io.columns import FILENAME, IMU, MOTION, Column
 from maci2_ros.io.ground_truth import POSE_COLUMNS, STATE_FILE
-from maci2_ros.io.messages import FRAMES, SIDES, Image, ImuSample
+from maci2_ros.io.messages import FRAMES, Image, ImuSample
 
 
 def write_asl(sensors: Path, messages: Iterable[Image | ImuSample]) -> None:
     rows: dict[str, list[Sequence[Any]]] = {"imu0": []}
-    for camera in (FRAMES[side] for side in SIDES):
-        (sensors / camera / "data").mkdir(parents=True)
-        rows[camera] = []
     for message in messages:
         if isinstance(message, ImuSample):
             rows["imu0"].append((message.stamp_ns, *message.gyro, *message.accel))
         else:
             camera, name = FRAMES[message.side], f"{message.stamp_ns}.png"
+            if camera not in rows:
+                (sensors / camera / "data").mkdir(parents=True)
+                rows[camera] = []
             cv2.imencode(".png", message.decode())[1].tofile(sensors / camera / "data" / name)
             rows[camera].append((message.stamp_ns, name))
     for sensor, table in rows.items():

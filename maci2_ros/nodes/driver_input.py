@@ -49,10 +49,10 @@ class DriverInput:
 
     def __init__(self, node: Node, settings: Settings, changed: Callable[[], None]) -> None:
         self.collected, self._changed = DriverCalibration(settings), changed
-        self._cameras = [
-            _FirstMessage(node, topic, CameraInfo, partial(self._on_info, side))
+        self._cameras = {
+            side: _FirstMessage(node, topic, CameraInfo, partial(self._on_info, side))
             for side, topic in self.collected.topics.items()
-        ]
+        }
         self._imu = _FirstMessage(node, settings.imu_topic, Imu, self._on_imu)
         follow_static_transforms(node, self._on_transforms)
         self.refresh()
@@ -60,10 +60,10 @@ class DriverInput:
     @property
     def published(self) -> bool:
         """Whether a driver offers a calibration, heard or not."""
-        return bool(self._cameras) and all(camera.published for camera in self._cameras)
+        return all(side in self._cameras and self._cameras[side].published for side in self.collected.needed)
 
     def refresh(self) -> None:
-        for camera in self._cameras:
+        for camera in self._cameras.values():
             camera.refresh()
         if self.published or self.collected.infos:
             self._imu.refresh()

@@ -1,4 +1,4 @@
-"""The frontend node: stereo images to `relative_pose`, `landmarks` and `debug_image`."""
+"""The frontend node: images to `relative_pose`, `landmarks` and `debug_image`."""
 
 import secrets
 import time
@@ -47,10 +47,8 @@ class FrontendNode(StageNode):
         self._overloaded_until, self._frame = 0.0, ""
         self._sides = sides_by_source(self.settings.image_topics, self.settings)
         self._inputs = [
-            SensorInput(
-                self, f"{name}_topic", [Image, CompressedImage], IMAGE_DEPTH, partial(self._on_image, sides)
-            )
-            for name, sides in zip(SIDES, self._sides.values(), strict=False)
+            SensorInput(self, name, [Image, CompressedImage], IMAGE_DEPTH, partial(self._on_image, sides))
+            for name, sides in zip(self.settings.topic_settings, self._sides.values(), strict=False)
         ]
         self.start()
         self.report(WARN, f"waiting for images on {' and '.join(camera.topic for camera in self._inputs)}")
@@ -85,7 +83,7 @@ class FrontendNode(StageNode):
 
     def _on_image(self, sides: Sequence[Side], message: Any) -> None:
         self._idle_turns, side = 0, sides[0]
-        if self.settings.side_by_side:
+        if len(self._sides) == 1:  # One camera, or both views in one image.
             self._on_pair(message, message)
             return
         before_ns, self._newest_ns[side] = self._newest_ns[side], stamp_ns(message)
@@ -119,7 +117,7 @@ class FrontendNode(StageNode):
             "right": partial(self._grey, right),
         }
         if self.settings.side_by_side:
-            halves = views(stamp_ns(left), self._sides[self.settings.left_topic], decoders["left"])
+            halves = views(stamp_ns(left), self._sides[self.settings.image_topics[0]], decoders["left"])
             decoders = {half.side: half.decode for half in halves}
         try:
             pose = self._frontend.add(stamp_ns(left), decoders["left"](), decoders["right"])

@@ -70,10 +70,9 @@ class InitializerNode(StageNode):
                 f"waiting for IMU samples on {self.settings.imu_topic}, stamped on the images' clock",
             )
         else:
-            self._withdraw(
-                Reason.NO_IMAGES,
-                f"waiting for stereo images on {' and '.join(dict.fromkeys(self.settings.image_topics))}",
-            )
+            images = "images" if self.settings.mono else "stereo images"
+            topics = " and ".join(dict.fromkeys(self.settings.image_topics))
+            self._withdraw(Reason.NO_IMAGES, f"waiting for {images} on {topics}")
 
     def connected(self) -> bool:
         return all(self.peers(topic)[0] for topic in ("relative_pose", "preintegration"))

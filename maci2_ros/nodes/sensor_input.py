@@ -71,7 +71,7 @@ class SensorInput:
             and not topic.endswith("/debug_image")
             and node.count_publishers(topic)
         ]
-        advice = topic_advice(self._setting, others) or "start the driver, or play a bag"
+        advice = topic_advice(self._setting, others, node.settings) or "start the driver, or play a bag"
         cause = (
             f"{self.topic} carries {min(types)}, not {names[0]}"
             if types

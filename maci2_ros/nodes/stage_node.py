@@ -2,7 +2,7 @@
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.configuration.request import Configuration
-from maci2_ros.configuration.settings import DRIVER
+from maci2_ros.configuration.settings import DRIVER, USE_ONE_CAMERA
 from maci2_ros.io.archives import free_temporary_space
 from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.driver_calibration import name_info_topics
@@ -36,7 +36,9 @@ class StageNode(Maci2Node):
         if not (driver.published or driver.collected.infos or self.request.settings.calibration == DRIVER):
             return ""
         topics = name_info_topics(self.request.settings)
-        return f"waiting for the driver's CameraInfo on {topics}: if there is none, give a calibration file"
+        alone = "" if self.settings.mono else f"; or, {USE_ONE_CAMERA}"
+        cure = f"if there is none, give a calibration file{alone}"
+        return f"waiting for the driver's CameraInfo on {topics}: {cure}"
 
     def watch(self) -> None:
         if self._driver:

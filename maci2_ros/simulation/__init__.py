@@ -1,1 +1,1 @@
-"""Rendered stereo images and simulated IMUs with exact ground truth."""
+"""Rendered images and simulated IMUs with exact ground truth."""

@@ -106,5 +106,6 @@ def miscalibrate(rig: Rig, scale: float, rng: np.random.Generator) -> Rig:
         @ rig.stereo.T_right_left
     )
     stereo = Stereo(bend(rig.stereo.left), bend(rig.stereo.right), T_right_left)
+    stereo = Stereo.single(stereo.left) if rig.stereo.mono else stereo
     T_imu_cam = rig.T_imu_cam @ transform(exp(error(np.radians(0.1), 3)), error(0.003, 3))
     return replace(rig, stereo=stereo, T_imu_cam=T_imu_cam, time_offset=rig.time_offset + error(3e-4)[0])

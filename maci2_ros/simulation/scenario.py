@@ -37,11 +37,13 @@ class Scenario:
     calibration: str = ""
     """By default the recording's, or else EuRoC's."""
     baseline: float = 0.0
-    """Metres; moves the right camera. Zero keeps the calibration's."""
+    """Metres; moves the right camera. Zero keeps the calibration's. One camera has none."""
     simulate_imu: bool = False
     """Even where the trajectory comes with a recorded one."""
     event: str = ""
     faults: Faults = field(default_factory=Faults)
+    cameras: str = ""
+    """As the setting."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +96,8 @@ def prepare(scenario: Scenario) -> Simulation:
 
 
 def _rig(scenario: Scenario, recording: Path | str) -> Rig:
-    rig = configure(recording=recording, calibration=scenario.calibration).rig
+    rig = configure(recording=recording, calibration=scenario.calibration, cameras=scenario.cameras).rig
+    if rig.stereo.mono:
+        return rig
     factor = scenario.baseline / rig.stereo.baseline if scenario.baseline else 1.0
     return replace(rig, stereo=rig.stereo.scaled(factor))

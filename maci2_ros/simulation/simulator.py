@@ -9,7 +9,7 @@ from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import invert
 from maci2_ros.geometry.trajectory import Trajectory
-from maci2_ros.io.messages import Side
+from maci2_ros.io.messages import SIDES, Side
 from maci2_ros.simulation.choices import Faults
 from maci2_ros.simulation.faults import BLUR_BLOCK, Sensor, blur, miscalibrate
 from maci2_ros.simulation.intruders import EVENT_TIME, add_passers, add_view_filler
@@ -46,11 +46,12 @@ class Simulator:
         self.true_rig = true_rig or miscalibrate(rig, faults.calibration_error, rng)
         stereo = self.true_rig.stereo
         self.cameras: dict[Side, Camera] = {"left": stereo.left, "right": stereo.right}
+        self.sides = SIDES[:1] if stereo.mono else SIDES
         self._T_imu_camera = {
             "left": self.true_rig.T_imu_cam,
             "right": self.true_rig.T_imu_cam @ invert(stereo.T_right_left),
         }
-        self._renderers = {side: Renderer(camera) for side, camera in self.cameras.items()}
+        self._renderers = {side: Renderer(self.cameras[side]) for side in self.sides}
         self._sensors = {side: Sensor(camera, faults, duration, rng) for side, camera in self.cameras.items()}
         self.scene = make_scene(place, trajectory, faults.blank, rng)
         if faults.moving_share:

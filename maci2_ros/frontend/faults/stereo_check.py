@@ -8,6 +8,7 @@ import numpy as np
 
 from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.base.reasons import Reason
+from maci2_ros.configuration.settings import USE_ONE_CAMERA
 from maci2_ros.frontend.faults.lens_check import WRONG_LENS
 from maci2_ros.frontend.matching.matcher import Lost
 from maci2_ros.geometry.camera import PINHOLE
@@ -29,7 +30,10 @@ _INVERTED_MOUNTING = (
     "{} transform to the IMU is inverted, as when Kalibr's T_cam_imu is pasted under T_imu_cam: rename the "
     "key, or give the inverse"
 )
-_IDENTICAL = "the left and right images are identical: give left_topic and right_topic different cameras"
+_IDENTICAL = (
+    "the left and right images are identical, so they cannot be a stereo pair: give left_topic and "
+    f"right_topic different cameras; or, {USE_ONE_CAMERA}"
+)
 
 
 class StereoCheck:
@@ -105,7 +109,8 @@ def _diagnose(
         return Reason.STEREO_MISFIT, (
             "the images do not fit the stereo calibration: its lenses are of another rig, resolution or "
             "model, or the driver has rectified the images; give the calibration of these images, and check "
-            "that each pair is taken at one instant"
+            "that each pair is taken at one instant. If the cameras cannot be a stereo pair, then "
+            f"{USE_ONE_CAMERA}"
         )
     return (Reason.NONE, "") if given > _MOST else None
 

@@ -9,7 +9,12 @@ from maci2_ros.io.foreign.basalt import basalt_chain
 from maci2_ros.io.foreign.camera_info import CAMERA_INFO_FILES, camera_info_chain
 from maci2_ros.io.foreign.kitti import KITTI_FILES, kitti_chain
 from maci2_ros.io.foreign.orb_slam3 import orb_slam3_chain
-from maci2_ros.io.foreign.vins_fusion import vins_fusion_chain, vins_fusion_sigmas
+from maci2_ros.io.foreign.vins_fusion import (
+    camodocal_chain,
+    vins_fusion_chain,
+    vins_fusion_sigmas,
+    vins_mono_chain,
+)
 from maci2_ros.io.imu_calibration import NOISES
 from maci2_ros.io.section import Section
 from maci2_ros.io.text import File
@@ -31,17 +36,18 @@ def as_camchain(document: Section, file: File, rectified: bool) -> tuple[Section
         return Section(kitti_chain(folder, rectified), str(folder)), TARGET_SIGMAS
     if "camera_matrix" in keys:
         if file.name not in CAMERA_INFO_FILES:
-            raise InputError(
-                f"{file} is of one camera: give the folder with a stereo pair's left.yaml and right.yaml"
-            )
-        left, right = (Section.open(folder / name) for name in CAMERA_INFO_FILES)
-        return Section(camera_info_chain(left, right, rectified), str(folder)), GUESS_SIGMAS
+            return Section(camera_info_chain({0: document}, rectified), document.where), GUESS_SIGMAS
+        files = (folder / name for name in CAMERA_INFO_FILES)
+        infos = {k: Section.open(own) for k, own in enumerate(files) if own.exists()}
+        return Section(camera_info_chain(infos, rectified), str(folder)), GUESS_SIGMAS
+    if keys.keys() & {"image_topic", "estimate_extrinsic", "extrinsicRotation"}:
+        return Section(vins_mono_chain(document), document.where), vins_fusion_sigmas(document)
     if "projection_parameters" in keys:
-        raise InputError(f"{file} is of one camera: give the VINS-Fusion config whose cam0_calib names it")
-    if "cam0" not in keys and ("imu0" in keys or NOISES[0] in keys):
+        return Section(camodocal_chain(document, file), document.where), GUESS_SIGMAS
+    if not keys.keys() & {"cam0", "cam1"} and ("imu0" in keys or NOISES[0] in keys):
         raise InputError(
             f"{file} is of an IMU: give it as imu_calibration, and a camchain as the calibration"
         )
-    if "T_BS" in keys:
-        raise InputError(f"{file} is of one sensor: give the folder that holds cam0, cam1 and imu0")
+    if "T_BS" in keys and "intrinsics" not in keys:
+        raise InputError(f"{file} is not of a camera: give the folder that holds cam0 and imu0")
     return document, TARGET_SIGMAS
