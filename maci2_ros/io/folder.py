@@ -13,14 +13,16 @@ from maci2_ros.base.numerics import Array
 from maci2_ros.configuration.settings import Settings
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io.camchain import Calibration
+from maci2_ros.io.camera_choice import OnlyOneCamera, camera_on
 from maci2_ros.io.messages import Image, ImuSample, Side, imu_messages, sides_by_source, views
 from maci2_ros.io.text import File, read_bytes
 
 _CAMERA_WORD = re.compile(r"(?<![a-z])cam(\d+)")
+_MAX_CAMERAS = 100  # As many as `cameras` can name.
 
 
 class FolderRecording(ABC):
-    """Implements `Recording`. `settings` choose two of its cameras."""
+    """Implements `Recording`. `settings` choose among its cameras."""
 
     def __init__(self, sensors: File, settings: Settings | None = None) -> None:
         self.sensors, self._settings = sensors, settings or Settings()
@@ -56,21 +58,37 @@ class FolderRecording(ABC):
         cameras = (self._read_images(from_ns, *stream) for stream in self._streams)
         return heapq.merge(imu, *cameras, key=lambda message: message.stamp_ns)
 
-    def _camera_numbers(self) -> tuple[int, int]:
+    def require_both_cameras(self) -> None:
+        """A camera's folder that holds only its calibration counts as absent."""
+        chosen = self._chosen_folders()
+        found = [k for k in range(_MAX_CAMERAS) if self._is_recorded(self.sensors / self._folder(k))]
+        if len(found) == 1 and len(set(chosen)) == 2:
+            folder = self._folder(found[0])
+            number = camera_on(chosen.index(folder), self._settings) if folder in chosen else found[0]
+            raise OnlyOneCamera(self.sensors, number)
+
+    @staticmethod
+    def _is_recorded(folder: File) -> bool:
+        names = (file.name for file in folder.iterdir()) if folder.exists() and folder.is_dir() else ()
+        return any(name != "sensor.yaml" and not name.startswith(".") for name in names)
+
+    def _camera_numbers(self) -> tuple[int, ...]:
         """Two cameras of a larger rig may have been recorded alone, as the first two."""
-        numbers = self._settings.camera_numbers or (0, 1)
+        numbers = self._settings.camera_sources
         larger = any((self.sensors / self._folder(k)).exists() for k in (2, max(numbers)))
-        return numbers if larger else (0, 1)
+        return numbers if larger else (numbers[0] % 2,) if self._settings.mono else (0, 1)
 
     def _chosen_folders(self) -> list[str]:
         """Kalibr's bag creator makes the folder camN the topic /camN/image_raw, so such topics choose."""
         words = [_CAMERA_WORD.search(topic) for topic in self._settings.image_topics]
         folders = [self._folder(int(word[1])) for word in words if word]
         distinct = len(set(folders)) == len(set(self._settings.image_topics))
-        if len(folders) == 2 and distinct and all((self.sensors / folder).exists() for folder in folders):
+        if all(words) and distinct and all((self.sensors / folder).exists() for folder in folders):
             return folders
-        left, right = map(self._folder, self._camera_numbers())
-        return [left, left if self._settings.side_by_side else right]
+        numbers = self._camera_numbers()
+        if self._settings.side_by_side:  # The left camera's folder has both views.
+            numbers = (numbers[0] & ~1,) if self._settings.mono else (numbers[0],) * 2
+        return [self._folder(number) for number in numbers]
 
     @cached_property
     def _streams(self) -> list[tuple[Sequence[Side], Array, list[str]]]:
@@ -90,7 +108,7 @@ class FolderRecording(ABC):
         self, from_ns: int, sides: Sequence[Side], stamps: Array, names: list[str]
     ) -> Iterator[Image | ImuSample]:
         for k in range(np.searchsorted(stamps, from_ns), len(stamps)):
-            yield from views(int(stamps[k]), sides, partial(self._decode, names[k]))
+            yield from views(int(stamps[k]), sides, partial(self._decode, names[k]), self._settings.mono)
 
     def _decode(self, name: str) -> Array:
         from maci2_ros.io.images import decode_file  # Two of the nodes do without OpenCV.

@@ -48,6 +48,7 @@ def open_recording(path: str | Path, settings: Settings) -> Recording:
     """A bag, or a folder or zip in one of the `layouts`. `settings` choose its topics, or its cameras."""
     path = _existing(path)
     if (folder := open_folder(path, settings)) is not None:
+        folder.require_both_cameras()
         return folder
     from maci2_ros.io.bag import BagRecording  # rosbags is slow to import.
 
@@ -118,6 +119,9 @@ def paired(messages: Iterable[Image | ImuSample], lazy: bool = False) -> Iterato
     for message in messages:
         if isinstance(message, ImuSample):
             yield message
+        elif message.mono:
+            if message.side == "left":
+                yield StereoFrame(message.stamp_ns, message.decode(), None)
         elif pair := pairer.add(message.side, message.stamp_ns, message):
             yield StereoFrame(
                 pair[0].stamp_ns, pair[0].decode(), cache(pair[1].decode) if lazy else pair[1].decode()
