@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from maci2_ros.base.numerics import NS_PER_S, Array
-from maci2_ros.geometry.relative_pose import RelativePose, Revision
+from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.preintegration import Preintegration, integrate
 
@@ -22,14 +22,27 @@ def reread(pair: Pair, model: ImuModel, axes: Array | None = None) -> Pair:
     return pose, Preintegration(imu.interval, signal, integrate(signal, imu.deltas.duration, np.zeros(6)))
 
 
-def revise(pairs: deque[Pair], revision: Revision) -> None:
-    """Of the latest pairs. Those in another unit of length are dropped."""
+def revise(pairs: deque[Pair], newest: RelativePose) -> None:
+    """The pairs before a pose that has a revision. Those in another unit of length are dropped."""
+    if not (revision := newest.revision):
+        return
     if np.isinf(revision.unit_variance):
         pairs.clear()
-    for back in range(1, min(len(pairs), len(revision.T_start_end)) + 1):
-        pose, imu = pairs[-back]
-        T_start_end, covariance = revision.T_start_end[-back], revision.match_covariance[-back]
-        pairs[-back] = replace(pose, T_start_end=T_start_end, match_covariance=covariance), imu
+    revised = zip(
+        revision.T_start_end[::-1],
+        revision.match_covariance[::-1],
+        revision.shared_jacobian[::-1],
+        strict=True,
+    )
+    for k, (T_start_end, covariance, jacobian) in zip(reversed(range(len(pairs))), revised, strict=False):
+        pose, imu = pairs[k]
+        pose = replace(pose, T_start_end=T_start_end, match_covariance=covariance, shared_jacobian=jacobian)
+        pairs[k] = (
+            replace(
+                pose, shared_information=newest.shared_information, shared_gradient=newest.shared_gradient
+            ),
+            imu,
+        )
 
 
 def timeline(pairs: Sequence[Pair]) -> tuple[Array, Array, Array]:

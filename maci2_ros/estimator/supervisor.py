@@ -81,8 +81,7 @@ class Supervisor:
         if self._history and not pair[0].interval.follows(self._history[-1][0].interval):
             self._history.clear()
             self._close()
-        if pair[0].revision:
-            revise(self._history, pair[0].revision)
+        revise(self._history, pair[0])
         self._history.append(pair)
 
     def _track(self, pair: Pair) -> None:

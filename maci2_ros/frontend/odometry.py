@@ -251,23 +251,28 @@ class Frontend:
         if not self._structure:
             self._lens_check.require_fit(matches)
         elif len(matches) >= MIN_INLIERS:
-            matches = self._structure.add(matches, interval)
+            matches = self._structure.add(matches, interval, self._shared)
         motion = self._scene.solve(matches, interval, T_reference_start)
         self._ego_body.require_scene(matches[motion.inliers])
         self.keyframe = Keyframe(self._stereo.left, left, matches, motion.inliers)
         readout = self._shutter.readout
         jitter = self._jitter.covariance(invert(motion.T_end_start @ T_reference_start), seconds(interval))
-        pose = reference.advance(
-            motion, interval, jitter + self._shutter.learn(matches, motion, self._shared)
-        )
+        added = jitter + self._shutter.learn(matches, motion, self._shared)
         if self._shutter.readout and not readout:
             self._restart_measurements()  # What came before was skewed.
             return RelativePose(interval, lost=ROLLING, reason=Reason.ROLLING_SHUTTER)
         if self._structure:
-            return self._structure.pose(pose, pose.match_covariance - motion.covariance)
-        blur = np.linalg.inv(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * motion.shared_information)
-        blur *= reference.new_share(motion.shared_information)
-        evidence = blur @ motion.shared_information, blur @ motion.shared_gradient
-        self._shared.learn(*evidence)
+            pose = self._structure.pose(interval, int(np.count_nonzero(motion.inliers)), added)
+            return _with_evidence(pose, pose.shared_information, pose.shared_gradient)
+        pose, information = reference.advance(motion, interval, added), motion.shared_information
+        pose = _with_evidence(pose, information, motion.shared_gradient, reference.new_share(information))
+        self._shared.learn(pose.shared_information, pose.shared_gradient)
         self._bridges.remember(pose, self.keyframe, right, jitter)
-        return replace(pose, shared_information=evidence[0], shared_gradient=evidence[1])
+        return pose
+
+
+def _with_evidence(
+    pose: RelativePose, information: Array, gradient: Array, share: float = 1.0
+) -> RelativePose:
+    blur = np.linalg.inv(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * information) * share
+    return replace(pose, shared_information=blur @ information, shared_gradient=blur @ gradient)

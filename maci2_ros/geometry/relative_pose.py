@@ -45,6 +45,8 @@ class Revision:
     """(N, 4, 4)."""
     match_covariance: Array
     """(N, 6, 6)."""
+    shared_jacobian: Array
+    """(N, 6, SHARED_ERRORS). What each one's matches say of those errors is what the pose's say."""
     unit_variance: float
     """Of the log of their unit of length, against earlier ones. It is infinite where a new unit begins."""
 

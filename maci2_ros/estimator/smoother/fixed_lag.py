@@ -160,9 +160,9 @@ class Smoother:
         before = self.models.log_sound if len(self._links) else None
         revision = pair[0].revision
         self._slide(pair[0].interval.end_ns, revision)
+        self._append(pair)
         if revision:
             self._revise(revision)
-        self._append(pair)
         self._take_stock()
         self.solve()
         return 0.0 if before is None else max(self.models.log_sound - before, 0.0)
@@ -318,9 +318,13 @@ class Smoother:
         self._on_lenses = lenses.believed(self._matches(len(self._links)) / worse)
 
     def _revise(self, revision: Revision) -> None:
-        count = min(len(revision.T_start_end), len(self._links))
-        links, first = self._links[len(self._links) - count :], len(revision.T_start_end) - count
+        count = min(len(revision.T_start_end), len(self._links) - 1)
+        links, first = self._links[-1 - count : -1], len(revision.T_start_end) - count
         poses, links["match_covariance"] = revision.T_start_end[first:], revision.match_covariance[first:]
+        links["shared_jacobian"], links["matches"] = (
+            revision.shared_jacobian[first:],
+            self._links["matches"][-1],
+        )
         links["camera_position"], links["camera_rotation"] = poses[:, :3, 3], poses[:, :3, :3]
         self._past = self._past._replace(
             quadratic=_without_scale(self._past.quadratic, revision.unit_variance)

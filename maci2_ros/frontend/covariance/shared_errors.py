@@ -18,6 +18,8 @@ _VERGENCE, _MISMATCH = 0.3, 0.3  # Between the two: a constant disparity error, 
 # Part of each error is a fixed angle, from the mount, and part a fixed share of a pixel, from the
 # calibration. So a "pixel" here lies between the camera's own and that of this focal length.
 _USUAL_FOCAL = 458.0
+LENS_ERRORS = 7
+"""Those that follow the baseline's are of both lenses, and are all that one camera has."""
 _STEP = 1e-5
 _MEMORY = 0.95  # Per keyframe.
 
@@ -122,3 +124,14 @@ def fill_point_errors(scale: Array, u: float, v: float, r: float, errors: Array)
     for k in range(7):
         errors[0, 8 + k] = errors[1, 8 + k] = 0.0
         errors[2, 8 + k] = _MISMATCH * pixel * shapes[k] / np.sqrt(square)
+
+
+@kernel
+def lens_errors(scale: Array, points: Array) -> Array:
+    """(N, 2, LENS_ERRORS): what one sigma of each adds to the points' u and v."""
+    fields, errors = np.empty((len(points), 2, LENS_ERRORS)), np.empty((3, SHARED_ERRORS))
+    for i in range(len(points)):
+        fill_point_errors(scale, points[i, 0], points[i, 1], 0.0, errors)
+        for k in range(LENS_ERRORS):
+            fields[i, 0, k], fields[i, 1, k] = errors[0, 1 + k], errors[1, 1 + k]
+    return fields

@@ -36,7 +36,7 @@ _ROUNDS, _SETTLED_CHI2 = 4, 15.0
 _HYPOTHESES, _SAMPLE = 64, 4
 # The shared errors are only the smoothest part of what is wrong with a calibration. The rest moves
 # the pose anew in each interval.
-_UNMODELLED_SHARE = 0.2
+UNMODELLED_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Motion:
     def pose(self, interval: Interval, added_covariance: Array) -> RelativePose:
         """Without what the matches say of the shared errors."""
         shared, inliers = self.shared_jacobian, int(np.count_nonzero(self.inliers))
-        covariance = self.covariance + _UNMODELLED_SHARE**2 * shared @ shared.T + added_covariance
+        covariance = self.covariance + UNMODELLED_SHARE**2 * shared @ shared.T + added_covariance
         return RelativePose(interval, invert(self.T_end_start), covariance, shared, inliers=inliers)
 
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from maci2_ros.base.numerics import Array, blend, cross, dot, kernel, rotate, translation
+from maci2_ros.frontend.covariance.shared_errors import LENS_ERRORS
+from maci2_ros.frontend.stereo.points import ray_derivatives
 from maci2_ros.geometry.camera import chart_to_ray
 from maci2_ros.geometry.rotations import exp
 
@@ -20,6 +22,8 @@ MATCH = np.dtype(
         ("start", float, 2),  # In the chart of `geometry.camera`.
         ("end", float, 2),
         ("whitener", float, (2, 2)),
+        ("start_errors", float, (2, LENS_ERRORS)),
+        ("end_errors", float, (2, LENS_ERRORS)),
         # What the last pass left:
         ("growth", float),  # The inverse range at the end, over the point's own.
         ("chi2", float),
@@ -109,11 +113,10 @@ def linearize(matches: Array, points: Array, poses: Array, noise: float) -> tupl
         growth[p] *= _rows(match, poses[k], points[p]["inverse_range"], growth[p], scale, rows)
         x, y, by_x, by_y = rows[0, 7], rows[1, 7], rows[0, 6], rows[1, 6]
         weight, variance = 1 / (1 + match["chi2"] / CAUCHY_CHI2), points[p]["variance"]
-        free = points[p]["inverse_range"] > _BEYOND * points[p]["typical"]
         for i in range(6):
             a, b = weight * rows[0, i], weight * rows[1, i]
             gradient[k, i] += a * x + b * y
-            coupling[p, 6 * k + i] = free * (a * by_x + b * by_y)
+            coupling[p, 6 * k + i] = a * by_x + b * by_y
             for j in range(6):
                 own[k, i, j] += a * rows[0, j] + b * rows[1, j]
         for i in range(3):  # What the range's uncertainty costs, which grows with the translation.
@@ -122,6 +125,39 @@ def linearize(matches: Array, points: Array, poses: Array, noise: float) -> tupl
             for j in range(3):
                 own[k, i, j] += a * rows[0, 8 + j] + b * rows[1, 8 + j]
     return own, gradient, coupling
+
+
+@kernel
+def lens_products(matches: Array, points: Array, poses: Array, noise: float) -> tuple[Array, Array, Array]:
+    """Of the Jacobian by the lens's errors: with that by the poses, by the ranges, and itself and the residual."""
+    by_poses, by_ranges = np.zeros((6 * len(poses), LENS_ERRORS)), np.zeros((len(points), LENS_ERRORS))
+    own, by_lens = np.zeros((LENS_ERRORS + 1, LENS_ERRORS)), np.empty(LENS_ERRORS)
+    rows, scale, growth = np.empty((2, 11)), 1 / np.sqrt(noise), np.ones(len(points))
+    for m in range(len(matches)):
+        match = matches[m]
+        k, p = match["interval"], match["point"]
+        before, T = growth[p], poses[k]
+        growth[p] *= _rows(match, T, points[p]["inverse_range"], before, scale, rows)
+        weight, (by_u, by_v) = (
+            1 / (1 + match["chi2"] / CAUCHY_CHI2),
+            ray_derivatives(match["start"][0], match["start"][1]),
+        )
+        start, end, whitener = match["start_errors"], match["end_errors"], match["whitener"]
+        for i in range(2):
+            by_moved = rows[i, 8] / before, rows[i, 9] / before, rows[i, 10] / before
+            across, down = dot(by_moved, rotate(T, by_u)), dot(by_moved, rotate(T, by_v))
+            for e in range(LENS_ERRORS):
+                by_end = scale * (whitener[i, 0] * end[0, e] + whitener[i, 1] * end[1, e])
+                by_lens[e] = by_end - across * start[0, e] - down * start[1, e]
+            for e in range(LENS_ERRORS):
+                weighted = weight * by_lens[e]
+                by_ranges[p, e] += weighted * rows[i, 6]
+                own[LENS_ERRORS, e] += weighted * rows[i, 7]
+                for j in range(6):
+                    by_poses[6 * k + j, e] += weighted * rows[i, j]
+                for j in range(LENS_ERRORS):
+                    own[j, e] += weighted * by_lens[j]
+    return by_poses, by_ranges, own
 
 
 @kernel

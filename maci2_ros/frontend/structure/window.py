@@ -6,22 +6,22 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.frontend.covariance.shared_errors import SharedErrors, lens_errors
 from maci2_ros.frontend.matching.matcher import Matches
 from maci2_ros.frontend.pose.two_frame import dominant_motion
 from maci2_ros.frontend.stereo.points import Points
-from maci2_ros.frontend.structure.adjustment import MATCH, POINT, reduced
+from maci2_ros.frontend.structure.adjustment import MATCH, POINT
+from maci2_ros.frontend.structure.errors import LASTING, UNIT_SIGMA, errors_of
 from maci2_ros.frontend.structure.fit import Fit, nearer
 from maci2_ros.geometry.relative_pose import TYPICAL_RANGE, Interval, RelativePose, Revision
 from maci2_ros.geometry.rotations import invert
 
 _SPAN_NS, _MAX_INTERVALS = round(2.55 * NS_PER_S), 30  # The smoother's window.
 _SUREST = 0.05  # Of a range, from intervals that have left. Their poses were not sure either.
-_LASTING = 3.0  # The ranges' errors stay for several intervals, and the smoother takes each as new.
 _ROUGH = 0.003  # Radians: the parallax that a first motion may leave unexplained.
 _DOUBTFUL_CHI2, _HOPELESS_CHI2 = 40.0, 300.0  # Matches share errors, so a small lead means little.
 _TRUCE, _SUSPECT_NOISE = 4, 4.0  # Keyframes for which a twin that lost is not tried, while the fit is good.
 _SURE_SIGMAS = 10.0
-_UNIT_SIGMA = 0.003  # Per interval.
 
 
 class Structure:
@@ -48,10 +48,10 @@ class Structure:
         values[known] = self._fit.points["inverse_range"][newest["point"]] * newest["growth"]
         return np.maximum(values, 0.0)
 
-    def add(self, matches: Matches, interval: Interval) -> Matches:
+    def add(self, matches: Matches, interval: Interval, shared: SharedErrors) -> Matches:
         """Takes an interval's matches, and returns them with the ranges that all intervals now give."""
         fit = self._fit
-        self._append(matches)
+        self._append(matches, shared)
         loose = Points(matches.end.coordinates, matches.end.covariance + np.diag([_ROUGH**2, _ROUGH**2, 0]))
         fit.poses = np.concatenate(
             [fit.poses, dominant_motion(matches.start, loose, np.ones(len(matches)))[None]]
@@ -75,13 +75,16 @@ class Structure:
         ).inverse_range_from(invert(fit.poses[-1]))
         return replace(matches, start=start)
 
-    def pose(self, rough: RelativePose, added_covariance: Array) -> RelativePose:
-        """The newest interval's, with its revision of those before. The rest is taken from `rough`."""
-        fit = self._fit
+    def pose(self, interval: Interval, inliers: int, added_covariance: Array) -> RelativePose:
+        """The newest interval's, with its revision of those before."""
         self._added.append(added_covariance)
-        poses, covariances = np.linalg.inv(fit.poses), self._covariances()
-        revision = Revision(poses[:-1], covariances[:-1], float(self._unit_variance))
-        return replace(rough, T_start_end=poses[-1], match_covariance=covariances[-1], revision=revision)
+        errors, poses = errors_of(self._fit), np.linalg.inv(self._fit.poses)
+        covariances = (
+            errors.covariances + self._added + LASTING * self._doubt[:, :, None] * self._doubt[:, None]
+        )
+        revision = Revision(poses[:-1], covariances[:-1], errors.jacobians[:-1], float(self._unit_variance))
+        shared = errors.jacobians[-1], errors.information, errors.gradient
+        return RelativePose(interval, poses[-1], covariances[-1], *shared, inliers, revision=revision)
 
     def _contest(self, fit: Fit, cost: float) -> Fit:
         """It or its twin, whichever is better. If the other may be right too, the IMU must decide."""
@@ -113,7 +116,7 @@ class Structure:
         if not self._young:
             fit.stretch(change)
         self._unit_variance = (
-            misfit + _UNIT_SIGMA**2 + self._young * np.log(change) ** 2 if len(before) else np.inf
+            misfit + UNIT_SIGMA**2 + self._young * np.log(change) ** 2 if len(before) else np.inf
         )
 
     def _newest(self, ids: Array) -> tuple[Array, Array]:
@@ -121,7 +124,7 @@ class Structure:
         _, own, theirs = np.intersect1d(ids, self._ids, assume_unique=True, return_indices=True)
         return own, self._fit.matches[len(self._fit.matches) - len(self._ids) + theirs]
 
-    def _append(self, matches: Matches) -> None:
+    def _append(self, matches: Matches, shared: SharedErrors) -> None:
         fit, new = self._fit, np.zeros(len(matches), MATCH)
         known, earlier = self._newest(matches.ids)
         born = np.ones(len(matches), bool)
@@ -130,7 +133,8 @@ class Structure:
         points["inverse_range"] = points["typical"] = self._typical
         new["point"][known], new["point"][born] = earlier["point"], len(fit.points) + np.arange(len(points))
         new["interval"] = len(fit.poses)
-        new["start"], new["end"] = matches.start.coordinates[:, :2], matches.end.coordinates[:, :2]
+        for name, seen in (("start", matches.start.coordinates), ("end", matches.end.coordinates)):
+            new[name], new[f"{name}_errors"] = seen[:, :2], lens_errors(shared.scale, seen)
         new["whitener"] = np.linalg.inv(np.linalg.cholesky(matches.end.covariance[:, :2, :2]))
         fit.points, fit.matches = np.concatenate([fit.points, points]), np.concatenate([fit.matches, new])
         self._ids = matches.ids
@@ -153,19 +157,3 @@ class Structure:
         fit.points, fit.poses = fit.points[kept], fit.poses[1:]
         del self._starts_ns[0], self._added[0]
         self._young = False
-
-    def _covariances(self) -> Array:
-        """(N, 6, 6), in the window's unit, whatever that is."""
-        fit, size, normal = self._fit, len(self._fit.poses), self._fit.normal()
-        # The prior's spread is itself a guess, so it must not vouch for a translation against a turn.
-        variances = 1 / (fit.points["seen"] + fit.points["prior"] / 4 + fit.points["past_information"])
-        information = reduced(normal.own, normal.coupling, variances)
-        unit = np.pad(fit.poses[:, :3, 3], ((0, 0), (0, 3))).ravel()
-        joint = np.linalg.inv(
-            information + np.outer(unit, unit) / ((_UNIT_SIGMA * (unit @ unit)) ** 2 + 1e-12)
-        )
-        whole = joint.reshape(size, 6, size, 6)[np.arange(size), :, np.arange(size)]
-        values, axes = np.linalg.eigh(whole - (alone := np.linalg.inv(normal.own + np.eye(6))))
-        lasting = (axes * np.maximum(values, 0.0)[:, None]) @ axes.transpose(0, 2, 1)
-        lasting += self._doubt[:, :, None] * self._doubt[:, None]
-        return alone + _LASTING * lasting + np.array(self._added)
