@@ -26,4 +26,5 @@ float64[] shared_gradient       # K.
 bool one_camera                 # If false, lengths are in metres, and the rest is empty.
 float64[] revised_poses         # N x 4 x 4: T_start_end of the N intervals before this one, oldest first.
 float64[] revised_covariances   # N x 6 x 6: their match_covariance.
+float64[] revised_jacobians     # N x 6 x 15: their shared_jacobian. They take this message's shared information and gradient.
 float64 unit_variance           # Of the unit's logarithm, against the intervals before those. Infinite: a new unit.

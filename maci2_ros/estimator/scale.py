@@ -11,6 +11,7 @@ from maci2_ros.estimator.priors import UNIT_SIGMA
 from maci2_ros.estimator.smoother.layout import SCALE
 from maci2_ros.geometry.relative_pose import BASELINE_SIGMA
 
+_UNSURE_NOISE = 8.0  # Residuals. With so few, the noise that they show leaves the variance twice as large.
 _GRID = np.linspace(-6.0, 6.0, 241)  # Sigmas.
 _LARGEST_PULL = 3.0  # Sigmas of the data. More is a solve that has not quite settled.
 
@@ -27,8 +28,13 @@ def expected_square(mode: float, variance: float) -> float:
     return float(weights @ errors**2 / weights.sum())
 
 
-def with_true_scale_error(covariance: Array, scale: float) -> Array:
-    """`covariance` is of a keyframe and the rig, and `scale` the rig's unknown."""
+def with_true_scale_error(covariance: Array, scale: float, residuals: float) -> Array:
+    """`covariance` is of a keyframe and the rig, `scale` is the rig's unknown, and `residuals` have checked it."""
     variance = covariance[SCALE, SCALE] * BASELINE_SIGMA**2
-    excess = max(expected_square(scale * BASELINE_SIGMA, variance) / variance - 1, 0.0)
+    # Noise that is put down to the wrong sensor biases a regression, by up to the noise's share of the signal.
+    bias = residuals * variance / (1 + residuals * variance)
+    square = (
+        expected_square(scale * BASELINE_SIGMA, variance) * (1 + _UNSURE_NOISE / (1 + residuals)) + bias**2
+    )
+    excess = max(square / variance - 1, 0.0)
     return covariance + excess * np.outer(covariance[SCALE], covariance[SCALE]) / covariance[SCALE, SCALE]

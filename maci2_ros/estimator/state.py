@@ -27,6 +27,7 @@ from maci2_ros.estimator.smoother.layout import (
     retract,
     rotation,
 )
+from maci2_ros.estimator.smoother.solver import ACCEL, VISION
 from maci2_ros.geometry.relative_pose import TURNING_ERRORS
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import to_xyzw
@@ -121,7 +122,9 @@ def state_of(smoothers: list[Smoother], signal: Signal, rig: Rig, epoch: int, gr
     newest, R_world_imu, gains = keyframes[-1], rotation(keyframes[-1]), gain(own)
     solved, mixed = smoother.solution.covariance, mixture_covariance(smoothers)
     if smoother.prior.mono:
-        mixed = with_true_scale_error(mixed, own[SHARED])
+        mixed = with_true_scale_error(
+            mixed, own[SHARED], smoother.solution.redundancy[:, [ACCEL, VISION]].sum()
+        )
 
     # The mounting must go with the given intrinsics, so it takes over the lens errors that mimic a rotation.
     lenses = np.linalg.solve(solved[_TURNING[:, None], _TURNING], own[_TURNING - KEYFRAME])

@@ -99,6 +99,7 @@ def _revision_fields(revision: Revision | None) -> dict[str, Any]:
         "one_camera": True,
         "revised_poses": _sequence(revision.T_start_end),
         "revised_covariances": _sequence(revision.match_covariance),
+        "revised_jacobians": _sequence(revision.shared_jacobian),
         "unit_variance": float(revision.unit_variance),
     }
 
@@ -110,15 +111,17 @@ def _revision_of(message: Any) -> Revision | None:
         _matrix(message.revised_poses, -1, 4, 4),
         _matrix(message.revised_covariances, -1, 6, 6),
     )
-    return Revision(poses, covariances, message.unit_variance)
+    jacobians = _matrix(message.revised_jacobians, -1, 6, SHARED_ERRORS)
+    return Revision(poses, covariances, jacobians, message.unit_variance)
 
 
 def pose_of(message: Any) -> RelativePose:
     """Another frontend may give `covariance` alone, without its parts."""
     interval = interval_of(message)
     count = len(message.revised_poses) // 16
-    if (len(message.revised_poses), len(message.revised_covariances)) != (16 * count, 36 * count):
-        lost = "relative_pose must have a 4x4 matrix and a 6x6 covariance for each revised pose"
+    sizes = map(len, (message.revised_poses, message.revised_covariances, message.revised_jacobians))
+    if tuple(sizes) != (16 * count, 36 * count, 6 * SHARED_ERRORS * count):
+        lost = "relative_pose must have a 4x4 matrix, a 6x6 covariance and a Jacobian for each revised pose"
         return RelativePose(interval, lost=lost, reason=Reason.INVALID_POSE)
     revision = _revision_of(message)
     if not message.valid:
