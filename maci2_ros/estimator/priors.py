@@ -79,7 +79,7 @@ _TAILS: dict[Part, list[tuple[Array | float, float]]] = {
         ((0.1 / BASELINE_SIGMA) ** 2, _SOMETIMES),
         ((0.7 / BASELINE_SIGMA) ** 2, _RARELY),
     ],
-    Part.LENSES: [],  # The matches measure these; `lenses` doubts them where they ask for too much.
+    Part.LENSES: [],  # The matches measure these; `believed` doubts them if they ask for too much.
     Part.GYRO_GAIN: [(_gains(_AGAINST_ACCEL * sigmas, GAINS[:3]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.ACCEL_GAIN: [(_gains(np.array(sigmas), GAINS[3:]), chance) for sigmas, chance in _GAIN_TAIL],
     Part.GYRO_BIAS: [(_ANY_IMU.gyro_bias_sigma**2, _SOMETIMES), (0.15**2, _RARELY)],

@@ -263,11 +263,13 @@ class Frontend:
             return RelativePose(interval, lost=ROLLING, reason=Reason.ROLLING_SHUTTER)
         if self._structure:
             pose = self._structure.pose(interval, int(np.count_nonzero(motion.inliers)), added)
-            return _with_evidence(pose, pose.shared_information, pose.shared_gradient)
-        pose, information = reference.advance(motion, interval, added), motion.shared_information
-        pose = _with_evidence(pose, information, motion.shared_gradient, reference.new_share(information))
-        self._shared.learn(pose.shared_information, pose.shared_gradient)
-        self._bridges.remember(pose, self.keyframe, right, jitter)
+            pose = _with_evidence(pose, pose.shared_information, pose.shared_gradient)
+        else:
+            pose, information = reference.advance(motion, interval, added), motion.shared_information
+            pose = _with_evidence(pose, information, motion.shared_gradient, reference.new_share(information))
+            self._bridges.remember(pose, self.keyframe, right, jitter)
+        if not (self._structure and self._structure.young):  # Its ranges would take up a wrong guess.
+            self._shared.learn(pose.shared_information, pose.shared_gradient)
         return pose
 
 

@@ -11,7 +11,7 @@ from maci2_ros.base.numerics import NS_PER_S, Array, fill_whitener, kernel
 from maci2_ros.estimator.history import Pair
 from maci2_ros.estimator.models import Models, weigh
 from maci2_ros.estimator.priors import Model, RigPrior
-from maci2_ros.estimator.smoother import lenses, signals, solver
+from maci2_ros.estimator.smoother import signals, solver
 from maci2_ros.estimator.smoother.factors import BIAS_MEMORY_S, LINK, camera, predict
 from maci2_ros.estimator.smoother.layout import (
     ACCEL_BIAS,
@@ -33,6 +33,7 @@ from maci2_ros.estimator.smoother.layout import (
 )
 from maci2_ros.estimator.smoother.noise import Noise
 from maci2_ros.estimator.smoother.solver import Prior, Solution
+from maci2_ros.geometry.lens_evidence import believed
 from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, Revision
 from maci2_ros.geometry.rotations import level, log, transform
 from maci2_ros.inertial.preintegration import Deltas, Signal, integrate
@@ -315,7 +316,7 @@ class Smoother:
         """What the samples and the matches say by themselves, which all models and noises share."""
         self.noise = self.noise.shown_by(self._links, self._samples)
         worse = max(self.noise.scales[solver.VISION], 1.0)  # Matches that mislead on poses do so on lenses.
-        self._on_lenses = lenses.believed(self._matches(len(self._links)) / worse)
+        self._on_lenses = believed(self._matches(len(self._links)) / worse)
 
     def _revise(self, revision: Revision) -> None:
         count = min(len(revision.T_start_end), len(self._links) - 1)

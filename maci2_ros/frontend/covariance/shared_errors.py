@@ -9,6 +9,7 @@ import numpy as np
 from maci2_ros.base.numerics import Array, blend, kernel
 from maci2_ros.frontend.stereo.points import Points
 from maci2_ros.geometry.camera import chart_to_ray, ray_to_chart, unproject
+from maci2_ros.geometry.lens_evidence import believed
 from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, SHARED_ERRORS
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import invert
@@ -39,7 +40,7 @@ class SharedErrors:
     """
 
     def __init__(self, stereo: Stereo) -> None:
-        self.scale = _rig_scale(stereo)
+        self.scale, self._mono = _rig_scale(stereo), stereo.mono
         self.mean: Array = np.zeros(SHARED_ERRORS)
         self.information = np.eye(SHARED_ERRORS)
         self._measured, self._gradient = np.zeros((SHARED_ERRORS, SHARED_ERRORS)), np.zeros(SHARED_ERRORS)
@@ -47,8 +48,11 @@ class SharedErrors:
     def learn(self, information: Array, gradient: Array) -> None:
         self._measured = _MEMORY * self._measured + information
         self._gradient = _MEMORY * self._gradient + gradient
-        self.information = np.eye(SHARED_ERRORS) + self._measured
-        self.mean = -np.linalg.solve(self.information, self._gradient)
+        quadratic = np.block([[self._measured, self._gradient[:, None]], [self._gradient, 0.0]])
+        if self._mono:  # It has no disparity to hold the ranges, so a slight bias of the matches goes far.
+            quadratic = believed(quadratic)
+        self.information = np.eye(SHARED_ERRORS) + quadratic[:-1, :-1]
+        self.mean = -np.linalg.solve(self.information, quadratic[-1, :-1])
 
     def remove(self, points: Points, errors: Array) -> Points:
         return Points(_remove(self.scale, points.coordinates, errors), points.covariance)

@@ -25,6 +25,7 @@ MATCH = np.dtype(
         ("start_errors", float, (2, LENS_ERRORS)),
         ("end_errors", float, (2, LENS_ERRORS)),
         # What the last pass left:
+        ("predicted", float, 2),
         ("growth", float),  # The inverse range at the end, over the point's own.
         ("chi2", float),
         ("information", float),  # On the point's inverse range.
@@ -172,6 +173,7 @@ def _rows(match: np.void, T: Array, inverse_range: float, growth: float, scale: 
     rim = nearer * moved[0], nearer * moved[1], nearer * moved[2] + 1.0
     stretch = 2.0 * nearer / rim[2]
     u, v = stretch * moved[0], stretch * moved[1]
+    match["predicted"][0], match["predicted"][1] = u, v
     by_u = blend(stretch, (1.0, 0.0, 0.0), -0.5 * stretch * u, rim)
     by_v = blend(stretch, (0.0, 1.0, 0.0), -0.5 * stretch * v, rim)
     for i in range(2):

@@ -15,7 +15,7 @@ LASTING = 3.0
 """The ranges' errors stay for several intervals, and the smoother takes each interval's as new."""
 UNIT_SIGMA = 0.003
 """By how much the unit of length wanders in an interval."""
-_LENS = slice(1, 1 + LENS_ERRORS)
+LENS = slice(1, 1 + LENS_ERRORS)
 
 
 class Errors(NamedTuple):
@@ -49,8 +49,8 @@ def errors_of(fit: Fit) -> Errors:
     gain = joint @ by_poses
     jacobians, information = np.zeros((size, 6, SHARED_ERRORS)), np.zeros((SHARED_ERRORS, SHARED_ERRORS))
     gradient = np.zeros(SHARED_ERRORS)
-    jacobians[:, :, _LENS] = gain.reshape(size, 6, -1)
-    information[_LENS, _LENS] = own[:-1] - by_ranges.T @ taken - by_poses.T @ gain
-    gradient[_LENS] = own[-1] - normal.gradient.ravel() @ gain
+    jacobians[:, :, LENS] = gain.reshape(size, 6, -1)
+    information[LENS, LENS] = own[:-1] - by_ranges.T @ taken - by_poses.T @ gain
+    gradient[LENS] = own[-1] - normal.gradient.ravel() @ gain
     unmodelled = UNMODELLED_SHARE**2 * jacobians @ jacobians.transpose(0, 2, 1)
     return Errors(alone + LASTING * lasting + unmodelled, jacobians, information / size, gradient / size)

@@ -10,10 +10,10 @@ from maci2_ros.frontend.covariance.shared_errors import SharedErrors, lens_error
 from maci2_ros.frontend.matching.matcher import Matches
 from maci2_ros.frontend.pose.two_frame import dominant_motion
 from maci2_ros.frontend.stereo.points import Points
-from maci2_ros.frontend.structure.adjustment import MATCH, POINT
-from maci2_ros.frontend.structure.errors import LASTING, UNIT_SIGMA, errors_of
+from maci2_ros.frontend.structure.adjustment import MATCH, POINT, move
+from maci2_ros.frontend.structure.errors import LASTING, LENS, UNIT_SIGMA, errors_of
 from maci2_ros.frontend.structure.fit import Fit, nearer
-from maci2_ros.geometry.relative_pose import TYPICAL_RANGE, Interval, RelativePose, Revision
+from maci2_ros.geometry.relative_pose import SHARED_ERRORS, TYPICAL_RANGE, Interval, RelativePose, Revision
 from maci2_ros.geometry.rotations import invert
 
 _SPAN_NS, _MAX_INTERVALS = round(2.55 * NS_PER_S), 30  # The smoother's window.
@@ -34,7 +34,11 @@ class Structure:
         self._starts_ns: list[int] = []
         self._added: list[Array] = []
         """The covariance that each pose has beyond the matches'."""
-        self._young, self._unit_variance, self._truce = True, np.inf, 0
+        self.young = True
+        """Whether no interval has left yet."""
+        self._unit_variance, self._truce = np.inf, 0
+        self._removed = np.zeros(SHARED_ERRORS)
+        """The shared errors that have been taken out of the matches."""
         self._doubt = np.empty((0, 6))
         """From each pose to a rival that fits about as well."""
         self._ids = np.empty(0, int)
@@ -51,6 +55,9 @@ class Structure:
     def add(self, matches: Matches, interval: Interval, shared: SharedErrors) -> Matches:
         """Takes an interval's matches, and returns them with the ranges that all intervals now give."""
         fit = self._fit
+        for name in ("start", "end"):
+            fit.matches[name] -= fit.matches[f"{name}_errors"] @ (shared.mean - self._removed)[LENS]
+        self._removed = shared.mean
         self._append(matches, shared)
         loose = Points(matches.end.coordinates, matches.end.covariance + np.diag([_ROUGH**2, _ROUGH**2, 0]))
         fit.poses = np.concatenate(
@@ -65,6 +72,10 @@ class Structure:
         fit = self._fit = self._contest(fit, fit.solve())
         self._keep_unit(before)
         fit.adapt()
+        # At the measured ends, their noise would pass for an error of the focal length.
+        fit.matches["end_errors"] = lens_errors(
+            shared.scale, fit.matches["predicted"] + fit.matches["end_errors"] @ shared.mean[LENS]
+        )
         newest = fit.matches[-len(self._ids) :]
         points = fit.points[newest["point"]]
         at_end = points["inverse_range"] * newest["growth"]
@@ -78,12 +89,14 @@ class Structure:
     def pose(self, interval: Interval, inliers: int, added_covariance: Array) -> RelativePose:
         """The newest interval's, with its revision of those before."""
         self._added.append(added_covariance)
-        errors, poses = errors_of(self._fit), np.linalg.inv(self._fit.poses)
+        errors, poses = errors_of(self._fit), self._fit.poses.copy()
+        move(poses, errors.jacobians @ self._removed)  # A pose is given for shared errors of zero.
+        poses, gradient = np.linalg.inv(poses), errors.gradient - errors.information @ self._removed
         covariances = (
             errors.covariances + self._added + LASTING * self._doubt[:, :, None] * self._doubt[:, None]
         )
         revision = Revision(poses[:-1], covariances[:-1], errors.jacobians[:-1], float(self._unit_variance))
-        shared = errors.jacobians[-1], errors.information, errors.gradient
+        shared = errors.jacobians[-1], errors.information, gradient
         return RelativePose(interval, poses[-1], covariances[-1], *shared, inliers, revision=revision)
 
     def _contest(self, fit: Fit, cost: float) -> Fit:
@@ -106,17 +119,17 @@ class Structure:
     def _keep_unit(self, before: Array) -> None:
         """The images show no unit. `before` are the earlier translations as they were."""
         fit = self._fit
-        if self._young:  # All is still to be revised, so the unit may be what the estimator expects.
+        if self.young:  # All is still to be revised, so the unit may be what the estimator expects.
             fit.stretch(float(np.mean(fit.points["typical"])) * fit.nearness() * TYPICAL_RANGE)
         noise = np.linalg.inv(fit.normal().own[:-1] + np.eye(6))[:, :3, :3].trace(axis1=1, axis2=2).sum()
         after, weight = fit.poses[:-1, :3, 3], _SURE_SIGMAS**2 * noise + 1e-12
         change = (np.square(before).sum() + weight) / max(np.sum(before * after) + weight, weight)
         # What the window cannot hold the unit by, the ranges do.
         misfit = np.square(change * after - before).sum() / (np.square(before).sum() + weight)
-        if not self._young:
+        if not self.young:
             fit.stretch(change)
         self._unit_variance = (
-            misfit + UNIT_SIGMA**2 + self._young * np.log(change) ** 2 if len(before) else np.inf
+            misfit + UNIT_SIGMA**2 + self.young * np.log(change) ** 2 if len(before) else np.inf
         )
 
     def _newest(self, ids: Array) -> tuple[Array, Array]:
@@ -134,7 +147,8 @@ class Structure:
         new["point"][known], new["point"][born] = earlier["point"], len(fit.points) + np.arange(len(points))
         new["interval"] = len(fit.poses)
         for name, seen in (("start", matches.start.coordinates), ("end", matches.end.coordinates)):
-            new[name], new[f"{name}_errors"] = seen[:, :2], lens_errors(shared.scale, seen)
+            errors = lens_errors(shared.scale, seen)
+            new[name], new[f"{name}_errors"] = seen[:, :2] - errors @ shared.mean[LENS], errors
         new["whitener"] = np.linalg.inv(np.linalg.cholesky(matches.end.covariance[:, :2, :2]))
         fit.points, fit.matches = np.concatenate([fit.points, points]), np.concatenate([fit.matches, new])
         self._ids = matches.ids
@@ -156,4 +170,4 @@ class Structure:
         fit.matches["interval"] -= 1
         fit.points, fit.poses = fit.points[kept], fit.poses[1:]
         del self._starts_ns[0], self._added[0]
-        self._young = False
+        self.young = False
