@@ -3,7 +3,7 @@
 <package format="3">
   <name>maci2_ros</name>
   <version>0.3.0</version>
-  <description>Visual-inertial initialization from stereo images and an IMU, with covariances that can be believed.</description>
+  <description>Visual-inertial initialization from one camera or two, and an IMU, with covariances that can be believed.</description>
   <maintainer email="maintainers@users.noreply.maci2ros.example">The maci2_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 

@@ -20,12 +20,15 @@ def rows(folder):
 def first_state(folder):
     setup = maci2_ros.configure(recording=folder.parent)
     pipeline = maci2_ros.Pipeline(setup.rig, setup.settings)
+    mono = setup.rig.stereo.mono
+    cameras = [setup.settings.cameras] if mono else ["cam0", "cam1"]
+    add = pipeline.add_image if mono else pipeline.add_stereo
     samples = iter(rows(folder / "imu0"))
-    for stamp, name in rows(folder / "cam0"):
-        left, right = (
-            cv2.imread(str(folder / f"cam{k}/data/{name}"), cv2.IMREAD_GRAYSCALE) for k in range(2)
-        )
-        updates = pipeline.add_stereo(int(stamp), left, right)
+    for stamp, name in rows(folder / cameras[0]):
+        images = [
+            cv2.imread(str(folder / camera / "data" / name), cv2.IMREAD_GRAYSCALE) for camera in cameras
+        ]
+        updates = add(int(stamp), *images)
         for imu_stamp, *values in samples:  # A keyframe is complete once the IMU has passed it.
             values = [float(value) for value in values]
             updates += pipeline.add_imu(int(imu_stamp), gyro=values[:3], accel=values[3:])

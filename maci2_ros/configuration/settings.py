@@ -10,6 +10,7 @@ from typing import Any, Self
 from maci2_ros.base.errors import InputError
 
 MAX_IMAGE_SIDE = 8192
+MAX_CAMERAS = 100
 DRIVER = "driver"
 """As the calibration: the one that the driver publishes, and no other."""
 TOPICS = "left_topic", "right_topic"
@@ -136,9 +137,14 @@ class Settings(Described):
         return (self.gyro_bias_sigma,) * 3 + (self.accel_bias_sigma,) * 3
 
     @property
+    def only_camera(self) -> int | None:
+        """The number of the camera that is used alone. A `Configuration` has it if its rig has one camera."""
+        numbers = self.camera_numbers or ()
+        return numbers[0] if len(numbers) == 1 else None
+
+    @property
     def mono(self) -> bool:
-        """In a `Configuration`, this is true whenever its rig has one camera."""
-        return len(self.camera_numbers or ()) == 1
+        return self.only_camera is not None
 
     @property
     def camera_sources(self) -> tuple[int, ...]:

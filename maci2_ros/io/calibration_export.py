@@ -47,11 +47,16 @@ def camchain(rig: Rig, settings: Settings) -> dict[str, Any]:
         }
 
     stereo, T_left_imu = rig.stereo, invert(rig.T_imu_cam)
-    chain = {"cam0": camera(stereo.left, T_left_imu, settings.image_topics[0])}
+    chain = {"cam0": camera(stereo.left, T_left_imu, _topics(settings)[0])}
     if not stereo.mono:
         right = camera(stereo.right, stereo.T_right_left @ T_left_imu, settings.right_topic)
         chain["cam1"] = right | {"T_cn_cnm1": stereo.T_right_left.tolist()}
     return chain | {"imu0": asdict(rig.imu_noise) | {"rostopic": settings.imu_topic}}
+
+
+def _topics(settings: Settings) -> tuple[str, ...]:
+    """As they are given, before `swap_cameras`."""
+    return replace(settings, swap_cameras=False).image_topics
 
 
 def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequence[str]) -> dict[str, str]:
@@ -59,7 +64,7 @@ def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequ
     rig = replace(given, T_imu_cam=state.T_imu_cam, time_offset=state.time_offset)
     cameras, imu = _sensors(rig, settings, state.imu_rate)
     # Kalibr takes every top-level key for a camera, so ours go inside the first.
-    ours = saved_keys(state, rig.stereo.mono) | {"imu0": imu}
+    ours = saved_keys(state, (settings.only_camera or 0) if rig.stereo.mono else None) | {"imu0": imu}
     lenses = dict(zip(cameras, (rig.stereo.left, rig.stereo.right), strict=False))
     kalibr = with_kalibrs_lenses(cameras | {"cam0": cameras["cam0"] | {"maci2": ours}}, lenses)
     pose = dict(
@@ -169,7 +174,7 @@ def _vins_fusion(rig: Rig, settings: Settings) -> dict[str, str]:
         "imu": 1,
         "num_of_cam": len(lenses),
         "imu_topic": settings.imu_topic,
-        **each("image{}_topic", settings.image_topics),
+        **each("image{}_topic", _topics(settings)),
         **each("cam{}_calib", lenses),
         "image_width": stereo.left.width,
         "image_height": stereo.left.height,

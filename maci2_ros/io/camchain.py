@@ -16,7 +16,13 @@ from maci2_ros.geometry.rotations import invert
 from maci2_ros.io.camera_choice import camera_settings, choose_cameras, matching_cameras, usual_topic
 from maci2_ros.io.imu_calibration import read_intrinsics, read_noise
 from maci2_ros.io.lenses import read_lens
-from maci2_ros.io.saved_calibration import baseline_scale, check_version, exact_lens, with_saved
+from maci2_ros.io.saved_calibration import (
+    baseline_scale,
+    check_version,
+    exact_lens,
+    with_own_number,
+    with_saved,
+)
 from maci2_ros.io.section import Section
 
 TIMESHIFT = "timeshift_cam_imu"
@@ -47,7 +53,7 @@ def parse_camchain(
     chain: Section, sigmas: Array = TARGET_SIGMAS, settings: Settings | None = None
 ) -> Calibration:
     """`sigmas` are those of its source, for a camchain that states none. `settings` choose the cameras."""
-    cameras = _Cameras(chain)
+    cameras = _Cameras(with_own_number(chain))
     numbers = cameras.choose(settings or Settings())
     first, left = cameras.section(min(cameras.topics)), cameras.section(numbers[0])
     ours = first.section("maci2") if "maci2" in first.values else None
@@ -55,17 +61,14 @@ def parse_camchain(
         check_version(ours)
     imu = ours if ours and "imu0" not in chain.values else chain
     imu = imu.section("imu0") if "imu0" in imu.values else imu
-    lenses = [exact_lens(read_lens(cameras.section(k)), f"cam{k}", ours) for k in numbers]
+    names = {k: f"cam{k if len(cameras.topics) > 1 else 0}" for k in numbers}
+    lenses = [exact_lens(read_lens(cameras.section(k)), name, ours) for k, name in names.items()]
     stereo = Stereo.single(lenses[0]) if len(numbers) == 1 else cameras.pair(numbers, lenses)
     T_imu_left = cameras.mounting(numbers[0])
-    if (
-        ours
-        and numbers == (1,)
-        and T_imu_left is not None
-        and (T_imu_first := cameras.mounting(0)) is not None
-    ):
+    if ours and numbers == (1,) and T_imu_left is not None and 0 in cameras.topics:
         # The file's transforms hold the baseline as it was given.
-        T_imu_left[:3, 3] += (baseline_scale(ours) - 1) * (T_imu_left - T_imu_first)[:3, 3]
+        to_second = T_imu_left[:3, :3] @ cameras.between(0, 1)[:3, 3]
+        T_imu_left[:3, 3] -= (baseline_scale(ours) - 1) * to_second
     time_offset, covariance = timing(left if TIMESHIFT in left.values else first, sigmas)
     rig = Rig(
         stereo,

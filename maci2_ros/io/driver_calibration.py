@@ -38,8 +38,7 @@ def name_info_topics(settings: Settings) -> str:
 
 def _sides(settings: Settings) -> tuple[Side, ...]:
     """Of the cameras in use."""
-    numbers = settings.camera_numbers or ()
-    return (SIDES[numbers[0] % 2],) if len(numbers) == 1 else SIDES
+    return SIDES if settings.only_camera is None else (SIDES[settings.only_camera % 2],)
 
 
 class DriverCalibration:

@@ -10,7 +10,7 @@ import numpy as np
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array
-from maci2_ros.configuration.settings import Settings
+from maci2_ros.configuration.settings import MAX_CAMERAS, Settings
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io.camchain import Calibration
 from maci2_ros.io.camera_choice import OnlyOneCamera, camera_on
@@ -18,7 +18,6 @@ from maci2_ros.io.messages import Image, ImuSample, Side, imu_messages, sides_by
 from maci2_ros.io.text import File, read_bytes
 
 _CAMERA_WORD = re.compile(r"(?<![a-z])cam(\d+)")
-_MAX_CAMERAS = 100  # As many as `cameras` can name.
 
 
 class FolderRecording(ABC):
@@ -61,7 +60,7 @@ class FolderRecording(ABC):
     def require_both_cameras(self) -> None:
         """A camera's folder that holds only its calibration counts as absent."""
         chosen = self._chosen_folders()
-        found = [k for k in range(_MAX_CAMERAS) if self._is_recorded(self.sensors / self._folder(k))]
+        found = [k for k in range(MAX_CAMERAS) if self._is_recorded(self.sensors / self._folder(k))]
         if len(found) == 1 and len(set(chosen)) == 2:
             folder = self._folder(found[0])
             number = camera_on(chosen.index(folder), self._settings) if folder in chosen else found[0]

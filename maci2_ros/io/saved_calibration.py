@@ -2,7 +2,8 @@
 
 Version 1 has the calibration's sigmas and the accelerometer's bias. Version 2 adds the calibration's
 whole covariance, the IMU's intrinsics and the baseline's scale. Version 3 adds the lenses that Kalibr has no
-model for, and is written only where there is one. One camera has no baseline's scale.
+model for, and is written only where there is one. One camera has no baseline's scale, and keeps its
+number, since Kalibr calls any first camera cam0.
 """
 
 from dataclasses import replace
@@ -12,6 +13,7 @@ import numpy as np
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array
+from maci2_ros.configuration.settings import MAX_CAMERAS
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.lens_fit import with_four_coefficients, worst_difference
 from maci2_ros.geometry.rig import Rig
@@ -29,7 +31,7 @@ _SIGMAS = {"translation_sigma": slice(0, 3), "rotation_sigma": slice(3, 6), "tim
 _BASELINE_SCALES = 0.5, 2.0
 
 
-def saved_keys(state: "State", mono: bool) -> dict[str, Any]:
+def saved_keys(state: "State", only_camera: int | None) -> dict[str, Any]:
     """They go beside the stereo transform as it was given: `baseline_scale` is relative to that."""
     covariance = state.covariance[_CALIBRATION, _CALIBRATION]
     sigmas = np.sqrt(covariance.diagonal())
@@ -40,8 +42,18 @@ def saved_keys(state: "State", mono: bool) -> dict[str, Any]:
         "accel_bias": state.accel_offset[0].tolist(),
         "accel_bias_sigma": state.accel_offset[1].tolist(),
         "imu_intrinsics": state.imu_intrinsics.tolist(),
-        **({} if mono else {"baseline_scale": float(state.baseline_scale)}),
-    }
+    } | ({"baseline_scale": float(state.baseline_scale)} if only_camera is None else {"camera": only_camera})
+
+
+def with_own_number(chain: Section) -> Section:
+    """A saved chain of one camera, with that under the number that it had in its rig."""
+    first = chain.values.get("cam0")
+    if "cam1" in chain.values or not (isinstance(first, dict) and "maci2" in first):
+        return chain
+    if (number := chain.section("cam0").section("maci2").number("camera", 0)) not in range(MAX_CAMERAS):
+        raise InputError(f"{chain.where}: camera must be the camera's number in its rig, not {number:g}")
+    others = {key: value for key, value in chain.values.items() if key != "cam0"}
+    return Section(others | {f"cam{number:.0f}": first}, chain.where)
 
 
 def with_kalibrs_lenses(chain: dict[str, Any], lenses: dict[str, Camera]) -> dict[str, Any]:
