@@ -107,8 +107,9 @@ def evaluate_in_parts(
         size = max(1, round(_BATCH_S / protocol.stride))
         batches += [(number, starts[k : k + size]) for k in range(0, len(starts), size)]
     # Compiled once here, the code is inherited by every worker.
-    warm_up_frontend(results[0].configuration.settings)
-    warm_up_initializer(results[0].configuration.rig, results[0].configuration.settings)
+    for setup in {result.configuration.settings.mono: result.configuration for result in results}.values():
+        warm_up_frontend(setup.settings)
+        warm_up_initializer(setup.rig, setup.settings)
     with (
         worker_pool(len(batches), partial(_start_worker, results, protocol)) as pool,
         tqdm(

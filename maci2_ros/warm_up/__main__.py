@@ -6,7 +6,7 @@ from maci2_ros.pipeline.initializer import warm_up_initializer
 from maci2_ros.pipeline.odometer import warm_up_odometer
 
 if __name__ == "__main__":
-    default = configure()
-    warm_up_frontend(default.settings)
-    warm_up_initializer(default.rig, default.settings)
-    warm_up_odometer(default.rig, default.settings)
+    for setup in (configure(), configure(cameras="cam0")):
+        warm_up_frontend(setup.settings)
+        warm_up_initializer(setup.rig, setup.settings)
+        warm_up_odometer(setup.rig, setup.settings)
