@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from maci2_ros.base.numerics import Array
+from maci2_ros.geometry.rig import Stereo
 from maci2_ros.io.messages import Side
 from maci2_ros.pipeline.frontend import make_frontend
 from maci2_ros.simulation.choices import Faults
@@ -15,7 +16,7 @@ from maci2_ros.simulation.simulator import Simulator
 _WIDEST_ROOM_BASELINE = 0.15
 
 
-def render(spec: RigSpec) -> Trial:
+def render(spec: RigSpec, one_camera: bool = False) -> Trial:
     """The images decide the poses' errors, so `pose_noise` and `outlier_share` have no effect."""
     trial = simulate(spec)
     lenses = miscalibrate(trial.true_rig, spec.ordinary_errors, spec.rng("lenses")).stereo
@@ -27,6 +28,8 @@ def render(spec: RigSpec) -> Trial:
     def image(stamp_ns: int, side: Side) -> Array:
         return simulator.shoot(stamp_ns, side).image
 
+    if one_camera:
+        trial = replace(trial, rig=replace(trial.rig, stereo=Stereo.single(trial.rig.stereo.left)))
     frontend = make_frontend(trial.rig, UNKNOWN_RIG)
     poses = [
         pose
