@@ -180,3 +180,8 @@ def _rays(lens: Array, pixels: Array) -> Array:
     for i in range(len(pixels)):
         rays[i, 0], rays[i, 1], rays[i, 2] = pixel_to_ray(lens, pixels[i, 0], pixels[i, 1])
     return rays
+
+
+def chart_rays(chart: Array) -> Array:
+    """(N, 3) unit rays, from (N, 2) places in the chart."""
+    return np.column_stack(chart_to_ray.py_func(*chart.T))  # type: ignore[attr-defined]

@@ -12,7 +12,7 @@ from maci2_ros.frontend.matching.matcher import Lost, Matches
 from maci2_ros.frontend.pose import two_frame
 from maci2_ros.frontend.pose.scene_motion import MIN_INLIERS
 from maci2_ros.frontend.stereo.points import Points
-from maci2_ros.geometry.camera import chart_to_ray
+from maci2_ros.geometry.camera import chart_rays
 from maci2_ros.geometry.rig import Stereo
 
 # The rival lenses, by how much further from the axis they put the rim. The nearer one wins from 3 % on,
@@ -76,18 +76,14 @@ class LensCheck:
 
         R, t = self._stereo.T_right_left[:3, :3], self._stereo.T_right_left[:3, 3]
         left, inverse_range = points.coordinates[:, :2], points.coordinates[:, 2:]
-        right = _chart(_rays(left) @ R.T + inverse_range * t)
-        bent, seen = left * (1 + stretch(left)), _rays(right * (1 + stretch(right)))
+        right = _chart(chart_rays(left) @ R.T + inverse_range * t)
+        bent, seen = left * (1 + stretch(left)), chart_rays(right * (1 + stretch(right)))
         # The inverse range at which the left ray is seen along the right one.
-        at_infinity, per_unit = np.cross(_rays(bent) @ R.T, seen), np.cross(t, seen)
+        at_infinity, per_unit = np.cross(chart_rays(bent) @ R.T, seen), np.cross(t, seen)
         inverse_range = -(at_infinity * per_unit).sum(axis=1) / np.square(per_unit).sum(axis=1)
         # The errors stretch too: by once the share across the radius, and by three times along it.
         covariance = points.covariance * np.square(1 + 2 * stretch(left))[:, :, None]
         return Points(np.column_stack([bent, inverse_range]), covariance)
-
-
-def _rays(chart: Array) -> Array:
-    return np.column_stack(chart_to_ray.py_func(*chart.T))  # type: ignore[attr-defined]
 
 
 def _chart(rays: Array) -> Array:

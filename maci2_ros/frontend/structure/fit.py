@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from maci2_ros.base.numerics import Array, middle
 from maci2_ros.frontend.structure import adjustment
 from maci2_ros.frontend.structure.adjustment import Normal, linearize, move, reduced
-from maci2_ros.geometry.camera import chart_to_ray
+from maci2_ros.geometry.camera import chart_rays
+from maci2_ros.geometry.rotations import transform
 
 _USUAL_SPREAD, _SPREAD_FREEDOM, _SPREADS = 0.4, 5.0, (0.1, 1.0)
 _ITERATIONS, _SETTLED_CHI2 = 12, 0.5
 _MEDIAN_CHI2, _MAX_NOISE = 1.2, 9.0  # Two degrees of freedom, less what the ranges take.
+_FAR_OFF_CHI2, _MIN_MATCHES, _EPIPOLAR_TOLERANCE = 10.0, 8, 0.002
 _LEAST_FACING = 0.3  # A twin's plane that is seen more nearly edge on would lie partly behind the camera.
 
 
@@ -49,12 +52,12 @@ class Fit:
     def twin(self) -> "Fit":
         """The other motion that a plane's flow allows: the translation and the normal change places."""
         matches, points, poses = self.matches.copy(), self.points.copy(), self.poses.copy()
-        rays = np.column_stack(chart_to_ray.py_func(*matches["start"].T))  # type: ignore[attr-defined]
+        starts = chart_rays(matches["start"])
         inverse_ranges = points["inverse_range"][matches["point"]] * matches["growth"]
         steps = np.zeros((len(poses), 6))
         for k, travel in enumerate(self.poses[:, :3, 3]):
             own = matches["interval"] == k
-            normal, ahead = np.linalg.lstsq(rays[own], inverse_ranges[own])[0], rays[own].mean(axis=0)
+            normal, ahead = np.linalg.lstsq(starts[own], inverse_ranges[own])[0], starts[own].mean(axis=0)
             facing = np.copysign(
                 max(abs(travel @ ahead), _LEAST_FACING * np.linalg.norm(travel)), travel @ ahead
             )
@@ -62,6 +65,35 @@ class Fit:
         move(poses, steps)
         points["inverse_range"] = points["typical"]
         return replace(self, poses=poses, points=points, matches=matches)
+
+    def misfit(self) -> float:
+        """The share of the newest interval's matches that it leaves unexplained."""
+        return float(
+            np.mean(self.matches["chi2"][self.matches["interval"] == len(self.poses) - 1] > _FAR_OFF_CHI2)
+        )
+
+    def restarted(self) -> "Fit | None":
+        """With the newest pose from the five-point algorithm, which needs parallax but no guess."""
+        newest = self.matches[self.matches["interval"] == len(self.poses) - 1]
+        start, end = chart_rays(newest["start"]), chart_rays(newest["end"])
+        ahead = np.minimum(start[:, 2], end[:, 2]) > _LEAST_FACING
+        planes = [ray[ahead, :2] / ray[ahead, 2:] for ray in (start, end)]
+        if np.count_nonzero(ahead) < _MIN_MATCHES:
+            return None
+        essential, inliers = cv2.findEssentialMat(
+            *planes, np.eye(3), cv2.RANSAC, 0.99, _EPIPOLAR_TOLERANCE, 100
+        )
+        if essential is None:
+            return None
+        _, R, direction, _ = cv2.recoverPose(essential[:3], *planes, np.eye(3), mask=inliers)
+        at_infinity, per_unit = np.cross(start @ R.T, end), np.cross(direction.ravel(), end)
+        parallaxes = -(at_infinity * per_unit).sum(axis=1) / (np.square(per_unit).sum(axis=1) + 1e-6)
+        points, poses = self.points.copy(), self.poses.copy()
+        born = np.bincount(self.matches["point"])[newest["point"]] == 1
+        points["inverse_range"][newest["point"][born]] = points["typical"][newest["point"][born]]
+        ratios = parallaxes / np.maximum(points["inverse_range"][newest["point"]] * newest["growth"], 1e-3)
+        poses[-1] = transform(R, direction.ravel() * middle(ratios if born.mean() > 0.9 else ratios[~born]))
+        return replace(self, poses=poses, points=points, matches=self.matches.copy())
 
     def normal(self) -> Normal:
         return Normal(*linearize(self.matches, self.points, self.poses, self.noise))

@@ -21,6 +21,8 @@ _SUREST = 0.05  # Of a range, from intervals that have left. Their poses were no
 _ROUGH = 0.003  # Radians: the parallax that a first motion may leave unexplained.
 _DOUBTFUL_CHI2, _HOPELESS_CHI2 = 40.0, 300.0  # Matches share errors, so a small lead means little.
 _TRUCE, _SUSPECT_NOISE = 4, 4.0  # Keyframes for which a twin that lost is not tried, while the fit is good.
+_SUSPECT_MISFIT = 0.15
+_OLD_SHARE = 0.1  # Of a new point's say in what is typical: the next ones will appear where it did.
 _SURE_SIGMAS = 10.0
 
 
@@ -36,7 +38,7 @@ class Structure:
         """The covariance that each pose has beyond the matches'."""
         self.young = True
         """Whether no interval has left yet."""
-        self._unit_variance, self._truce = np.inf, 0
+        self._unit_variance, self._turnover, self._truce = np.inf, 1.0, 0
         self._removed = np.zeros(SHARED_ERRORS)
         """The shared errors that have been taken out of the matches."""
         self._doubt = np.empty((0, 6))
@@ -58,10 +60,11 @@ class Structure:
         for name in ("start", "end"):
             fit.matches[name] -= fit.matches[f"{name}_errors"] @ (shared.mean - self._removed)[LENS]
         self._removed = shared.mean
-        self._append(matches, shared)
+        born = self._append(matches, shared)
+        self._turnover = float(born.mean())
         loose = Points(matches.end.coordinates, matches.end.covariance + np.diag([_ROUGH**2, _ROUGH**2, 0]))
         fit.poses = np.concatenate(
-            [fit.poses, dominant_motion(matches.start, loose, np.ones(len(matches)))[None]]
+            [fit.poses, dominant_motion(matches.start, loose, np.where(born, _OLD_SHARE, 1.0))[None]]
         )
         self._starts_ns.append(interval.start_ns)
         while len(fit.poses) > _MAX_INTERVALS or (
@@ -69,7 +72,10 @@ class Structure:
         ):
             self._retire()
         before = fit.poses[:-1, :3, 3].copy()
-        fit = self._fit = self._contest(fit, fit.solve())
+        cost = fit.solve()
+        if fit.misfit() > _SUSPECT_MISFIT and (other := fit.restarted()) and (better := other.solve()) < cost:
+            fit, cost = other, better
+        fit = self._fit = self._contest(fit, cost)
         self._keep_unit(before)
         fit.adapt()
         # At the measured ends, their noise would pass for an error of the focal length.
@@ -79,7 +85,12 @@ class Structure:
         newest = fit.matches[-len(self._ids) :]
         points = fit.points[newest["point"]]
         at_end = points["inverse_range"] * newest["growth"]
-        self._typical = float(np.average(at_end, weights=points["prior"]))
+        self._typical = float(
+            np.average(
+                np.where(born, points["inverse_range"], at_end),
+                weights=points["prior"] * np.where(born, 1.0, _OLD_SHARE),
+            )
+        )
         start = Points(matches.start.coordinates.copy(), matches.start.covariance)
         start.coordinates[:, 2] = Points(
             np.column_stack([matches.end.coordinates[:, :2], at_end]), start.covariance
@@ -95,6 +106,9 @@ class Structure:
         covariances = (
             errors.covariances + self._added + LASTING * self._doubt[:, :, None] * self._doubt[:, None]
         )
+        # The error of this interval's length is handed on in the ranges of its new points.
+        travel, spread = poses[-1, :3, 3], covariances[-1, :3, :3].trace()
+        self._unit_variance += 2 * self._turnover * spread / (travel @ travel + _SURE_SIGMAS**2 * spread)
         revision = Revision(poses[:-1], covariances[:-1], errors.jacobians[:-1], float(self._unit_variance))
         shared = errors.jacobians[-1], errors.information, gradient
         return RelativePose(interval, poses[-1], covariances[-1], *shared, inliers, revision=revision)
@@ -137,7 +151,8 @@ class Structure:
         _, own, theirs = np.intersect1d(ids, self._ids, assume_unique=True, return_indices=True)
         return own, self._fit.matches[len(self._fit.matches) - len(self._ids) + theirs]
 
-    def _append(self, matches: Matches, shared: SharedErrors) -> None:
+    def _append(self, matches: Matches, shared: SharedErrors) -> Array:
+        """Returns which of the points are new."""
         fit, new = self._fit, np.zeros(len(matches), MATCH)
         known, earlier = self._newest(matches.ids)
         born = np.ones(len(matches), bool)
@@ -152,6 +167,7 @@ class Structure:
         new["whitener"] = np.linalg.inv(np.linalg.cholesky(matches.end.covariance[:, :2, :2]))
         fit.points, fit.matches = np.concatenate([fit.points, points]), np.concatenate([fit.matches, new])
         self._ids = matches.ids
+        return born
 
     def _retire(self) -> None:
         """The oldest interval leaves what it said of each range."""
