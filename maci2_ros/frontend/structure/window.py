@@ -6,8 +6,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors, lens_errors
-from maci2_ros.frontend.matching.matcher import Matches
+from maci2_ros.frontend.matching.matcher import Lost, Matches
 from maci2_ros.frontend.pose.two_frame import dominant_motion
 from maci2_ros.frontend.stereo.points import Points
 from maci2_ros.frontend.structure.adjustment import MATCH, POINT, move
@@ -21,7 +22,10 @@ _SUREST = 0.05  # Of a range, from intervals that have left. Their poses were no
 _ROUGH = 0.003  # Radians: the parallax that a first motion may leave unexplained.
 _DOUBTFUL_CHI2, _HOPELESS_CHI2 = 40.0, 300.0  # Matches share errors, so a small lead means little.
 _TRUCE, _SUSPECT_NOISE = 4, 4.0  # Keyframes for which a twin that lost is not tried, while the fit is good.
-_SUSPECT_MISFIT = 0.15
+_SUSPECT_MISFIT, _MOST_MISFIT = 0.15, 0.5
+_NO_MOTION = (
+    "tracking is lost (most points fit no one motion): the camera needs light, texture and a clear view"
+)
 _OLD_SHARE = 0.1  # Of a new point's say in what is typical: the next ones will appear where it did.
 _SURE_SIGMAS = 10.0
 
@@ -78,6 +82,8 @@ class Structure:
         fit = self._fit = self._contest(fit, cost)
         self._keep_unit(before)
         fit.adapt()
+        if fit.misfit() > _MOST_MISFIT:
+            raise Lost(Reason.TRACKING_LOST, _NO_MOTION)
         # At the measured ends, their noise would pass for an error of the focal length.
         fit.matches["end_errors"] = lens_errors(
             shared.scale, fit.matches["predicted"] + fit.matches["end_errors"] @ shared.mean[LENS]
