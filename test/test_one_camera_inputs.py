@@ -15,13 +15,13 @@ from test_bags import driver_bag, header, records, write
 from test_calibration_files import estimate, save, vins_config, written
 from test_camera_choice import FRONT, chain_of, old_orb_slam3
 from test_inputs import EUROC, assert_same_rig
-from test_layouts import FRAMES_NS, PIXELS, kalibr_folder, messages
+from test_layouts import FRAMES_NS, PIXELS, kalibr_folder, kitti_drive, messages
 
 from maci2_ros import InputError, Pipeline, configure, run
 from maci2_ros.configuration.settings import Settings
 from maci2_ros.evaluation.scoring import score, summarize
 from maci2_ros.evaluation.truth import load_truth
-from maci2_ros.geometry.relative_pose import Interval, RelativePose, Revision
+from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose, Revision
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import invert, to_xyzw
 from maci2_ros.io.bag_writer import write_bag
@@ -277,6 +277,13 @@ def test_a_zip_whose_second_camera_has_only_its_calibration(euroc, tmp_path):
     assert_reads(shutil.make_archive(tmp_path / "it", "zip", folder), euroc.rig, 0)
 
 
+def test_a_kitti_drive_with_one_colour_camera(data, tmp_path):
+    drive, day = kitti_drive(tmp_path / "drive_extract"), data / "calibration_files/kitti_2011_09_26"
+    shutil.rmtree(drive / "image_00")
+    (drive / "image_01").rename(drive / "image_03")
+    assert_reads(drive, configure(calibration=day, cameras="cam2 cam3").rig, 1, calibration=day)
+
+
 def test_a_bag_with_other_images_may_hold_the_second_camera(pair, tmp_path):
     rows = [(topic.replace("cam1", "other"), *rest) for topic, *rest in records(pair["mcap"])]
     assert_refused(maci2_here("run", write(tmp_path / "bag", rows)), CURE)
@@ -308,6 +315,8 @@ def test_a_driver_with_one_camera(euroc, pair, tmp_path, number):
     both = driver_bag(tmp_path / "both", pair["mcap"], infos, static_transforms(euroc.rig), count=None)
     rows = [row for row in records(both) if f"cam{1 - number}" not in row[0]]
     assert_reads(write(tmp_path / "one", rows), euroc.rig, number, calibration="driver")
+    renamed = [(topic.replace(f"cam{number}", "usb"), *rest) for topic, *rest in rows]
+    assert_reads(write(tmp_path / "usb", renamed), euroc.rig, number, left_topic="/usb/image_raw")
 
 
 @pytest.mark.parametrize("frame", ["cam0", "cam1"])
@@ -381,7 +390,8 @@ def test_a_revision_travels_whole(count, variance, lost):
         )
 
     rng, pose = np.random.default_rng(0), RelativePose(Interval(1, 2, 3), lost=lost)
-    revision = Revision(rng.random((count, 4, 4)), rng.random((count, 6, 6)), np.float64(variance))
+    arrays = (rng.random((count, *shape)) for shape in ((4, 4), (6, 6), (6, SHARED_ERRORS)))
+    revision = Revision(*arrays, np.float64(variance))
     np.testing.assert_equal(vars(sent(replace(pose, revision=revision)).revision), vars(revision))
     assert sent(pose).revision is None
 
