@@ -63,7 +63,8 @@ def make_frontend(rig: Rig, settings: Settings, first_track_id: int = 0) -> Fron
 def warm_up_frontend(settings: Settings) -> None:
     """A small rig that speeds up along a textured wall, and along a tiled one."""
     camera, rng = Camera(192, 144, 150.0, 150.0, 96.0, 72.0), np.random.default_rng(0)
-    rig = Rig(Stereo(camera, camera, transform(np.eye(3), np.array([-0.1, 0.0, 0.0]))), np.eye(4))
+    pair = Stereo(camera, camera, transform(np.eye(3), np.array([-0.1, 0.0, 0.0])))
+    rig = Rig(Stereo.single(camera) if settings.mono else pair, np.eye(4))
     wall = cv2.resize(rng.integers(0, 255, (24, 48), np.uint8), (2 * camera.width, camera.height))
     for view in (np.tile(wall[:24, :24], (6, 16)), wall):
         frontend = make_frontend(rig, replace(settings, mask="", keyframe_period=0.1))

@@ -2,6 +2,7 @@
 
 A match is made from where the last one ended, so each interval's errors are its own. The ranges are
 marginalized, not just fitted: without parallax they would fit the noise, and make up a translation for it.
+A range follows the earlier poses, but the Jacobians leave that out: an error of theirs hardly moves it.
 `T` is `T_end_start`, and its error is as in `two_frame`.
 """
 
@@ -130,7 +131,10 @@ def linearize(matches: Array, points: Array, poses: Array, noise: float) -> tupl
 
 @kernel
 def lens_products(matches: Array, points: Array, poses: Array, noise: float) -> tuple[Array, Array, Array]:
-    """Of the Jacobian by the lens's errors: with that by the poses, by the ranges, and itself and the residual."""
+    """The Jacobian by the lens's errors, times those by the poses, by the ranges, and by itself.
+
+    The last has one more row, for the residual.
+    """
     by_poses, by_ranges = np.zeros((6 * len(poses), LENS_ERRORS)), np.zeros((len(points), LENS_ERRORS))
     own, by_lens = np.zeros((LENS_ERRORS + 1, LENS_ERRORS)), np.empty(LENS_ERRORS)
     rows, scale, growth = np.empty((2, 11)), 1 / np.sqrt(noise), np.ones(len(points))
