@@ -12,7 +12,8 @@ from maci2_ros.estimator.smoother.layout import SCALE
 from maci2_ros.geometry.relative_pose import BASELINE_SIGMA
 
 _UNSURE_NOISE = 8.0  # Residuals. With so few, the noise that they show leaves the variance twice as large.
-_GRID = np.linspace(-6.0, 6.0, 241)  # Sigmas.
+_CHANCE_CHI2 = 8.0  # Of the IMU's signal, that vision may explain by chance.
+_GRID = np.linspace(-10.0, 10.0, 201)  # Sigmas.
 _LARGEST_PULL = 3.0  # Sigmas of the data. More is a solve that has not quite settled.
 
 
@@ -36,5 +37,8 @@ def with_true_scale_error(covariance: Array, scale: float, residuals: float) -> 
     square = (
         expected_square(scale * BASELINE_SIGMA, variance) * (1 + _UNSURE_NOISE / (1 + residuals)) + bias**2
     )
+    # Vision's own errors look like accelerations too. An IMU that feels none then seems to show a tiny scene.
+    unconfirmed = np.exp(-max(1 / variance - UNIT_SIGMA**-2, 0.0) / _CHANCE_CHI2)
+    square += unconfirmed * max(expected_square(scale * BASELINE_SIGMA, UNIT_SIGMA**2) - square, 0.0)
     excess = max(square / variance - 1, 0.0)
     return covariance + excess * np.outer(covariance[SCALE], covariance[SCALE]) / covariance[SCALE, SCALE]

@@ -13,6 +13,8 @@ from maci2_ros.estimator.smoother.layout import GYRO_BIAS, KEYFRAME, RIG, VELOCI
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 from maci2_ros.geometry.rotations import exp, log
 
+_UNIT_WANDER = 0.02  # Within a window.
+
 
 @kernel
 def denoise(values: Array, noise: float, held: Array) -> bool:
@@ -52,7 +54,7 @@ def excite(
 ) -> None:
     """Fill the links' `excited_*` fields. `scales` begins with the gyro's, accelerometer's and poses'.
 
-    `unit` is the poses', in metres.
+    `unit` is that of one camera's poses, in metres; or zero.
     """
     count, rig = len(links), unknowns[len(unknowns) - RIG :]
     rates, noise, seen = np.empty((4, count, 3)), np.zeros(4), 0  # The camera's two, then the IMU's.
@@ -77,13 +79,16 @@ def excite(
                 noise[i // 3] += scales[2] * link["match_covariance"][i, i] / dt**2
     for i in range(2):
         noise[i] = noise[i] / seen if seen else np.inf
-    noise[0] *= unit**2
+    if unit:  # The unit's wandering looks like a change of speed.
+        noise[0] = noise[0] * unit**2 + _UNIT_WANDER**2 * np.square(rates[0]).sum() / count
     noise[1] = noise[2] = min(noise[1], noise[2])  # The estimate is at least as good as either sensor.
 
     changes, held = (
         False,
         np.concatenate((links[0]["excited_motion"] / links[0]["duration"], links[0]["excited_signal"])),
     )
+    if links[0]["excited_unit"]:
+        held[:3] *= unit / links[0]["excited_unit"]
     for i in range(4):
         changes |= denoise(rates[i], noise[i], held[3 * i : 3 * i + 3]) and i < 2
     for k in range(count):
@@ -91,7 +96,7 @@ def excite(
         for i in range(2):
             put_vector(link["excited_motion"], 3 * i, rates[i, k] * link["duration"])
             put_vector(link["excited_signal"], 3 * i, rates[2 + i, k])
-        link["excited_change"] = changes
+        link["excited_change"], link["excited_unit"] = changes, unit
     _regress_shared(links)
 
 

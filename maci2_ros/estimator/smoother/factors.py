@@ -50,6 +50,7 @@ LINK = np.dtype(
         ("excited_signal", float, 6),  # The IMU's mean rate and force.
         ("excited_motion", float, 6),  # The camera's translation and rotation vector.
         ("excited_change", np.bool_),  # Whether that motion changes, which alone shows the time shift.
+        ("excited_unit", float),
         ("excited_shared", float, (6, SHARED_ERRORS)),
     ],
     align=True,
@@ -212,7 +213,12 @@ def visual(start: Array, end: Array, rig: Array, link: np.void, exposures: Array
     put(rows, POSITION, first + POSITION, R_measured_start @ R_cam_imu @ (felt - identity), shrink)
     put(rows, POSITION, first + ROTATION, R_measured_start @ hat(motion[:3]) @ R_cam_imu, shrink)
     put(rows, ROTATION, first + ROTATION, inverse @ (identity - turn).T @ R_cam_imu, 1.0)
-    by_scale = R_measured_start @ motion[:3] * (BASELINE_SIGMA * shrink)
+    # One camera's motion is taken in its own unit. In metres it would lag the scale, and so seem to show it.
+    by_scale = (
+        R_measured_start
+        @ motion[:3]
+        * (BASELINE_SIGMA * (1 / link["excited_unit"] if link["excited_unit"] else shrink))
+    )
     put(rows, 0, first + SHARED, link["excited_shared"], -1.0)
     for i in range(6):
         rows[i, first + TIME_SHIFT] *= link["excited_change"]

@@ -118,7 +118,7 @@ def solve(
         exposures = signals.exposures(unknowns, links, samples)
         # Near the answer it is held, or a direction on the edge would come and go.
         if gain > _HUBER_CHI2 and not retreated and iteration < _MAX_ITERATIONS // 2:
-            unit = factors.baseline_scale(unknowns[-RIG:]) if past.mono else 1.0
+            unit = factors.baseline_scale(unknowns[-RIG:]) if past.mono else 0.0
             excite(unknowns, links, exposures, scales, gravity, unit)
         rows, whitening = factors.whitened(unknowns, links, exposures, weights, gravity)
         excess = _huber(rows[:-1, KEYFRAME:])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.base.numerics import NS_PER_S, Array, middle
 from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors, lens_errors
 from maci2_ros.frontend.matching.matcher import Lost, Matches
@@ -14,6 +14,7 @@ from maci2_ros.frontend.structure.adjustment import MATCH, POINT, move
 from maci2_ros.frontend.structure.errors import LASTING, LENS, UNIT_SIGMA, errors_of
 from maci2_ros.frontend.structure.fit import LEAST_NEARNESS, Fit
 from maci2_ros.frontend.structure.rivals import Rivals
+from maci2_ros.geometry.camera import chart_rays
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS, TYPICAL_RANGE, Interval, RelativePose, Revision
 from maci2_ros.geometry.rotations import invert
 
@@ -23,9 +24,23 @@ _MOST_MISFIT = 0.5
 _LESSER_SAY = 0.1  # Of a new point in a motion, and of an old one in where new ones lie.
 _SURE_SIGMAS = 10.0  # A translation that is shorter says little of the unit.
 _HANDED_ON = 2.0  # Of a length's relative variance, were all its points new.
+_TURN_ROUNDS, _STILL_CHI2, _PASSING_CHI2 = 6, 1.5, 50.0
 _NO_MOTION = (
     "tracking is lost (most points fit no one motion): the camera needs light, texture and a clear view"
 )
+
+
+def _without_passers(matches: Matches) -> Matches:
+    """To a camera that only turns, what moves would be a near scene, and all else infinitely far."""
+    start, end = (chart_rays(points.coordinates[:, :2]) for points in (matches.start, matches.end))
+    variances = matches.end.covariance[:, :2, :2].trace(axis1=1, axis2=2)
+    weights = np.ones(len(matches))
+    for _ in range(_TURN_ROUNDS):
+        left, _, right = np.linalg.svd((end * weights[:, None]).T @ start)
+        squares = np.square(end - start @ (left @ right).T).sum(axis=1)
+        weights = 1 / (variances + squares)
+    chi2 = squares / variances
+    return matches[chi2 < _PASSING_CHI2] if middle(chi2) < _STILL_CHI2 else matches
 
 
 class Structure:
@@ -57,7 +72,8 @@ class Structure:
         return np.maximum(values, 0.0)
 
     def add(self, matches: Matches, interval: Interval, shared: SharedErrors) -> Matches:
-        """Returns the matches with the ranges that all intervals now give."""
+        """Returns those that may be of the scene, with the ranges that all intervals now give."""
+        matches = _without_passers(matches)
         self._append(matches, shared)
         self._starts_ns.append(interval.start_ns)
         while (count := len(self._starts_ns)) > _MAX_INTERVALS or (
