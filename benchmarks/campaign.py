@@ -12,6 +12,9 @@ next 60 rendered. Seeds below 10000 are for reported figures; tune with `--seed 
              the true noise, and the state is right for that rig: then they are `hidden`.
              campaign_oracle.py has the whole definition.
 
+`--one-camera` runs the rendered rigs alone, with their left images. The plain fit and the oracle need
+lengths, so the first's success is nan, and every wrong rig counts as told.
+
 Rows by motion, grade and source hold the rigs inside the priors, and the others have rows by fault.
 """
 
@@ -47,7 +50,8 @@ HEADER = (
 @dataclass(frozen=True)
 class Outcome:
     spec: RigSpec
-    plain_success: bool
+    plain_success: float
+    """One, zero, or NaN where it was not run."""
     success: bool = False
     first_state_s: float = np.inf
     mean_squares: tuple[float, float] = (np.nan, np.nan)
@@ -58,15 +62,19 @@ class Outcome:
     crash: str = ""
 
 
-def make_trial(seed, rendered):
+def make_trial(seed, cameras):
+    """`cameras` are rendered. With none, the poses are simulated."""
     spec = random_spec(seed)
-    return render(replace(spec, image_width=RENDERED_WIDTH, pose_noise=1.0)) if rendered else simulate(spec)
+    if not cameras:
+        return simulate(spec)
+    return render(replace(spec, image_width=RENDERED_WIDTH, pose_noise=1.0), one_camera=cameras == 1)
 
 
-def run(seed, rendered=False):
-    trial = make_trial(seed, rendered)
+def run(seed, cameras=0):
+    trial, metric = make_trial(seed, cameras), cameras != 1
     early = [pose for pose in trial.poses if trial.seconds(pose.interval.end_ns) < WINDOW_S + SLACK_S]
-    outcome = Outcome(trial.spec, plain_result(early, trial.samples, trial.rig, trial.truth)[0])
+    plain = plain_result(early, trial.samples, trial.rig, trial.truth)[0] if metric else np.nan
+    outcome = Outcome(trial.spec, plain)
     try:
         updates = trial.run()
     except Exception:  # One rig's crash is a finding, and must not cost the others' results.
@@ -91,7 +99,8 @@ def run(seed, rendered=False):
     if not (wrong := [one for one in scored if one.wrong]):
         return outcome
     detail = f"{len(wrong)} wrong from {wrong[0].seconds:.1f} s; the last: {describe(wrong[-1])}"
-    return replace(outcome, wrong="told" if could_have_told(trial, wrong) else "hidden", detail=detail)
+    hidden = metric and not could_have_told(trial, wrong)
+    return replace(outcome, wrong="hidden" if hidden else "told", detail=detail)
 
 
 def describe(scored):
@@ -133,7 +142,7 @@ def report(title, outcomes):
     print("\n".join(row(name, members) for name, members in classes(outcomes) if members))
     for label, is_bad in (
         ("No state within 1 s", lambda outcome: not is_prompt(outcome)),
-        ("Only the plain fit succeeds", lambda outcome: outcome.plain_success and not outcome.success),
+        ("Only the plain fit succeeds", lambda outcome: outcome.plain_success == 1 and not outcome.success),
         ("Wrong, but hidden", lambda outcome: outcome.wrong == "hidden"),
     ):
         print(f"{label}:", *([outcome.spec.seed for outcome in outcomes if is_bad(outcome)] or ["none"]))
@@ -143,8 +152,8 @@ def report(title, outcomes):
         print(f"{label}: {spec.seed} ({kind}): {outcome.crash or outcome.detail}")
 
 
-def show(seed, rendered):
-    trial = make_trial(seed, rendered)
+def show(seed, cameras):
+    trial = make_trial(seed, cameras)
     print(trial.spec)
     for update in trial.run():
         if scored := trial.score([update]):
@@ -153,8 +162,8 @@ def show(seed, rendered):
             print(f"{trial.seconds(update.stamp_ns):.1f} s, no state: {update.waiting_for}")
 
 
-def campaign(title, seeds, rendered):
-    started, job = time.monotonic(), partial(run, rendered=rendered)
+def campaign(title, seeds, cameras):
+    started, job = time.monotonic(), partial(run, cameras=cameras)
     outcomes = [job(seeds[0])]  # What this compiles, the workers inherit.
     with worker_pool(len(seeds) - 1) as pool:
         outcomes += tqdm(pool.imap(job, seeds[1:]), total=len(seeds) - 1, leave=False, disable=None)
@@ -171,14 +180,16 @@ if __name__ == "__main__":
     parser.add_argument("--rendered", type=count, default=60, help="Default: 60.")
     parser.add_argument("--show", type=count, metavar="SEED", help="Only print one rig's every keyframe.")
     parser.add_argument("--show-rendered", type=count, metavar="SEED", help="The same for a rendered rig.")
+    parser.add_argument("--one-camera", action="store_true", help="Render only the left camera.")
     options = parser.parse_args()
+    cameras = 1 if options.one_camera else 2
     if options.show is not None:
-        show(options.show, rendered=False)
+        show(options.show, cameras=0)
     elif options.show_rendered is not None:
-        show(options.show_rendered, rendered=True)
+        show(options.show_rendered, cameras)
     else:
         seeds = range(options.seed, options.seed + options.rigs + options.rendered)
-        if options.rigs:
-            campaign("Poses and IMU samples", seeds[: options.rigs], rendered=False)
+        if options.rigs and not options.one_camera:
+            campaign("Poses and IMU samples", seeds[: options.rigs], cameras=0)
         if options.rendered:
-            campaign("Rendered", seeds[options.rigs :], rendered=True)
+            campaign("Rendered", seeds[options.rigs :], cameras)

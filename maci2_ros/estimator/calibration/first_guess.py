@@ -141,4 +141,7 @@ def _force_misfits(pairs: Sequence[Pair], shift: float, to_camera: Array) -> Arr
     columns, free = columns[:, :10], columns[:, 10:]
     information = free.T @ free + np.diag([1e-9] * 3 + [_RIDGE**2] * 6)
     columns = columns - free @ np.linalg.solve(information, free.T @ columns)
-    return np.square(columns[:, :1] - columns[:, 1:] @ to_camera.reshape(-1, 9).T).mean(axis=0)
+    seen, felt = columns[:, :1], columns[:, 1:] @ to_camera.reshape(-1, 9).T
+    if pairs[-1][0].revision:  # One camera's accelerations have any size, but not any sign.
+        seen = seen * np.maximum(seen.T @ felt, 0.0) / (np.square(seen).sum() + 1e-12)
+    return np.square(seen - felt).mean(axis=0)

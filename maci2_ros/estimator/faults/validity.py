@@ -32,7 +32,10 @@ def usable(pose: RelativePose) -> RelativePose:
 def _checked(pose: RelativePose) -> RelativePose:
     """Another frontend's pose may be NaN, which makes it a lost one; or lack a covariance, which gets one."""
     T, covariance = pose.T_start_end, pose.match_covariance
-    parts = T, covariance, pose.shared_jacobian, pose.shared_information, pose.shared_gradient
+    parts = [T, covariance, pose.shared_jacobian, pose.shared_information, pose.shared_gradient]
+    if revision := pose.revision:
+        parts += [revision.T_start_end, revision.match_covariance, revision.shared_jacobian]
+        parts.append(np.array(0.0 if revision.unit_variance >= 0 else np.nan))  # It may be infinite.
     if not pose.valid:
         return RelativePose(pose.interval, lost=pose.lost, reason=pose.reason)
     if (

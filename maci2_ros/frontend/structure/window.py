@@ -63,6 +63,9 @@ class Structure:
         """Of the newest interval's matches."""
         self._typical = 1 / TYPICAL_RANGE
         """The inverse range that a new point is expected to have."""
+        self._born = np.empty(0, bool)
+        """Which of the newest interval's matches are of new points."""
+        self._doubt, self._unit_variance = np.empty((0, 6)), np.inf
 
     def inverse_ranges(self, ids: Array) -> Array:
         """Of these points at the newest keyframe."""
