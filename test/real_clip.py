@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from maci2_ros import Pipeline, Reason, configure
+from maci2_ros.evaluation.scoring import max_velocity
 from maci2_ros.evaluation.truth import load_truth
 from maci2_ros.geometry.rotations import transform
 from maci2_ros.io.messages import ImuSample, StereoFrame, imu_messages
@@ -29,8 +30,8 @@ def resized(rig, size):
 class Clip:
     """Real data in memory, to be spoilt and run. Its images go through the frontend only once."""
 
-    def __init__(self, path, start=0.0, duration=10.0):
-        self._path, self.setup = path, configure(recording=path, imu_model="none")
+    def __init__(self, path, start=0.0, duration=10.0, **options):
+        self._path, self.setup = path, configure(recording=path, imu_model="none", **options)
         messages = list(paired(excerpt(open_recording(path, self.setup.settings), start, duration)))
         self.frames = [message for message in messages if isinstance(message, StereoFrame)]
         self.samples = [message for message in messages if isinstance(message, ImuSample)]
@@ -92,7 +93,11 @@ class Clip:
             gravity, velocity = self.truth.errors(state.stamp_ns, state.gravity, state.velocity)
             when = f"at {(state.stamp_ns - self.start_ns) / 1e9:.1f} s"
             assert gravity < max(2.0, 3 * state.gravity_sigma_deg), (when, gravity, state.gravity_sigma_deg)
-            assert velocity < max(0.1, 3 * state.velocity_sigma), (when, velocity, state.velocity_sigma)
+            assert velocity < max(max_velocity(self.truth), 3 * state.velocity_sigma), (
+                when,
+                velocity,
+                state.velocity_sigma,
+            )
         return states
 
     def assert_named(self, updates, *causes, within=2.0):
