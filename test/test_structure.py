@@ -96,8 +96,7 @@ def test_the_errors_are_of_the_size_of_their_sigmas(shared, scene, travel):
     sizes, sigmas = (
         np.reshape(x, (-1, 2, 3)).mean(axis=(0, 2)) ** 0.5 for x in (np.square(found), variances)
     )
-    print(sizes, sizes / sigmas)
-    assert np.degrees(sizes[1]) < 0.04
+    assert np.degrees(sizes[1]) < (0.12 if scene is wall else 0.02)
     assert (sizes / sigmas > 0.3).all() and (sizes / sigmas < 1.5).all()
 
 
@@ -114,7 +113,7 @@ def test_the_unit_outlasts_the_points_that_began_it_and_drifts_as_stated(shared)
     first, last = (errors(window(poses[k]), steps[k - 11 : k + 1])[1] for k in (13, 49))
     stated = np.sqrt(sum(pose.revision.unit_variance for pose in poses[14:]))
     assert np.isinf(poses[0].revision.unit_variance)
-    assert abs(np.log(last / first)) < 3 * stated < 0.15
+    assert abs(np.log(last / first)) < min(stated, 0.03)
 
 
 def test_the_jacobians_by_the_lens_errors_match_a_changed_lens(shared):
@@ -129,7 +128,6 @@ def test_the_jacobians_by_the_lens_errors_match_a_changed_lens(shared):
     true, seen = track(shared, steps, noise=0.0)[-1], track(shared, steps, noise=0.0, spoil=bent)[-1]
     change, _ = errors(window(seen), window(true))
     predicted = np.concatenate([seen.revision.shared_jacobian, [seen.shared_jacobian]]) @ amounts
-    print(rms(change - predicted) / rms(change))
     assert rms(change - predicted) < 0.2 * rms(change)
 
 

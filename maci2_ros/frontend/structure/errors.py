@@ -15,6 +15,7 @@ LASTING = 3.0
 """The ranges' errors stay for several intervals, and the smoother takes each interval's as new."""
 UNIT_SIGMA = 0.003
 """By how much the unit of length wanders in an interval."""
+_SLANT_SIGMA = 0.15  # Of the inverse range's relative change over a radian of the view.
 LENS = slice(1, 1 + LENS_ERRORS)
 
 
@@ -42,6 +43,13 @@ def errors_of(fit: Fit) -> Errors:
         joint.reshape(size, 6, size, 6)[np.arange(size), :, np.arange(size)] - alone
     )
     lasting = (axes * np.maximum(values, 0.0)[:, None]) @ axes.transpose(0, 2, 1)
+
+    # Each point's prior pulls it towards one range. In a slanted scene those pulls add up.
+    places = np.empty((len(points), 2))
+    places[fit.matches["point"]] = fit.matches["start"]
+    pulls = (points["variance"] * points["prior"] * points["typical"] * _SLANT_SIGMA)[:, None] * places
+    slanted = (joint @ normal.coupling.T @ pulls).reshape(size, 6, 2)
+    lasting += slanted @ slanted.transpose(0, 2, 1)
 
     by_poses, by_ranges, own = lens_products(fit.matches, points, fit.poses, fit.noise)
     taken = variances[:, None] * by_ranges
