@@ -16,20 +16,19 @@ from maci2_ros import Pipeline, configure
 from maci2_ros.frontend.covariance import match_covariance
 from maci2_ros.frontend.matching.sparse import SparseMatcher
 from maci2_ros.inertial.learned_imu import load_imu_model
-from maci2_ros.pipeline.frontend import make_frontend
 from maci2_ros.simulation.choices import Faults
 from maci2_ros.simulation.scenario import Scenario, prepare
 
 
-def opencv_tracker(frames):
+def opencv_tracker(frames, cameras=2):
     """Per camera: equalizeHist, and pyramidal Lucas-Kanade on 100 corners that were found beforehand."""
     corners = [
-        [cv2.goodFeaturesToTrack(cv2.equalizeHist(image), 100, 0.01, 20) for image in frame[1:]]
+        [cv2.goodFeaturesToTrack(cv2.equalizeHist(image), 100, 0.01, 20) for image in frame[1 : 1 + cameras]]
         for frame in frames
     ]
 
     def track():
-        for side in range(2):
+        for side in range(cameras):
             before = cv2.equalizeHist(frames[0][1 + side])
             for frame, points in zip(frames[1:], corners, strict=False):
                 after = cv2.equalizeHist(frame[1 + side])
@@ -39,34 +38,38 @@ def opencv_tracker(frames):
     return track
 
 
+def time_pipeline(path, cameras):
+    """Returns the clip."""
+    options = {"cameras": "cam0"} if cameras == 1 else {}
+    setup, clip = configure(**options), Clip(path, duration=12.0, **options)
+    rig, settings, messages, frames = setup.rig, setup.settings, clip.messages(), clip.frames
+    ours, theirs, whole = milliseconds(
+        lambda: clip.track(frames, rig, settings),
+        opencv_tracker(frames, cameras),
+        lambda: list(Pipeline(rig, settings).run(messages)),
+        rounds=5,
+    )
+    span_ms = (frames[-1].stamp_ns - frames[0].stamp_ns) / 1e6
+    print(
+        f"{len(frames)} frames of {'one camera' if cameras == 1 else 'a pair'}\n"
+        f"  frontend, per frame      {ours / len(frames):6.2f} ms   OpenCV "
+        f"{theirs / len(frames):5.2f} ms   ratio {ours / theirs:.2f}\n"
+        f"  pipeline, decoding aside {whole / len(frames):6.2f} ms   {span_ms / whole:.1f} x real time"
+    )
+    return clip
+
+
 def main():
-    default = configure()
-    rig, settings = default.rig, default.settings
     with TemporaryDirectory() as scratch:
         path, images = recording(scratch)
-        clip = Clip(path, duration=12.0)
-    messages, frames = clip.messages(), clip.frames
-    print(f"{len(frames)} stereo frames, {images} images; CPU time on one thread")
-
-    def frontend():
-        tracker = make_frontend(rig, settings)
-        return [tracker.add(*frame) for frame in frames]
-
-    ours, theirs, whole = milliseconds(
-        frontend, opencv_tracker(frames), lambda: list(Pipeline(rig, settings).run(messages)), rounds=5
-    )
-    print(
-        f"frontend, per frame        {ours / len(frames):6.2f} ms   OpenCV "
-        f"{theirs / len(frames):5.2f} ms   ratio {ours / theirs:.2f}"
-    )
+        print(f"CPU time on one thread, on {images} images")
+        time_pipeline(path, cameras=1)
+        clip = time_pipeline(path, cameras=2)
+    rig, frames = clip.setup.rig, clip.frames
 
     problem = TenKeyframes()
     ours, theirs = milliseconds(problem.solve_with_maci2, problem.solve_with_gtsam, rounds=100)
     print(f"solve, 10 keyframes        {ours:6.2f} ms   GTSAM  {theirs:5.2f} ms   ratio {ours / theirs:.2f}")
-    print(
-        f"pipeline, decoding aside   {(frames[-1].stamp_ns - frames[0].stamp_ns) / 1e6 / whole:6.1f} "
-        "x real time"
-    )
 
     seen, learned, imu_model = [], match_covariance.load("learned"), load_imu_model("euroc")
     matcher = SparseMatcher(rig.stereo, lambda candidates: seen.append(candidates) or learned(candidates))
