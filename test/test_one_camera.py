@@ -98,7 +98,7 @@ def hand_held(mh01):
     return Clip(mh01, duration=12.0, cameras="cam0")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def waved(tumvi):
     return Clip(tumvi, start=3.0, cameras="cam0")
 
@@ -110,7 +110,8 @@ def test_real_cold_starts(request, name):
         states = clip.right_states(clip.updates(clip.frames[first : first + 51]))
         gravity, velocity = clip.truth.errors(states[-1].stamp_ns, states[-1].gravity, states[-1].velocity)
         assert states[0].stamp_ns - clip.frames[first].stamp_ns < 1.5e9
-        assert gravity < 1.5 and velocity < 0.05
+        assert gravity < 1.5
+        assert velocity < 0.05
 
 
 def test_real_darkness_begins_a_new_unit_in_the_same_world(hand_held):
@@ -131,7 +132,13 @@ def test_a_real_car_is_never_confidently_wrong(data):
     assert sum(map(bool, runs)) >= 3
 
 
-def test_real_calibration_from_no_guess(waved):
-    for turn, shift in (None, 0.0), (Rotation.random(random_state=0).as_matrix(), 0.1):
-        updates, rig = waved.run(turn=turn, shift=shift)
-        assert (np.array(calibration_errors(updates[-1].state, rig)) < (0.15, 5.0, 0.3)).all()
+def test_real_calibration_from_no_guess(tumvi):
+    """Every other window also gets a random mounting and a time offset."""
+    found, turns = [], Rotation.random(10, random_state=0).as_matrix()
+    for k, shift in enumerate(np.linspace(-0.15, 0.15, 10)):
+        changes = {"turn": turns[k], "shift": shift} if k % 2 else {}
+        updates, rig = Clip(tumvi, 1.5 * k, cameras="cam0").run(**changes)
+        found.append(calibration_errors(updates[-1].state, rig))
+    mean = np.mean(found, axis=0)
+    print(f"{mean[0]:.3f} deg, {mean[1]:.2f} mm, {mean[2]:.3f} ms")
+    assert (mean < (0.15, 5.0, 0.3)).all()

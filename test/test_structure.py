@@ -97,7 +97,7 @@ def test_the_errors_are_of_the_size_of_their_sigmas(shared, scene, travel):
         np.reshape(x, (-1, 2, 3)).mean(axis=(0, 2)) ** 0.5 for x in (np.square(found), variances)
     )
     assert np.degrees(sizes[1]) < (0.12 if scene is wall else 0.02)
-    assert (sizes / sigmas > 0.3).all() and (sizes / sigmas < 1.5).all()
+    assert (sizes / sigmas).tolist() == pytest.approx([0.9, 0.9], abs=0.6)
 
 
 @pytest.mark.parametrize("turn", [0.0, 0.1])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, blend, cross, dot, kernel, rotate, translation
+from maci2_ros.base.numerics import Array, Vector3, blend, cross, dot, kernel, rotate, translation
 from maci2_ros.frontend.covariance.shared_errors import LENS_ERRORS
 from maci2_ros.frontend.stereo.points import ray_derivatives
 from maci2_ros.geometry.camera import chart_to_ray
@@ -66,17 +66,21 @@ def place(matches: Array, points: Array, poses: Array, spread: float, noise: flo
 
     `spread` is the ranges' relative sigma, and `noise` scales the matches' variance.
     """
-    rows, scale, cost = np.empty((2, 11)), 1 / np.sqrt(noise), 0.0
+    scale, cost = 1 / np.sqrt(noise), 0.0
     for attempt in range(3):
-        growth, pull, cost = np.ones(len(points)), np.zeros(len(points)), 0.0
+        growth, pull = np.ones(len(points)), np.zeros(len(points))
         for p in range(len(points)):
             points[p]["seen"] = 0.0
         for m in range(len(matches)):
             match = matches[m]
             p, T = match["point"], poses[match["interval"]]
             point = points[p]
-            growth[p] *= _rows(match, T, point["inverse_range"], growth[p], scale, rows)
-            x, y, by_x, by_y = rows[0, 7], rows[1, 7], rows[0, 6], rows[1, 6]
+            moved, x, y, x_by_moved, y_by_moved = _seen(match, T, point["inverse_range"] * growth[p], scale)
+            by_x, by_y = (
+                growth[p] * dot(x_by_moved, translation(T)),
+                growth[p] * dot(y_by_moved, translation(T)),
+            )
+            growth[p] /= np.sqrt(dot(moved, moved))
             along, strength = x * by_x + y * by_y, by_x**2 + by_y**2
             free = 0.0 if attempt else (spread * point["typical"]) ** 2  # At first the range may be far off.
             chi2 = x * x + y * y - free * along**2 / (1 + free * strength)
@@ -85,17 +89,19 @@ def place(matches: Array, points: Array, poses: Array, spread: float, noise: flo
             match["information"], match["gradient"] = weight * strength, weight * along
             point["seen"] += weight * strength
             pull[p] += weight * along
-            cost += CAUCHY_CHI2 * np.log1p(chi2 / CAUCHY_CHI2)
+            if attempt == 2:
+                cost -= CAUCHY_CHI2 * np.log(weight)
         for p in range(len(points)):
             point = points[p]
             offset, usual = point["inverse_range"] - point["typical"], (spread * point["typical"]) ** 2
             past = point["inverse_range"] - point["past_mean"]
             point["prior"] = (_PRIOR_FREEDOM + 1) / (_PRIOR_FREEDOM * usual + offset**2)
             point["variance"] = 1 / (point["seen"] + point["prior"] + point["past_information"])
-            cost += (_PRIOR_FREEDOM + 1) * np.log1p(offset**2 / usual / _PRIOR_FREEDOM)
-            cost += point["past_information"] * past**2
-            cost += np.log1p(usual * (point["seen"] + point["past_information"]))
-            if attempt < 2:
+            if attempt == 2:
+                cost += (_PRIOR_FREEDOM + 1) * np.log(1 + offset**2 / usual / _PRIOR_FREEDOM)
+                cost += point["past_information"] * past**2
+                cost += np.log(1 + usual * (point["seen"] + point["past_information"]))
+            else:
                 step = point["variance"] * (
                     pull[p] + point["prior"] * offset + point["past_information"] * past
                 )
@@ -166,29 +172,42 @@ def lens_products(matches: Array, points: Array, poses: Array, noise: float) -> 
 
 
 @kernel
+def _seen(
+    match: np.void, T: Array, inverse_range: float, scale: float
+) -> tuple[Vector3, float, float, Vector3, Vector3]:
+    """The point at the end, over its range at the start; both residuals in sigmas; their Jacobians by it."""
+    ray = chart_to_ray(match["start"][0], match["start"][1])
+    moved = blend(1.0, rotate(T, ray), inverse_range, translation(T))
+    length = np.sqrt(dot(moved, moved))
+    rim = moved[0], moved[1], moved[2] + length
+    stretch = 2.0 / rim[2]
+    u, v, shrink = stretch * moved[0], stretch * moved[1], -0.5 * stretch / length
+    match["predicted"][0], match["predicted"][1] = u, v
+    by_u, by_v = (
+        blend(stretch, (1.0, 0.0, 0.0), shrink * u, rim),
+        blend(stretch, (0.0, 1.0, 0.0), shrink * v, rim),
+    )
+    u, v, whitener = scale * (u - match["end"][0]), scale * (v - match["end"][1]), match["whitener"]
+    a, b, c, d = whitener[0, 0], whitener[0, 1], whitener[1, 0], whitener[1, 1]
+    by_x, by_y = blend(scale * a, by_u, scale * b, by_v), blend(scale * c, by_u, scale * d, by_v)
+    return moved, a * u + b * v, c * u + d * v, by_x, by_y
+
+
+@kernel
 def _rows(match: np.void, T: Array, inverse_range: float, growth: float, scale: float, rows: Array) -> float:
     """Fills, in sigmas: the Jacobian by the pose (6) and the range, the residual, and that by both (3).
 
     Returns how much nearer the point is at the end.
     """
-    r, ray = inverse_range * growth, chart_to_ray(match["start"][0], match["start"][1])
-    moved = blend(1.0, rotate(T, ray), r, translation(T))
-    nearer = 1.0 / np.sqrt(dot(moved, moved))
-    rim = nearer * moved[0], nearer * moved[1], nearer * moved[2] + 1.0
-    stretch = 2.0 * nearer / rim[2]
-    u, v = stretch * moved[0], stretch * moved[1]
-    match["predicted"][0], match["predicted"][1] = u, v
-    by_u = blend(stretch, (1.0, 0.0, 0.0), -0.5 * stretch * u, rim)
-    by_v = blend(stretch, (0.0, 1.0, 0.0), -0.5 * stretch * v, rim)
+    r = inverse_range * growth
+    moved, rows[0, 7], rows[1, 7], by_x, by_y = _seen(match, T, r, scale)
     for i in range(2):
-        a, b = scale * match["whitener"][i, 0], scale * match["whitener"][i, 1]
-        by_moved = blend(a, by_u, b, by_v)
+        by_moved = by_y if i else by_x
         turn = cross(moved, by_moved)
         for j in range(3):
             rows[i, j], rows[i, 3 + j], rows[i, 8 + j] = r * by_moved[j], turn[j], growth * by_moved[j]
         rows[i, 6] = growth * dot(by_moved, translation(T))
-        rows[i, 7] = a * (u - match["end"][0]) + b * (v - match["end"][1])
-    return nearer
+    return 1.0 / np.sqrt(dot(moved, moved))
 
 
 @kernel
