@@ -30,6 +30,7 @@ def problem(request):
     for name in links.dtype.names:
         links[name] = 0.3 * rng.standard_normal(links[name].shape)
     links["start"], links["duration"], links["excited_change"] = 0.0, 0.2, True
+    links["excited_unit"] = 0.0
     links["delta_rotation"] = exp(0.3 * rng.standard_normal(3))
     links["camera_rotation"] = exp(0.3 * rng.standard_normal(3))
     links["excited_shared"] = links["shared_jacobian"]
@@ -69,9 +70,12 @@ def test_the_predicted_keyframe_leaves_no_inertial_residual(problem):
     np.testing.assert_allclose(rows[:GYRO_BIAS, -1], 0.0, atol=1e-12)
 
 
-@pytest.mark.parametrize("shift", [0.0, 0.045, -0.075])
-def test_visual_jacobian(problem, shift):
+@pytest.mark.parametrize(
+    ("shift", "one_camera"), [(0.0, False), (0.045, False), (-0.075, False), (0.0, True)]
+)
+def test_visual_jacobian(problem, shift, one_camera):
     unknowns, links = problem
+    links["excited_unit"] = one_camera * factors.baseline_scale(unknowns[-RIG:])
     unknowns[SHIFT], times = shift, np.arange(-0.2, 0.4, 0.005)
     values = np.array([0.5, -0.8, 0.3, 1.0, -2.0, 9.0]) + np.outer(times, [1.0, 0.5, -2.0, 3.0, 1.0, -2.0])
     samples = signals.appended(np.zeros((0, 13)), times, values, -1.0)
