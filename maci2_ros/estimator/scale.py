@@ -33,7 +33,7 @@ def with_true_scale_error(covariance: Array, scale: float, residuals: float) -> 
     """`covariance` is of a keyframe and the rig. `residuals` have checked the rig's unknown `scale`."""
     variance = covariance[SCALE, SCALE] * BASELINE_SIGMA**2
     # Noise that is put down to the wrong sensor biases a regression, by up to its share of the signal.
-    bias = residuals * variance / (1 + residuals * variance)
+    bias = min(residuals * variance, 1.0)
     square = (
         expected_square(scale * BASELINE_SIGMA, variance) * (1 + _UNSURE_NOISE / (1 + residuals)) + bias**2
     )

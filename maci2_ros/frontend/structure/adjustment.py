@@ -3,6 +3,7 @@
 A match is made from where the last one ended, so each interval's errors are its own. The ranges are
 marginalized, not just fitted: without parallax they would fit the noise, and make up a translation for it.
 A range follows the earlier poses, but the Jacobians leave that out: an error of theirs hardly moves it.
+An inverse range may be negative: what overtakes the camera moves as a point beyond infinity would.
 `T` is `T_end_start`, and its error is as in `two_frame`.
 """
 
@@ -45,7 +46,6 @@ POINT = np.dtype(
     ]
 )
 CAUCHY_CHI2 = 5.0
-_BEYOND = -0.1  # Of the typical inverse range. Noise puts far points a little beyond infinity.
 _PRIOR_FREEDOM = 4.0  # A few points of a scene are far nearer than the rest.
 
 
@@ -102,10 +102,8 @@ def place(matches: Array, points: Array, poses: Array, spread: float, noise: flo
                 cost += point["past_information"] * past**2
                 cost += np.log(1 + usual * (point["seen"] + point["past_information"]))
             else:
-                step = point["variance"] * (
-                    pull[p] + point["prior"] * offset + point["past_information"] * past
-                )
-                point["inverse_range"] = max(point["inverse_range"] - step, _BEYOND * point["typical"])
+                gradient = pull[p] + point["prior"] * offset + point["past_information"] * past
+                point["inverse_range"] -= point["variance"] * gradient
     return cost
 
 

@@ -77,6 +77,9 @@ class Fit:
                 self.points["inverse_range"] -= share * points["variance"] * (normal.coupling @ step)
                 if (cost := self.place()) < before:
                     break
+            else:
+                self.poses, self.points = poses, points
+                return self.place()
             if cost > before - _SETTLED_CHI2:
                 break
         return cost
