@@ -12,6 +12,7 @@ from maci2_ros.estimator.smoother.layout import SCALE
 from maci2_ros.geometry.relative_pose import BASELINE_SIGMA
 
 _UNSURE_NOISE = 8.0  # Residuals. With so few, the noise that they show leaves the variance twice as large.
+_LASTING = 2.0  # Real images' errors of length outlast an interval, so the residuals show only part of them.
 _CHANCE_CHI2 = 8.0  # Of the IMU's signal, that vision may explain by chance.
 _GRID = np.linspace(-10.0, 10.0, 201)  # Sigmas.
 _LARGEST_PULL = 3.0  # Sigmas of the data. More is a solve that has not quite settled.
@@ -33,7 +34,7 @@ def with_true_scale_error(covariance: Array, scale: float, residuals: float) -> 
     """`covariance` is of a keyframe and the rig. `residuals` have checked the rig's unknown `scale`."""
     variance = covariance[SCALE, SCALE] * BASELINE_SIGMA**2
     # Noise that is put down to the wrong sensor biases a regression, by up to its share of the signal.
-    bias = min(residuals * variance, 1.0)
+    bias = min(_LASTING * residuals * variance, 1.0)
     square = (
         expected_square(scale * BASELINE_SIGMA, variance) * (1 + _UNSURE_NOISE / (1 + residuals)) + bias**2
     )
