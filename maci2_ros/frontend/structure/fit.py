@@ -12,6 +12,7 @@ _USUAL_SPREAD, _SPREAD_FREEDOM, _SPREADS = 0.4, 5.0, (0.1, 1.0)
 _ITERATIONS, _SETTLED_CHI2, _STEP_SHARES = 12, 0.5, (1.0, 0.3, 0.05)
 _MEDIAN_CHI2, _MAX_NOISE = 1.2, 9.0  # Two degrees of freedom, less what the ranges take.
 _FAR_OFF_CHI2 = 10.0
+_UNIT_DAMPING = 0.1  # Of the information that known ranges would give.
 _SUREST = 0.05  # Of a range, from intervals that have left. Their poses were not sure either.
 LEAST_NEARNESS = 0.1
 """Points that all seem farther than this over the typical inverse range show a turn, and no scene."""
@@ -68,7 +69,11 @@ class Fit:
         for _ in range(_ITERATIONS):
             normal, poses, points, before = self.normal(), self.poses, self.points, cost
             gradient = normal.gradient.ravel()
-            step = -np.linalg.solve(reduced(normal.own, normal.coupling, points["variance"].copy()), gradient)
+            # The matches show no unit, so the least error of the gradient would send a step far along it.
+            along = (normal.own[:, :, :3] @ poses[:, :3, 3:])[..., 0]
+            held = _UNIT_DAMPING * np.outer(along, along) / (np.sum(along[:, :3] * poses[:, :3, 3]) + 1e-12)
+            information = reduced(normal.own, normal.coupling, points["variance"].copy()) + held
+            step = -np.linalg.solve(information, gradient)
             if -gradient @ step < _SETTLED_CHI2:
                 break
             for share in _STEP_SHARES:
