@@ -179,6 +179,7 @@ class Frontend:
         self._bridges.lose()
         if self._structure:
             self._structure.clear()
+            self._scene.forget_lengths()
         return RelativePose(interval, lost=str(lost), reason=lost.reason)
 
     def _too_soon(self, stamp_ns: int) -> bool:

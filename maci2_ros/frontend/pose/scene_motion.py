@@ -73,6 +73,10 @@ class SceneMotion:
         last = self._last
         return last.velocity * seconds(interval) if last and interval.follows(last.interval) else None
 
+    def forget_lengths(self) -> None:
+        """The next matches are in another unit, so no speed or range can be compared with theirs."""
+        self._last = None
+
     def solve(self, matches: Matches, interval: Interval, T_reference_start: Array | None = None) -> Motion:
         """The motion from the matches' reference keyframe, which by default starts the interval."""
         if len(matches) < MIN_INLIERS:

@@ -34,6 +34,8 @@ class Shutter:
         self._camera, self.readout = camera, 0.0
         self._information = self._weighted = 0.0
         self._skews: list[Array] | None = None
+        self._ids = np.empty(0, int)
+        """Of the matches that the skews are for."""
 
     @property
     def _settled(self) -> bool:
@@ -45,7 +47,7 @@ class Shutter:
 
     def correct(self, matches: Matches, frame_s: float) -> Matches:
         """`frame_s` is the time that the matches' flows span."""
-        self._skews = None
+        self._skews, self._ids = None, matches.ids
         if matches.flows is None or not len(matches) or (self._settled and not self.readout):
             return matches
         sides = zip((matches.start, matches.end), matches.flows.swapaxes(0, 1).copy() / frame_s, strict=True)
@@ -56,10 +58,11 @@ class Shutter:
         return replace(matches, start=start, end=end)
 
     def learn(self, corrected: Matches, motion: Motion, shared: SharedErrors) -> Array:
-        """Take the motion of what `correct` gave. Returns the 6x6 covariance that the correction adds."""
+        """Take the motion of any of what `correct` gave. Returns the 6x6 covariance that correcting adds."""
         added = np.zeros((6, 6))
         if self._skews is None:
             return added
+        self._skews = [skew[np.searchsorted(self._ids, corrected.ids)] for skew in self._skews]
         start, end = (shared.remove(points, shared.mean) for points in (corrected.start, corrected.end))
         scene = motion.chi2 < FAR_OFF_CHI2  # What moves by itself is no evidence.
 

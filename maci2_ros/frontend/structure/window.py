@@ -21,6 +21,7 @@ from maci2_ros.geometry.rotations import invert
 _SPAN_NS, _MAX_INTERVALS = round(2.55 * NS_PER_S), 30  # The smoother's window.
 _ROUGH = np.diag([0.003**2, 0.003**2, 0.0])  # The parallax that a first guess of the motion may leave.
 _MOST_MISFIT = 0.5
+_BEYOND = 0.1  # Of the typical inverse range. Noise puts far points so far beyond infinity.
 _LESSER_SAY = 0.1  # Of a new point in a motion, and of an old one in where new ones lie.
 _SURE_SIGMAS = 10.0  # A translation that is shorter says little of the unit.
 _HANDED_ON = 2.0  # Of a length's relative variance, were all its points new.
@@ -104,7 +105,9 @@ class Structure:
         at_start = np.column_stack(
             [matches.start.coordinates[:, :2], end.inverse_range_from(invert(fit.poses[-1]))]
         )
-        return replace(matches, start=replace(matches.start, coordinates=at_start))
+        # What is well beyond infinity is no part of the scene, so it must not pass for one behind the rest.
+        possible = at_end > -_BEYOND * self._typical
+        return replace(matches, start=replace(matches.start, coordinates=at_start))[possible]
 
     def pose(self, interval: Interval, inliers: int, added_covariance: Array) -> RelativePose:
         """The newest interval's, with its revision of those before."""
