@@ -107,7 +107,8 @@ class Structure:
         )
         # What is well beyond infinity is no part of the scene, so it must not pass for one behind the rest.
         possible = at_end > -_BEYOND * self._typical
-        return replace(matches, start=replace(matches.start, coordinates=at_start))[possible]
+        start = replace(matches.start, coordinates=at_start)
+        return replace(matches, start=start, followed=None)[possible]  # Only matches have been given ranges.
 
     def pose(self, interval: Interval, inliers: int, added_covariance: Array) -> RelativePose:
         """The newest interval's, with its revision of those before."""
