@@ -13,8 +13,10 @@ from synthetic import between, calibration_errors, over_sigma, pattern, right_st
 from maci2_ros import Reason
 from maci2_ros.estimator.priors import UNIT_SIGMA
 from maci2_ros.estimator.scale import expected_square
+from maci2_ros.simulation.recorder import record
 from maci2_ros.simulation.rigs.rendering import render
 from maci2_ros.simulation.rigs.spec import RigSpec
+from maci2_ros.simulation.scenario import Scenario
 
 
 def rendered(seed=0, duration=2.5, **fields):
@@ -49,6 +51,13 @@ def test_a_steady_speed_is_not_claimed():
         assert one.state.velocity_sigma > 0.2
     assert updates[-1].reason is Reason.SPEED_UNSEEN
     assert "speed up" in updates[-1].waiting_for
+
+
+def test_a_car_among_vehicles_that_overtake(tmp_path):
+    record(Scenario("drive", "street", seed=21, duration=5.0, rate=10.0, cameras="cam0"), tmp_path / "drive")
+    clip = Clip(tmp_path / "drive")
+    assert all(pose.valid for pose in clip.poses)
+    assert len(clip.right_states(clip.updates())) > 15
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +123,10 @@ def test_real_cold_starts(request, name):
         assert velocity < 0.05
 
 
+def test_real_tiles_that_are_mismatched_do_not_pass_for_a_backdrop(tumvi):
+    assert all(pose.valid for pose in Clip(tumvi, start=21.0, duration=1.0, cameras="cam0").poses)
+
+
 def test_real_darkness_begins_a_new_unit_in_the_same_world(hand_held):
     frames = [
         frame._replace(left=0 * frame.left) if 70 <= k < 90 else frame
@@ -141,4 +154,4 @@ def test_real_calibration_from_no_guess(tumvi):
         found.append(calibration_errors(updates[-1].state, rig))
     mean = np.mean(found, axis=0)
     print(f"{mean[0]:.3f} deg, {mean[1]:.2f} mm, {mean[2]:.3f} ms")
-    assert (mean < (0.15, 5.0, 0.3)).all()
+    assert (mean < (0.15, 3.5, 0.3)).all()
