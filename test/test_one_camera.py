@@ -141,8 +141,9 @@ def test_real_darkness_begins_a_new_unit_in_the_same_world(hand_held):
 def test_a_real_car_is_never_confidently_wrong(data):
     clip = Clip(data / "kitti_0039_clip", duration=18.0, cameras="cam0")
     clip.truth = replace(clip.truth, outdoors=True)
-    runs = [clip.right_states(clip.updates(clip.frames[k : k + 25])) for k in range(0, 150, 30)]
-    assert sum(map(bool, runs)) >= 3
+    for first in range(0, 150, 30):
+        clip.right_states(clip.updates(clip.frames[first : first + 25]))
+    assert len(clip.right_states(clip.updates())) > 70
 
 
 def test_real_calibration_from_no_guess(tumvi):
