@@ -65,7 +65,7 @@ def test_marginalization_keeps_what_a_growing_window_knows(monkeypatch):
     trial = simulated(duration=8.0)
     sliding = trial.run()[-1].state
     monkeypatch.setattr(fixed_lag, "SPAN_S", 100.0)
-    monkeypatch.setattr(fixed_lag, "_MAX_LINKS", 100)
+    monkeypatch.setattr(fixed_lag, "MAX_INTERVALS", 100)
     whole = trial.run()[-1].state
     assert len(sliding.keyframe_stamps_ns) < 15 < 40 < len(whole.keyframe_stamps_ns)
     assert sliding.gravity_sigma_deg == pytest.approx(whole.gravity_sigma_deg, rel=0.1)

@@ -36,13 +36,15 @@ def revise(pairs: deque[Pair], newest: RelativePose) -> None:
     )
     for k, (T_start_end, covariance, jacobian) in zip(reversed(range(len(pairs))), revised, strict=False):
         pose, imu = pairs[k]
-        pose = replace(pose, T_start_end=T_start_end, match_covariance=covariance, shared_jacobian=jacobian)
-        pairs[k] = (
-            replace(
-                pose, shared_information=newest.shared_information, shared_gradient=newest.shared_gradient
-            ),
-            imu,
+        pose = replace(
+            pose,
+            T_start_end=T_start_end,
+            match_covariance=covariance,
+            shared_jacobian=jacobian,
+            shared_information=newest.shared_information,
+            shared_gradient=newest.shared_gradient,
         )
+        pairs[k] = pose, imu
 
 
 def timeline(pairs: Sequence[Pair]) -> tuple[Array, Array, Array]:

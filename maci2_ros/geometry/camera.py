@@ -185,3 +185,9 @@ def _rays(lens: Array, pixels: Array) -> Array:
 def chart_rays(chart: Array) -> Array:
     """(N, 3) unit rays, from (N, 2) places in the chart."""
     return np.column_stack(chart_to_ray.py_func(*chart.T))  # type: ignore[attr-defined]
+
+
+def inverse_ranges_along(turned: Array, travel: Array, seen: Array, damping: float = 0.0) -> Array:
+    """At which (N, 3) rays, `turned` into a second camera's frame and moved by `travel`, lie along `seen`."""
+    at_infinity, per_unit = np.cross(turned, seen), np.cross(travel, seen)
+    return -(at_infinity * per_unit).sum(axis=1) / (np.square(per_unit).sum(axis=1) + damping)

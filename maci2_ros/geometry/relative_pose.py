@@ -13,6 +13,8 @@ TURNING_ERRORS = range(4, 8)
 """Those of them that look like a rotation of the camera: its principal point and tangential terms."""
 BASELINE_SIGMA = 0.006
 """The first of them is the baseline's relative error, in units of this."""
+SPAN_S, MAX_INTERVALS = 2.5, 30
+"""The smoother's window, which is also how far back one camera revises its poses."""
 TYPICAL_RANGE = 3.0
 """With one camera, a unit of length begins so that the points are about this far away."""
 

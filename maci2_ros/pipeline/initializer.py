@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from maci2_ros.configuration.settings import Settings
-from maci2_ros.estimator.smoother.fixed_lag import SPAN_S
 from maci2_ros.estimator.supervisor import Supervisor
 from maci2_ros.estimator.synchronizer import Synchronizer
-from maci2_ros.geometry.relative_pose import RelativePose
+from maci2_ros.geometry.relative_pose import SPAN_S, RelativePose
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.inertial.learned_imu import load_imu_model
 from maci2_ros.pipeline.imu import warm_up_preintegrator

@@ -35,11 +35,11 @@ def _checked(pose: RelativePose) -> RelativePose:
     parts = [T, covariance, pose.shared_jacobian, pose.shared_information, pose.shared_gradient]
     if revision := pose.revision:
         parts += [revision.T_start_end, revision.match_covariance, revision.shared_jacobian]
-        parts.append(np.array(0.0 if revision.unit_variance >= 0 else np.nan))  # It may be infinite.
     if not pose.valid:
         return RelativePose(pose.interval, lost=pose.lost, reason=pose.reason)
     if (
         all(np.isfinite(part).all() for part in parts)
+        and (not revision or revision.unit_variance >= 0)  # It may be infinite.
         and np.abs(T[:3, :3] @ T[:3, :3].T - np.eye(3)).max() < 0.01
     ):
         variances, axes = np.linalg.eigh(covariance)

@@ -34,14 +34,12 @@ from maci2_ros.estimator.smoother.layout import (
 from maci2_ros.estimator.smoother.noise import Noise
 from maci2_ros.estimator.smoother.solver import Prior, Solution
 from maci2_ros.geometry.lens_evidence import believed
-from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, Revision
+from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, MAX_INTERVALS, SPAN_S, Revision
 from maci2_ros.geometry.rotations import level, log, transform
 from maci2_ros.inertial.preintegration import Deltas, Signal, integrate
 
-SPAN_S = 2.5
 MIN_POSES = 3
 """Two poses fix velocity and gravity. The third is the first that can be checked."""
-_MAX_LINKS = 30
 # Beyond these, correcting the deltas to first order is no longer enough: rad/s, and a gain's error.
 _STALE_GYRO_BIAS, _STALE_GAIN = 0.02, 0.003
 _MAX_ROUNDS, _SETTLED = 12, 1.2  # A variance that changes by less than a fifth is not solved for again.
@@ -280,7 +278,7 @@ class Smoother:
     def belief(self, motion: Sequence[int] = ()) -> Belief:
         """What holds over a break in the data: the biases, the rig, the noise, and these of the motion."""
         newest, count = self.unknowns[-NEWEST:].copy(), len(self._links)
-        quadratic = self.solution.marginal(count - 1, self._past, self._gravity).about(newest)
+        quadratic = self.solution.marginal(count - 1, self._gravity, self.prior.mono).about(newest)
         lost = np.setdiff1d(np.arange(GYRO_BIAS), motion)
         data = _blurred(quadratic, lost, np.zeros(len(lost)))
         if self.prior.mono:  # The next poses may be in another unit.
@@ -333,12 +331,12 @@ class Smoother:
 
     def _slide(self, newest_ns: int, revision: Revision | None) -> None:
         too_old = np.searchsorted(self.stamps_ns, newest_ns - round((SPAN_S + 0.01) * NS_PER_S))
-        kept = min(len(revision.T_start_end), _MAX_LINKS - 1) if revision else _MAX_LINKS - 1
+        kept = min(len(revision.T_start_end), MAX_INTERVALS - 1) if revision else MAX_INTERVALS - 1
         count = min(max(int(too_old), len(self._links) - kept), len(self._links) - 1)
         if count > 0:
             self.noise = self.noise.retiring(self.solution, count, self._links["duration"][:count].sum())
             self._past, self._past_matches = (
-                self.solution.marginal(count - 1, self._past, self._gravity),
+                self.solution.marginal(count - 1, self._gravity, self.prior.mono),
                 self._matches(count),
             )
             self._past.quadratic[-1, -1] = 0.0

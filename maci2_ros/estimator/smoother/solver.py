@@ -98,11 +98,9 @@ class Solution(NamedTuple):
     marginals: Array
     """For each link, the quadratic that it and all before leave on its end keyframe and the rig."""
 
-    def marginal(self, link: int, like: Prior, gravity: float) -> Prior:
+    def marginal(self, link: int, gravity: float, mono: bool) -> Prior:
         end = self.linearized_at[(link + 1) * KEYFRAME : (link + 2) * KEYFRAME]
-        return Prior(
-            np.concatenate([end, self.linearized_at[-RIG:]]), self.marginals[link], gravity, like.mono
-        )
+        return Prior(np.concatenate([end, self.linearized_at[-RIG:]]), self.marginals[link], gravity, mono)
 
 
 def solve(

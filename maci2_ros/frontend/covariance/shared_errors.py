@@ -133,9 +133,9 @@ def fill_point_errors(scale: Array, u: float, v: float, r: float, errors: Array)
 @kernel
 def lens_errors(scale: Array, points: Array) -> Array:
     """(N, 2, LENS_ERRORS): what one sigma of each adds to the points' u and v."""
-    fields, errors = np.empty((len(points), 2, LENS_ERRORS)), np.empty((3, SHARED_ERRORS))
+    fields, pixel, rim = np.empty((len(points), 2, LENS_ERRORS)), scale[3], scale[4]
     for i in range(len(points)):
-        fill_point_errors(scale, points[i, 0], points[i, 1], 0.0, errors)
+        along_u, along_v = _lens_fields(points[i, 0] / rim, points[i, 1] / rim)
         for k in range(LENS_ERRORS):
-            fields[i, 0, k], fields[i, 1, k] = errors[0, 1 + k], errors[1, 1 + k]
+            fields[i, 0, k], fields[i, 1, k] = pixel * along_u[k], pixel * along_v[k]
     return fields

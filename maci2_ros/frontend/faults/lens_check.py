@@ -12,7 +12,7 @@ from maci2_ros.frontend.matching.matcher import Lost, Matches
 from maci2_ros.frontend.pose import two_frame
 from maci2_ros.frontend.pose.scene_motion import MIN_INLIERS
 from maci2_ros.frontend.stereo.points import Points
-from maci2_ros.geometry.camera import chart_rays
+from maci2_ros.geometry.camera import chart_rays, inverse_ranges_along
 from maci2_ros.geometry.rig import Stereo
 
 # The rival lenses, by how much further from the axis they put the rim. The nearer one wins from 3 % on,
@@ -78,9 +78,7 @@ class LensCheck:
         left, inverse_range = points.coordinates[:, :2], points.coordinates[:, 2:]
         right = _chart(chart_rays(left) @ R.T + inverse_range * t)
         bent, seen = left * (1 + stretch(left)), chart_rays(right * (1 + stretch(right)))
-        # The inverse range at which the left ray is seen along the right one.
-        at_infinity, per_unit = np.cross(chart_rays(bent) @ R.T, seen), np.cross(t, seen)
-        inverse_range = -(at_infinity * per_unit).sum(axis=1) / np.square(per_unit).sum(axis=1)
+        inverse_range = inverse_ranges_along(chart_rays(bent) @ R.T, t, seen)
         # The errors stretch too: by once the share across the radius, and by three times along it.
         covariance = points.covariance * np.square(1 + 2 * stretch(left))[:, :, None]
         return Points(np.column_stack([bent, inverse_range]), covariance)

@@ -13,7 +13,7 @@ from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 
 LASTING = 3.0
 """The ranges' errors stay for several intervals, and the smoother takes each interval's as new."""
-UNIT_SIGMA = 0.003
+UNIT_DRIFT = 0.003
 """By how much the unit of length wanders in an interval."""
 _SLANT_SIGMA = 0.15  # Of the inverse range's relative change over a radian of the view.
 LENS = slice(1, 1 + LENS_ERRORS)
@@ -36,7 +36,7 @@ def errors_of(fit: Fit) -> Errors:
     # The prior's spread is itself a guess, so it must not vouch for a translation against a turn.
     variances = 1 / (points["seen"] + points["prior"] / 4 + points["past_information"])
     unit = np.pad(fit.poses[:, :3, 3], ((0, 0), (0, 3))).ravel()
-    held = np.outer(unit, unit) / ((UNIT_SIGMA * (unit @ unit)) ** 2 + 1e-12)
+    held = np.outer(unit, unit) / ((UNIT_DRIFT * (unit @ unit)) ** 2 + 1e-12)
     joint = np.linalg.inv(reduced(normal.own, normal.coupling, variances) + held)
     alone = np.linalg.inv(normal.own + np.eye(6))
     values, axes = np.linalg.eigh(

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from maci2_ros.base.numerics import Array, middle
 from maci2_ros.frontend.structure.adjustment import move
 from maci2_ros.frontend.structure.fit import Fit
-from maci2_ros.geometry.camera import chart_rays
+from maci2_ros.geometry.camera import chart_rays, inverse_ranges_along
 from maci2_ros.geometry.rotations import transform
 
 _SUSPECT_MISFIT, _SUSPECT_NOISE = 0.15, 4.0
@@ -73,8 +73,7 @@ def _restarted(fit: Fit) -> Fit | None:
     if essential is None:
         return None
     _, R, direction, _ = cv2.recoverPose(essential[:3], before, after, np.eye(3), mask=inliers)
-    at_infinity, per_unit = np.cross(start @ R.T, end), np.cross(direction.ravel(), end)
-    parallaxes = -(at_infinity * per_unit).sum(axis=1) / (np.square(per_unit).sum(axis=1) + 1e-6)
+    parallaxes = inverse_ranges_along(start @ R.T, direction.ravel(), end, damping=1e-6)
 
     other, born = fit.copy(), np.bincount(fit.matches["point"])[newest["point"]] == 1
     new = newest["point"][born]

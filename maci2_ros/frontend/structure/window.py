@@ -11,14 +11,22 @@ from maci2_ros.frontend.matching.matcher import Lost, Matches
 from maci2_ros.frontend.pose.two_frame import dominant_motion
 from maci2_ros.frontend.stereo.points import Points
 from maci2_ros.frontend.structure.adjustment import MATCH, POINT, move
-from maci2_ros.frontend.structure.errors import LASTING, LENS, UNIT_SIGMA, errors_of
+from maci2_ros.frontend.structure.errors import LASTING, LENS, UNIT_DRIFT, errors_of
 from maci2_ros.frontend.structure.fit import LEAST_NEARNESS, Fit
 from maci2_ros.frontend.structure.rivals import Rivals
 from maci2_ros.geometry.camera import chart_rays
-from maci2_ros.geometry.relative_pose import SHARED_ERRORS, TYPICAL_RANGE, Interval, RelativePose, Revision
+from maci2_ros.geometry.relative_pose import (
+    MAX_INTERVALS,
+    SHARED_ERRORS,
+    SPAN_S,
+    TYPICAL_RANGE,
+    Interval,
+    RelativePose,
+    Revision,
+)
 from maci2_ros.geometry.rotations import invert
 
-_SPAN_NS, _MAX_INTERVALS = round(2.55 * NS_PER_S), 30  # The smoother's window.
+_SPAN_NS = round((SPAN_S + 0.05) * NS_PER_S)
 _ROUGH = np.diag([0.003**2, 0.003**2, 0.0])  # The parallax that a first guess of the motion may leave.
 _MOST_MISFIT = 0.5
 _BEYOND = 0.1  # Of the typical inverse range. Noise puts far points so far beyond infinity.
@@ -80,7 +88,7 @@ class Structure:
         matches = _without_passers(matches)
         self._append(matches, shared)
         self._starts_ns.append(interval.start_ns)
-        while (count := len(self._starts_ns)) > _MAX_INTERVALS or (
+        while (count := len(self._starts_ns)) > MAX_INTERVALS or (
             count > 2 and interval.end_ns - self._starts_ns[0] > _SPAN_NS
         ):
             self._fit.retire()
@@ -136,7 +144,7 @@ class Structure:
         after, weight = fit.poses[:-1, :3, 3], _SURE_SIGMAS**2 * noise
         size = np.square(before).sum() + weight
         change = size / (max(np.sum(before * after), 0.0) + weight)
-        variance = np.square(change * after - before).sum() / size + UNIT_SIGMA**2
+        variance = np.square(change * after - before).sum() / size + UNIT_DRIFT**2
         if self.young:
             return float(variance + np.log(change) ** 2)
         fit.stretch(change)
