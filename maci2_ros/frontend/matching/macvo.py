@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from unittest.mock import patch
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array
@@ -63,6 +62,9 @@ class MacvoNetwork:
                 f"misshapen, the first {unfit[0]}"
             )
         network.load_state_dict(weights, strict=False)
+        if not torch.backends.cuda.is_built():
+            # Upstream marks its layers for NVIDIA's profiler, with a call that only raises in this build.
+            torch.cuda.nvtx.range = nullcontext
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self._network = network.eval().to(self._device)
 
@@ -72,12 +74,9 @@ class MacvoNetwork:
             torch.tensor(image, device=self._device).div(255).expand(1, 3, -1, -1)
             for image in (first, second)
         )
-        # Its profiling ranges raise on a CPU build of torch.
-        with patch.object(torch.cuda.nvtx, "range", nullcontext):
-            flow, variance = (
-                output[0].permute(1, 2, 0).float().cpu().numpy()
-                for output in self._network.inference(*images)
-            )
+        flow, variance = (
+            output[0].permute(1, 2, 0).float().cpu().numpy() for output in self._network.inference(*images)
+        )
         return flow, variance
 
 
