@@ -2,7 +2,7 @@
 
 Residuals also hold what the modelled errors do not cover, and that is the same in every keyframe. Where
 there is much of it, the matches measure the shared errors plus a lasting error of their own, which no
-number of them removes. It shows in their asking for a lens that nobody has.
+number of them removes. It shows as an estimate far outside the prior.
 """
 
 import numpy as np
@@ -17,7 +17,10 @@ _IDENTITY = np.eye(SHARED_ERRORS)
 
 
 def believed(quadratic: Array) -> Array:
-    """The matches' quadratic in the shared errors, with the lasting error fitted and marginalized."""
+    """The matches' quadratic in the shared errors, with the lasting error fitted and marginalized.
+
+    A quadratic is the information matrix, with the gradient as its last row: SHARED_ERRORS + 1 square.
+    """
     quadratic = quadratic * _SHOWN
     information, bordered = quadratic[:-1, :-1], quadratic.T[:-1]
     alone = np.linalg.solve(_IDENTITY + information, bordered)

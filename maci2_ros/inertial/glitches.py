@@ -18,10 +18,10 @@ _FAILED_READS_NS = NS_PER_S // 4  # After so long, zeros mean a missing sensor, 
 
 
 class GlitchFilter:
-    """A sample that leaps waits for the next. If that is back where they were, the leap was a glitch.
+    """A sample that jumps is held until the next. If that is back where they were, the jump was a glitch.
 
     A real knock rings through the sensor's filter for several samples, and a clock that jumps stays there.
-    The first sample waits too, and counts only if the second does not leap from it.
+    The first sample waits too, and counts only if the second does not jump from it.
     """
 
     def __init__(self, conventions: Conventions) -> None:
@@ -33,14 +33,14 @@ class GlitchFilter:
         self._failing_since_ns: int | None = None
 
     def sift(self, stamp_ns: int, values: tuple[float, ...]) -> list[Sample]:
-        """The samples that are now known to be sound. As a rule, just this one."""
+        """From six values in the driver's units: the samples now known to be valid, as a rule this one."""
         if not 0 < math.hypot(*values) < _GARBAGE or self._is_failed_read(stamp_ns, values):
             return []
         sample, sound = (stamp_ns, values), []
         held, self._held, starting = self._held, None, not self._last
         if held and not (self._last and _comes_back(self._last, held, sample, self._least)):
             self._last, sound = held, [held]
-        if not self._last or self._leaps(self._last, sample):
+        if not self._last or self._jumps(self._last, sample):
             self._held = sample
             return [] if starting else sound
         self._last = sample
@@ -56,7 +56,7 @@ class GlitchFilter:
             self._failing_since_ns = stamp_ns
         return abs(stamp_ns - self._failing_since_ns) < _FAILED_READS_NS
 
-    def _leaps(self, last: Sample, sample: Sample) -> bool:
+    def _jumps(self, last: Sample, sample: Sample) -> bool:
         apart_ns, turn, force = _distances(last, sample)
         (usual_turn, usual_force), (least_turn, least_force) = self._steps, self._least
         most_turn, most_force = (
@@ -75,8 +75,8 @@ def _distances(a: Sample, b: Sample) -> tuple[float, float, float]:
     return abs(a[0] - b[0]), math.dist(a[1][:3], b[1][:3]), math.dist(a[1][3:], b[1][3:])
 
 
-def _comes_back(before: Sample, leap: Sample, after: Sample, least: tuple[float, float]) -> bool:
-    """Whether `after` is far nearer than `leap` is to `before`, in whatever leapt the furthest."""
-    sizes = zip(_distances(before, leap), _distances(before, after), (CLOCK_JUMP_NS, *least), strict=True)
+def _comes_back(before: Sample, jump: Sample, after: Sample, least: tuple[float, float]) -> bool:
+    """Whether `after` is far nearer to `before` than `jump` is, in whatever jumped the furthest."""
+    sizes = zip(_distances(before, jump), _distances(before, after), (CLOCK_JUMP_NS, *least), strict=True)
     away, back = max((away / unit, back / unit) for away, back, unit in sizes)
     return _OVER_VIBRATION * back < away

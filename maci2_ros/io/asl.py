@@ -49,9 +49,8 @@ class KalibrRecording(FolderRecording):
                 raise InputError(f"{self.sensors / name} must be named by its stamp in nanoseconds")
             stamped.append((int(Decimal(stem) * NS_PER_S) if "." in stem else int(stem), name))
         stamped.sort()
-        if len(stamped) > 1 and (len(stamped) - 1) * NS_PER_S > _MAX_FRAME_RATE * (
-            stamped[-1][0] - stamped[0][0]
-        ):
+        span_ns = stamped[-1][0] - stamped[0][0] if stamped else 0
+        if (len(stamped) - 1) * NS_PER_S > _MAX_FRAME_RATE * span_ns:
             raise InputError(
                 f"{self.sensors / folder}: read as nanoseconds, its images' names give over "
                 f"{_MAX_FRAME_RATE:g} Hz: name each by its stamp in nanoseconds"

@@ -88,7 +88,7 @@ def _first_of(folder: File, *names: str) -> File | None:
 
 
 def _sensor_files(folder: File, settings: Settings) -> dict[str, File]:
-    """By camera. A pair of which one has lost its file is no single camera, unless one is asked for."""
+    """By camera. Unless one camera is asked for, cam0's and cam1's are listed even if they are missing."""
     needed = () if settings.mono else ("cam0", "cam1")
     files = {own.name: own / "sensor.yaml" for own in folder.iterdir() if _CAMERA.fullmatch(own.name)}
     return {name: file for name, file in files.items() if name in needed or file.exists()}

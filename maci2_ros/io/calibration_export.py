@@ -67,23 +67,7 @@ def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequ
     ours = saved_keys(state, (settings.only_camera or 0) if rig.stereo.mono else None) | {"imu0": imu}
     lenses = dict(zip(cameras, (rig.stereo.left, rig.stereo.right), strict=False))
     kalibr = with_kalibrs_lenses(cameras | {"cam0": cameras["cam0"] | {"maci2": ours}}, lenses)
-    pose = dict(
-        zip(
-            ("x", "y", "z", "qx", "qy", "qz", "qw"),
-            (*rig.T_imu_cam[:3, 3], *to_xyzw(rig.T_imu_cam[:3, :3].copy())),
-            strict=True,
-        )
-    )
-    options = {name: f"{value:.9f}" for name, value in pose.items()} | {
-        "frame-id": frames[0],
-        "child-frame-id": frames[1],
-    }
-    files = {
-        CAMCHAIN: yaml_text(kalibr),
-        "static_tf.launch.py": _TF_LAUNCH.format(
-            arguments=[word for name, value in options.items() for word in (f"--{name}", value)]
-        ),
-    }
+    files = {CAMCHAIN: yaml_text(kalibr), "static_tf.launch.py": _tf_launch(rig.T_imu_cam, frames)}
     # Neither of the other two has a key for the baseline's scale, so their transforms carry it.
     rig = replace(rig, stereo=rig.stereo.scaled(state.baseline_scale))
     # They would silently drop a fifth coefficient, and only VINS-Fusion has a wide lens, Mei's.
@@ -93,6 +77,13 @@ def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequ
     if projections <= {"pinhole", "omni"}:
         files |= _vins_fusion(rig, settings)
     return files
+
+
+def _tf_launch(T_imu_cam: Array, frames: Sequence[str]) -> str:
+    pose = (f"{value:.9f}" for value in (*T_imu_cam[:3, 3], *to_xyzw(T_imu_cam[:3, :3].copy())))
+    names = "x", "y", "z", "qx", "qy", "qz", "qw", "frame-id", "child-frame-id"
+    options = zip(names, (*pose, frames[0], frames[1]), strict=True)
+    return _TF_LAUNCH.format(arguments=[word for name, value in options for word in (f"--{name}", value)])
 
 
 def _sensors(rig: Rig, settings: Settings, imu_rate: float) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -123,13 +114,9 @@ def _opencv_yaml(document: Mapping[str, Any], indent: str = "") -> str:
     def scalar(value: Any) -> str:
         if isinstance(value, list):
             return f"[{', '.join(map(scalar, value))}]"
-        return (
-            f'"{value}"'
-            if isinstance(value, str)
-            else f"{value:.12e}"
-            if isinstance(value, float)
-            else str(value)
-        )
+        if isinstance(value, str):
+            return f'"{value}"'
+        return f"{value:.12e}" if isinstance(value, float) else str(value)
 
     lines = [] if indent else ["%YAML:1.0\n"]
     for key, value in document.items():

@@ -128,7 +128,7 @@ class _Cameras:
         return self._chain.section(f"cam{number}")
 
     def settings(self, numbers: tuple[int, ...]) -> dict[str, str]:
-        """Those that stand for these cameras."""
+        """The topics, and the `cameras` setting, that select these cameras."""
         if numbers == (0, 1):
             return named_topics(dict(zip(TOPICS, map(self.section, numbers), strict=True)))
         return camera_settings(numbers, self.topics)

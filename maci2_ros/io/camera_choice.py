@@ -45,7 +45,7 @@ def choose_cameras(topics: Mapping[int, str], settings: Settings, where: str) ->
 
 
 def camera_settings(numbers: tuple[int, ...], topics: Mapping[int, str]) -> dict[str, str]:
-    """Those that stand for these cameras. One camera's topic has the place that it would have in a pair."""
+    """The settings that select these cameras. One camera's topic has the place that it has in a pair."""
     pair = numbers if len(numbers) == 2 else sorted((numbers[0], numbers[0] ^ 1))
     # A partner that does not exist must not share the topic, as two views in one image do.
     named = [topics.get(k, "" if usual_topic(k) in topics.values() else usual_topic(k)) for k in pair]

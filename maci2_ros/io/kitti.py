@@ -54,9 +54,9 @@ class KittiRecording(FolderRecording):
         """The navigation unit's own solution, in metres east, north and up of its first."""
         stamps_ns, records = self._navigation
         latitude, longitude = np.radians(records[:, :2].T)
-        flattening = 1 - _WGS84_ECCENTRICITY_SQUARED * np.sin(latitude[0]) ** 2
-        across = _WGS84_RADIUS / np.sqrt(flattening)
-        along = across * (1 - _WGS84_ECCENTRICITY_SQUARED) / flattening
+        w_squared = 1 - _WGS84_ECCENTRICITY_SQUARED * np.sin(latitude[0]) ** 2
+        across = _WGS84_RADIUS / np.sqrt(w_squared)  # The radii of curvature, east and north.
+        along = across * (1 - _WGS84_ECCENTRICITY_SQUARED) / w_squared
         positions = np.column_stack(
             [across * np.cos(latitude[0]) * longitude, along * latitude, records[:, 2]]
         )

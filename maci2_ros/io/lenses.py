@@ -90,6 +90,7 @@ def keys_of(camera: Camera) -> dict[str, Any]:
 
 
 def kalibr_has(camera: Camera) -> bool:
+    """Kalibr takes four distortion coefficients, and none for a double sphere or an extended unified lens."""
     return not any(camera.distortion[0 if camera.sphere.alpha else 4 :])
 
 

@@ -41,21 +41,20 @@ def read_trajectory(folder: Path) -> Iterator[TartanFrame]:
     for before, number in zip([None, *numbers], numbers, strict=False):
         files = (folder / f"image_{side}cam_front/{number}_{side}cam_front.png" for side in "lr")
         left, right = (decode_file(read_bytes(file), str(file)) for file in files)
-        depth = _channels(folder / f"depth_lcam_front/{number}_lcam_front_depth.png", np.uint8, 4).view(
-            "<f4"
-        )[..., 0]
-        stereo_flow = np.dstack([-_CAMERA.fx * STEREO.baseline / depth, np.zeros_like(depth)]).astype(
-            np.float32
-        )
-        flow = None
-        if before is not None:
-            flow = (
-                _channels(folder / f"flow_lcam_front/{before}_{number}_flow.png", np.uint16, 3)[
-                    ..., :2
-                ].astype(np.float32)
-                - 32768
-            ) / 64
+        stereo_flow = _stereo_flow(folder / f"depth_lcam_front/{number}_lcam_front_depth.png")
+        flow = None if before is None else _flow(folder / f"flow_lcam_front/{before}_{number}_flow.png")
         yield TartanFrame(left, right, stereo_flow, flow)
+
+
+def _stereo_flow(file: Path) -> Array:
+    """From a depth image, whose four channels are the bytes of a float32."""
+    depth = _channels(file, np.uint8, 4).view("<f4")[..., 0]
+    return np.dstack([-_CAMERA.fx * STEREO.baseline / depth, np.zeros_like(depth)]).astype(np.float32)
+
+
+def _flow(file: Path) -> Array:
+    """The first two channels count 64ths of a pixel from 2¹⁵."""
+    return (_channels(file, np.uint16, 3)[..., :2].astype(np.float32) - 32768) / 64
 
 
 def _channels(file: Path, kind: type, count: int) -> Array:

@@ -10,7 +10,7 @@ from maci2_ros.geometry.headings import about_vertical, heading
 from maci2_ros.odometry.fix import ERRORS, Fix
 
 _UP = np.array([0.0, 0.0, 1.0])
-_UNSEEN = np.ix_(*[[0, 1, 2, 5]] * 2)  # Position and yaw. Each epoch finds the tilt for itself.
+_UNOBSERVABLE = np.ix_(*[[0, 1, 2, 5]] * 2)  # Position and yaw. Each epoch finds the tilt for itself.
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,9 @@ class Seam:
     """The two worlds meet at one pose. They differ by a turn about the vertical, and a shift."""
 
     old_position: Array
+    """(3,): of that pose, in the old world."""
     new_position: Array
+    """(3,): the same in the new world."""
     R_old_new: Array
     covariance: Array
     """4x4, of position and yaw at that pose: the error that the new world inherits."""
@@ -28,7 +30,7 @@ class Seam:
         """From a fix in each world, at one time. The new one is put at `position` in the old world."""
         moved = np.append(position - old.position, 0.0)
         turn = about_vertical(heading(old.rotation @ new.rotation.T))
-        return cls(position, new.position, turn, old.covariance[_UNSEEN] + np.outer(moved, moved))
+        return cls(position, new.position, turn, old.covariance[_UNOBSERVABLE] + np.outer(moved, moved))
 
     def crossed(self, fix: Fix) -> Fix:
         """A fix of the new world, in the old one."""

@@ -25,9 +25,9 @@ def simulate_imu(
     times = offsets_ns / NS_PER_S
     directions = rng.standard_normal((2, 3))
     constant = (_BIAS_LENGTH * directions / np.linalg.norm(directions, axis=1, keepdims=True)).ravel()
-    biases = constant + lfilter(
-        [1.0], [1.0, -np.exp(-1 / rate / _DRIFT_MEMORY_S)], rng.standard_normal((len(times), 6)), axis=0
-    ) * _RANDOM_WALK / np.sqrt(rate)
+    kept = np.exp(-1 / rate / _DRIFT_MEMORY_S)
+    drift = lfilter([1.0], [1.0, -kept], rng.standard_normal((len(times), 6)), axis=0)
+    biases = constant + drift * _RANDOM_WALK / np.sqrt(rate)
     gain = np.eye(6) + _GAIN_ERROR * rng.standard_normal((6, 6)) * np.kron(np.eye(2), np.ones((3, 3)))
     values = (
         trajectory.imu(times) @ gain.T

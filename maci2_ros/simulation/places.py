@@ -104,11 +104,9 @@ class _Street:
     def scene(self, bank: Array) -> Scene:
         rng, uniform = self._rng, self._rng.uniform
         rows = [self._row(4.0, (0, 0), (2.8, 25, 0.2), (2.8, 25, 0.2), 0.02, self._blank / 3, lift=-0.4)]
-        for side in (-1, 1):
+        for side in (-1, 1):  # Buildings, parked things and poles.
             rows += [
-                self._row(
-                    11.0, (side * 13, side * 24), (4, 4, 3), (9, 6, 11), 0.04, self._blank
-                ),  # Buildings.
+                self._row(11.0, (side * 13, side * 24), (4, 4, 3), (9, 6, 11), 0.04, self._blank),
                 self._row(9.0, (side * 5.5, side * 9), (0.4, 0.4, 0.4), (2.2, 0.9, 0.9), 0.012, self._blank),
                 self._row(14.0, (side * 5, side * 8), (0.06, 0.06, 2), (0.25, 0.25, 4), 0.012, self._blank),
             ]

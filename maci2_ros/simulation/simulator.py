@@ -108,11 +108,11 @@ class Simulator:
         return moved, inverse_range
 
     def rays(self, side: Side) -> Array:
-        """(height, width, 3)."""
+        """(height, width, 3) unit rays, in that camera's frame."""
         return self._renderers[side].rays
 
     def flow(self, view: View, time: float, side: Side, seconds: float) -> Array:
-        """How far each block of the image moves in so many seconds."""
+        """(rows, columns, 2): the pixels by which each `BLUR_BLOCK` of the image moves in `seconds`."""
         camera = self.cameras[side]
         rows, columns = (
             np.minimum(np.arange(0, size, BLUR_BLOCK) + BLUR_BLOCK // 2, size - 1)

@@ -36,11 +36,10 @@ def _noise(rng: np.random.Generator, slope: float, stretch: float = 1.0) -> Arra
 
 
 def _leaves(rng: np.random.Generator) -> Array:
-    """Overlapping shapes of all sizes, whose statistics are those of natural images."""
+    """The dead-leaves model: overlapping shapes of all sizes, with the statistics of natural images."""
     canvas = np.full((SIZE, SIZE), 128, np.uint8)
-    for radius in np.sort(np.minimum(3 / np.sqrt(rng.random(rng.integers(300, 2500))), 150))[
-        ::-1
-    ] * rng.uniform(1, 2):
+    radii = np.minimum(3 / np.sqrt(rng.random(rng.integers(300, 2500))), 150)
+    for radius in np.sort(radii)[::-1] * rng.uniform(1, 2):
         corners = rng.uniform(0, SIZE, 2) + radius * rng.standard_normal((rng.integers(3, 6), 2))
         cv2.fillConvexPoly(
             canvas, cv2.convexHull(corners.astype(np.int32)), (int(rng.integers(25, 235)),), cv2.LINE_AA

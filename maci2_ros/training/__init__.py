@@ -1,1 +1,1 @@
-"""Trains the shipped models. The only folder that needs torch, with the MAC-VO adapter."""
+"""Trains the shipped models. Only this folder and the MAC-VO adapter need torch."""

@@ -16,11 +16,15 @@ class Windows:
     """B windows of N samples, with what a perfect IMU would give. Frames are as in `Deltas`."""
 
     samples: Tensor
+    """(B, N, 6): angular rate, then specific force."""
     steps: Tensor
     """(B, N - 1, 1): seconds."""
     position: Tensor
+    """(B, 3)."""
     rotation: Tensor
+    """(B, 3, 3)."""
     velocity: Tensor
+    """(B, 3)."""
 
     @staticmethod
     def cut(track: Track, starts: Array, steps: int, device: str = "cpu") -> "Windows":
@@ -49,16 +53,16 @@ def preintegrate(
     turn = middle[..., :3] * dt
     attitudes = running_product(pp.so3(turn).Exp())
     halfway = attitudes * pp.so3(-turn / 2).Exp()
-    kicks = halfway.Act(middle[..., 3:]) * dt
+    increments = halfway.Act(middle[..., 3:]) * dt
     remaining = dt.sum(1, keepdim=True) - dt.cumsum(1) + dt / 2
-    velocity, position = kicks.sum(1), (kicks * remaining).sum(1)
+    velocity, position = increments.sum(1), (increments * remaining).sum(1)
     angle = (pp.mat2SO3(windows.rotation, check=False) * attitudes[:, -1].Inv()).Log().tensor()
     errors = torch.cat([windows.position - position, angle, windows.velocity - velocity], 1)
 
     with torch.no_grad():  # How each step's noise reaches the end hardly depends on the corrections.
         R, zero = halfway.matrix(), torch.zeros_like(halfway.matrix())
         later_velocity, later_position = (
-            v.sum(1, keepdim=True) - v.cumsum(1) + v / 2 for v in (kicks, kicks * remaining)
+            v.sum(1, keepdim=True) - v.cumsum(1) + v / 2 for v in (increments, increments * remaining)
         )
         rows = (
             (-pp.vec2skew(later_position) @ R, remaining[..., None] * R),

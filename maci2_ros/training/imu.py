@@ -210,7 +210,7 @@ class Training:
             "vibration_range": [levels.min(axis=0).tolist(), levels.max(axis=0).tolist()],
             # A truth that was fitted to a sensor hides its noise. Ground-truth orientation often is,
             # to the gyro, and our own solution is to both. These never go below the raw IMU's noise.
-            "raw_noise_floor": [True, any(track.self_taught for track in (*self.tracks, *self.held_out))],
+            "raw_noise_floor": [True, any(track.self_supervised for track in (*self.tracks, *self.held_out))],
             "trained_on": [track.name for track in self.tracks],
             "fine_tuned_on": [track.name for track in self.held_out],
         }

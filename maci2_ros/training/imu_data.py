@@ -35,6 +35,7 @@ class Track:
     name: str
     imu: ImuSamples
     rotations: Array
+    """(N, 3, 3): `R_world_imu`."""
     positions: Array
     velocities: Array
     usable: Array
@@ -43,7 +44,8 @@ class Track:
     """Where the ground truth has a state of its own, not an interpolated one."""
     gravity: Array
     """(3,): as the accelerometer has it."""
-    self_taught: bool = False
+    self_supervised: bool = False
+    """Whether the motion is our own estimate, for want of a ground truth."""
     note: str = ""
     """What was changed in the ground truth."""
 
@@ -87,7 +89,7 @@ def load_track(path: Path, options: Mapping[str, Any]) -> Track:
     for _ in range(0 if poses.velocities is not None else 3):
         weight, biases = fit_affine([track])
         track = _track(path.name, imu, poses, track.corrected(weight, biases[0]).imu)
-    return replace(track, self_taught=given is None, note=note)
+    return replace(track, self_supervised=given is None, note=note)
 
 
 def _track(name: str, imu: ImuSamples, poses: Poses, corrected: ImuSamples) -> Track:
@@ -116,7 +118,7 @@ def _track(name: str, imu: ImuSamples, poses: Poses, corrected: ImuSamples) -> T
 def _solve(path: Path, options: Mapping[str, Any]) -> Poses:
     """Poses from the raw-IMU workflow: the longest stretch of one world in which gravity was well known.
 
-    Each keyframe is taken as it leaves the window, when all that came before and after has had its say.
+    Each keyframe is taken as it leaves the window, when its estimate is at its best.
     """
     epochs: dict[int, dict[int, tuple[Array, Array]]] = {}
     for update in tqdm(

@@ -28,7 +28,9 @@ _MIN_TRACKS = 20
 @dataclass(frozen=True, eq=False)
 class LabelledMatches:
     features: Array
+    """(N, FEATURES): the network's input."""
     fit_covariance: Array
+    """(N, 2, 2), in px², as the next is."""
     analytic_covariance: Array
     errors: Array
     """(N, 2): the true pixel minus the aligned one."""

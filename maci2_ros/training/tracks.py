@@ -65,8 +65,10 @@ def linearize(
     allowances[:, 1] = 0.0
     allowances[~end.has_depth, 2] = 1e4 * np.eye(2)
     measured[~end.has_depth, 2] = at_start[~end.has_depth, 2]
-    pull = np.linalg.solve(covariance + allowances, by_range[..., None])[..., 0]
-    inverse_range -= (pull * (at_start - measured)).sum(axis=(1, 2)) / (pull * by_range).sum(axis=(1, 2))
+    weighted = np.linalg.solve(covariance + allowances, by_range[..., None])[..., 0]
+    inverse_range -= (weighted * (at_start - measured)).sum(axis=(1, 2)) / (weighted * by_range).sum(
+        axis=(1, 2)
+    )
 
     best = predicted(inverse_range, 0 * steps[0])
     jacobians = np.stack([(predicted(inverse_range, step) - best) / _STEP for step in steps], axis=-1)

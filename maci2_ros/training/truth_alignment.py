@@ -1,5 +1,6 @@
 """Brings a ground truth onto the IMU's clock and into its frame, by the motion that both saw."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +24,7 @@ _MAX_MISFIT = 0.4  # Of the motion. An uncalibrated IMU is off by a tenth.
 # Less than this is within what an IMU's own delay, misalignment and size explain, and is left to the model.
 _OWN_DELAY_S, _OWN_TURN, _OWN_SIZE = 0.002, np.radians(1.5), 0.02
 _ACCEL_TURN = 2 * _OWN_TURN  # The accelerometer's axes against the gyro's.
-_SURE = 4.0  # Sigmas.
+_SIGNIFICANT = 4.0  # Sigmas.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +78,15 @@ def _rates(poses: Poses, rotations: Rotation) -> Array:
     return (at(times).inv() * at(np.minimum(times + _SPAN_S, poses.times[-1]))).as_rotvec() / _SPAN_S
 
 
+def _gyro_integral(times: Array, imu: ImuSamples) -> Callable[[Array], Array]:
+    """From seconds, on the clock of the samples' `times`, to the (..., 3) sum of the rates up to then."""
+    return make_interp_spline(times, cumulative_trapezoid(imu.values[:, :3], times, axis=0, initial=0), 1)
+
+
 def _best_lag_ns(poses: Poses, rotations: Rotation, imu: ImuSamples) -> int:
     """By how fast the rig turns, which is the same in every frame."""
     times = (imu.stamps_ns - imu.stamps_ns[0]) / NS_PER_S
-    turned = make_interp_spline(times, cumulative_trapezoid(imu.values[:, :3], times, axis=0, initial=0), 1)
+    turned = _gyro_integral(times, imu)
     grid = np.arange(0.0, max(times[-1] - _SPAN_S, _GRID_S), _GRID_S)
     felt, seen = (
         np.gradient(np.linalg.norm(rates - rates.mean(axis=0), axis=1)).clip(-0.1, 0.1)
@@ -122,7 +128,7 @@ def _fit_clock(stamps_ns: Array, rotations: Rotation, imu: ImuSamples) -> _Clock
     times, seconds = ((stamps - imu.stamps_ns[0]) / NS_PER_S for stamps in (imu.stamps_ns, stamps_ns))
     if len(spans := _spans(stamps_ns, imu, 2)) < _MIN_SPANS:
         return _Clock(stamps_ns, np.inf, np.eye(3))
-    turned = make_interp_spline(times, cumulative_trapezoid(imu.values[:, :3], times, axis=0, initial=0), 1)
+    turned = _gyro_integral(times, imu)
     # Summed step by step in the body frame, as the gyro sums them.
     total = np.cumsum(np.vstack([np.zeros(3), (rotations[:-1].inv() * rotations[1:]).as_rotvec()]), axis=0)
     durations = np.diff(seconds[spans])
@@ -139,7 +145,7 @@ def _fit_clock(stamps_ns: Array, rotations: Rotation, imu: ImuSamples) -> _Clock
         design = np.concatenate([_by_matrix(seen), np.tile(np.eye(3), (len(seen), 1, 1)), by_shift], axis=2)
         fit, covariance, left = _regress(design, felt - seen, np.repeat([1.0, 1.0, 0.1], (9, 3, 2)))
         shift += fit[-2:]
-    if (np.abs(shift) > np.maximum(_OWN_DELAY_S, _SURE * np.sqrt(covariance.diagonal()[-2:]))).any():
+    if (np.abs(shift) > np.maximum(_OWN_DELAY_S, _SIGNIFICANT * np.sqrt(covariance.diagonal()[-2:]))).any():
         stamps_ns = stamps_ns + np.rint(by_clock @ shift * NS_PER_S).astype(np.int64)
     seen -= seen.mean(axis=0)
     felt = seen @ (np.eye(3) + fit[:9].reshape(3, 3)).T
@@ -175,11 +181,15 @@ def _lever_arm(name: str, poses: Poses, rotations: Rotation, R_body_imu: Array, 
     fit, covariance, _ = _regress(design, seen - given, np.repeat([0.3, 1.0, 10.0, 0.5], (9, 3, 3, 3)))
     sigmas = np.sqrt(covariance.diagonal())
     gains, spreads = fit[:9].reshape(3, 3), sigmas[:9].reshape(3, 3)
-    twisted = np.abs(gains - gains.T) / 2 > _ACCEL_TURN + _SURE * np.hypot(spreads, spreads.T) / 2
+    twisted = np.abs(gains - gains.T) / 2 > _ACCEL_TURN + _SIGNIFICANT * np.hypot(spreads, spreads.T) / 2
     sways = [np.linalg.norm(part.std(axis=0)) + _STEADY for part in (seen, given)]
     if twisted.any() or max(sways) > 3 * min(sways):
         raise InputError(
             f"the ground truth of {name} does not accelerate as its accelerometer does: either it is in "
             "another body frame and the rig turns about one axis alone, or the two have other units"
         )
-    return fit[-3:] if (np.abs(fit[-3:]) > np.maximum(_OWN_SIZE, _SURE * sigmas[-3:])).any() else np.zeros(3)
+    return (
+        fit[-3:]
+        if (np.abs(fit[-3:]) > np.maximum(_OWN_SIZE, _SIGNIFICANT * sigmas[-3:])).any()
+        else np.zeros(3)
+    )

@@ -1,15 +1,16 @@
-"""Remembers a few of the last good keyframes, and looks for them again once vision has been lost."""
+"""Relocalization: keeps a few of the last good keyframes, and looks for them once vision was lost."""
 
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.base.numerics import Array
 from maci2_ros.frontend.bridging.place import Place, Sight
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.keyframe import Keyframe
 from maci2_ros.frontend.matching.patch_matches import PatchMatcher
 from maci2_ros.frontend.pose.chain import joined, remainder
+from maci2_ros.frontend.pose.scene_motion import seconds
 from maci2_ros.frontend.tracking.view import change_of_view
 from maci2_ros.geometry.relative_pose import Interval, RelativePose
 
@@ -73,7 +74,7 @@ class Bridges:
             # Over the one lost interval, tracking has had the same images and more, and its verdict stands.
             if stretch.end_ns == interval.start_ns or not len(sight.features.pixels):
                 continue
-            stretch.searched_s += (interval.end_ns - interval.start_ns) / NS_PER_S
+            stretch.searched_s += seconds(interval)
             if bridge := self._from(stretch, sight, interval):
                 while len(self._sought) > number:  # It spans the later losses too.
                     self._sought.pop()

@@ -23,6 +23,7 @@ class Features:
     pixels: Array
     """(N, 2)."""
     descriptors: Array
+    """(N, 32) uint8."""
 
     @staticmethod
     def of(image: Array, mask: Array | None = None) -> "Features":

@@ -1,4 +1,4 @@
-"""A camera keeps a steady beat. Where a driver stamps its images as they arrive, the stamps do not."""
+"""The jitter of a driver that stamps images as they arrive, measured against the frame period."""
 
 from collections import deque
 
@@ -23,8 +23,8 @@ class Jitter:
     def covariance(self, T_start_end: Array, duration: float) -> Array:
         """What the error of an interval's length adds to its pose's 6x6 covariance."""
         gaps = np.array(self._gaps)
-        beat = middle(gaps)
-        errors = gaps - beat * np.rint(gaps / beat)
+        period = middle(gaps)
+        errors = gaps - period * np.rint(gaps / period)
         sigma = 1.5 * middle(np.abs(errors))
         if not _LEAST_S < sigma < _MOST_S:
             return np.zeros((6, 6))

@@ -43,7 +43,7 @@ class FrozenImages:
             self._frozen = None
             return False
         if self._frozen is None:
-            self._frozen = _has_noise(as_received) or _stopped_dead(*self._distinct)
+            self._frozen = _has_noise(as_received) or _stopped_abruptly(*self._distinct)
         return self._frozen
 
 
@@ -81,7 +81,7 @@ def _has_noise(image: Array) -> bool:
     return bool(_RENDERED_GRAIN < grain < image.std() / 2)  # With more, the grain is the picture.
 
 
-def _stopped_dead(*images: Array) -> bool:
+def _stopped_abruptly(*images: Array) -> bool:
     """Whether most of the view was changing, by noise or by motion, with no sign of coming to rest."""
     if len(images) < 3 or not np.ptp(images[-1]):
         return False

@@ -18,10 +18,10 @@ from maci2_ros.geometry.rig import Stereo
 # The rival lenses, by how much further from the axis they put the rim. The nearer one wins from 3 % on,
 # which is where states begin to be wrong; the shared errors cover less.
 _BENDS = 0.06, 0.18
-_DECISIVE = 3.0  # In chi² a point, summed over keyframes. A sound lens gains about as much at each.
+_DECISIVE = 3.0  # In chi² a point, summed over keyframes. A correct lens gains about as much at each.
 _LEAST_FLOW = 1.0  # Pixels.
-_LEAST_GAIN = 0.5  # The motion does not tell the lenses apart.
-_MORE_FLOW = 2**0.5  # After such a motion, one is worth weighing that would double the gain.
+_LEAST_GAIN = 0.5  # In chi² a point. With less, the motion does not tell the lenses apart.
+_MORE_FLOW = 2**0.5  # After such a motion, wait for this much more flow, which doubles the gain.
 
 WRONG_LENS = (
     "the lens calibration does not fit: the images have {} distortion than it says. Give the "

@@ -17,7 +17,7 @@ from maci2_ros.geometry.rotations import invert
 MIN_INLIERS = 12
 MIN_AGREEMENT = 0.4
 _MIN_RIVAL = 4  # Points. Any three fit some motion.
-_MIN_BACKDROP = 8
+_MIN_BACKGROUND = 8
 _MISMATCHES = 2  # A body's farthest points may be those.
 _VEHICLE_RANGE = 10.0  # Metres. What hides most of the view and reaches farther is no vehicle.
 _BEHIND = 1.2  # Times as far.
@@ -48,7 +48,7 @@ def _lost(matches: Matches, cause: str) -> Lost:
 
 
 @dataclass(frozen=True, eq=False)
-class _Sighting:
+class _LastScene:
     """The scene, as it was last seen."""
 
     interval: Interval
@@ -57,7 +57,7 @@ class _Sighting:
     velocity_sigma: float
     inverse_range: float
     since_ns: int
-    """From when its points have handed on to each other."""
+    """Since when each interval has shared points of it with the one before."""
 
 
 class SceneMotion:
@@ -66,7 +66,7 @@ class SceneMotion:
     def __init__(self, shared: SharedErrors) -> None:
         self._shared = shared
         self._static_ids = self._moving_ids = np.empty(0, int)
-        self._last: _Sighting | None = None
+        self._last: _LastScene | None = None
 
     def expected_travel(self, interval: Interval) -> Array | None:
         """Where the camera goes at the velocity of the interval before, if that had a pose."""
@@ -88,7 +88,8 @@ class SceneMotion:
         motion = self._refine(matches, self._consensus(matches, votes))
         explained = motion.inliers
         if np.count_nonzero(explained) >= _MIN_RIVAL and (
-            rival := self._backdrop(matches, votes, motion) or self._glimpse(matches, votes, motion, interval)
+            rival := self._background(matches, votes, motion)
+            or self._around_vehicle(matches, votes, motion, interval)
         ):
             motion, explained = rival, explained | rival.inliers
 
@@ -102,7 +103,7 @@ class SceneMotion:
         T_end_start = (
             motion.T_end_start if T_reference_start is None else motion.T_end_start @ T_reference_start
         )
-        self._sight(replace(motion, T_end_start=T_end_start), body, interval)
+        self._accept_scene(replace(motion, T_end_start=T_end_start), body, interval)
         self._static_ids, self._moving_ids = matches.ids[inliers], matches.ids[~inliers]
         return motion
 
@@ -129,7 +130,7 @@ class SceneMotion:
             return False
         own = body.start.coordinates[:, 2]
         far = body.followed[_IN_FRONT * body.followed.start.coordinates[:, 2] < np.sort(own)[_MISMATCHES]]
-        # Fewer points than make a case against a body keep up one that has been made.
+        # A body that was already found to move needs fewer points against it.
         least = _MISMATCHES if body.among(self._moving_ids).mean() > _KNOWN else _MIN_RIVAL
         if len(far) < least:
             return False
@@ -137,17 +138,18 @@ class SceneMotion:
         agreeing = int(_behind(own, np.ones(len(own), bool)).sum())
         return bool(np.count_nonzero(strays) >= max(least, 2 * agreeing, len(far) / 2))
 
-    def _backdrop(self, matches: Matches, votes: Array, majority: Motion) -> Motion | None:
+    def _background(self, matches: Matches, votes: Array, majority: Motion) -> Motion | None:
         """A rigid minority behind the majority: a large one, or one that a vehicle hides."""
         inverse_range, strays = matches.start.coordinates[:, 2], majority.chi2 > 2 * INLIER_CHI2
-        if np.count_nonzero(strays) < _MIN_BACKDROP:
+        if np.count_nonzero(strays) < _MIN_BACKGROUND:
             return None
-        if np.count_nonzero(strays & _behind(inverse_range, _near(inverse_range, majority))) < _MIN_BACKDROP:
+        behind = _behind(inverse_range, _near(inverse_range, majority))
+        if np.count_nonzero(strays & behind) < _MIN_BACKGROUND:
             return None
         rival = self._refine(matches, self._consensus(matches[strays], votes[strays]))
         own, others = rival.inliers & strays, majority.inliers & ~rival.inliers
         hidden, size = np.count_nonzero(own & _behind(inverse_range, others)), np.count_nonzero(own)
-        if hidden < max(_MIN_BACKDROP, size / 2):
+        if hidden < max(_MIN_BACKGROUND, size / 2):
             return None
         if size > np.count_nonzero(others) / 4 or self._was_scene(matches[own]):
             return rival
@@ -155,7 +157,9 @@ class SceneMotion:
         passes = middle(rival.chi2[others]) > FAR_OFF_CHI2 and _may_be_vehicle(body)
         return rival if passes and not self._was_scene(body) else None
 
-    def _glimpse(self, matches: Matches, votes: Array, majority: Motion, interval: Interval) -> Motion | None:
+    def _around_vehicle(
+        self, matches: Matches, votes: Array, majority: Motion, interval: Interval
+    ) -> Motion | None:
         """What shows around a vehicle: a few points that were the scene, or that lie behind it."""
         inverse_range, strays = matches.start.coordinates[:, 2], majority.chi2 > FAR_OFF_CHI2
         if np.count_nonzero(strays) < _MIN_RIVAL:
@@ -165,31 +169,31 @@ class SceneMotion:
             return None
         known = self._was_scene(matches[near])
 
-        def claims(body: Array, spared: int) -> Array:
+        def against(body: Array, spared: int) -> Array:
             behind = _behind(inverse_range, body, _MISMATCHES if known else spared)
             return strays & (behind if known else behind | matches.among(self._static_ids))
 
-        # The ground beside a vehicle is little farther than its side: enough for a doubt, but not to choose.
-        doubts = claims(near, int(near.sum()) // 4)
-        if np.count_nonzero(doubts) < _MIN_RIVAL:
+        # The ground beside a vehicle is little farther than its side: enough to refuse, but not to choose.
+        opposing = against(near, int(near.sum()) // 4)
+        if np.count_nonzero(opposing) < _MIN_RIVAL:
             return None
-        voters = doubts | (majority.inliers & ~near)
+        voters = opposing | (majority.inliers & ~near)
         T_end_start = self._consensus(matches[voters], votes[voters])
         agree = two_frame.squared_residuals(T_end_start, *self._corrected(matches)) < INLIER_CHI2
         own = majority.inliers & ~agree
-        if min(np.count_nonzero(agree & doubts), np.count_nonzero(own)) < _MIN_RIVAL:
+        if min(np.count_nonzero(agree & opposing), np.count_nonzero(own)) < _MIN_RIVAL:
             return None
         if not self._may_be_passing(matches[own], interval):
             return None
         if not known:
             rival = self._refine(matches, T_end_start)
-            clear = np.count_nonzero(agree & claims(own, _MISMATCHES)) >= _MIN_RIVAL
+            clear = np.count_nonzero(agree & against(own, _MISMATCHES)) >= _MIN_RIVAL
             if clear and np.count_nonzero(rival.inliers & strays) >= MIN_INLIERS:
                 return rival
             self._static_ids, self._moving_ids = matches.ids[agree & strays & clear], matches.ids[own]
         raise Lost(Reason.TWO_MOTIONS, TWO_MOTIONS)
 
-    def _sight(self, motion: Motion, body: Matches, interval: Interval) -> None:
+    def _accept_scene(self, motion: Motion, body: Matches, interval: Interval) -> None:
         """Take this body for the scene, unless the camera cannot have moved so, or it was seen to move."""
         last, duration, known = self._last, seconds(interval), self._was_scene(body)
         sigma = np.sqrt(motion.covariance[:3, :3].trace()) / duration
@@ -209,7 +213,7 @@ class SceneMotion:
             if acceleration > _HARD_BRAKING:
                 raise Lost(Reason.TWO_MOTIONS, TWO_MOTIONS)
         since_ns = last.since_ns if last and known else interval.start_ns
-        self._last = _Sighting(
+        self._last = _LastScene(
             interval, -motion.T_end_start[:3, 3] / duration, sigma, inverse_range, since_ns
         )
 

@@ -12,7 +12,8 @@ from maci2_ros.frontend.structure.fit import Fit
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 
 LASTING = 3.0
-"""The ranges' errors stay for several intervals, and the smoother takes each interval's as new."""
+"""Widens the variance due to the ranges: their errors last for several intervals, which the smoother
+takes as independent."""
 UNIT_DRIFT = 0.003
 """By how much the unit of length wanders in an interval."""
 _SLANT_SIGMA = 0.15  # Of the inverse range's relative change over a radian of the view.
@@ -27,11 +28,13 @@ class Errors(NamedTuple):
     jacobians: Array
     """(N, 6, SHARED_ERRORS)."""
     information: Array
-    """This and the gradient are each interval's even share."""
+    """(SHARED_ERRORS, SHARED_ERRORS): each interval's even share of the window's."""
     gradient: Array
+    """(SHARED_ERRORS,), likewise."""
 
 
 def errors_of(fit: Fit) -> Errors:
+    """Each pose's marginal covariance, with the unit of length held, and its Jacobian by the lens."""
     size, normal, points = len(fit.poses), fit.normal(), fit.points
     # The prior's spread is itself a guess, so it must not vouch for a translation against a turn.
     variances = 1 / (points["seen"] + points["prior"] / 4 + points["past_information"])
@@ -44,11 +47,11 @@ def errors_of(fit: Fit) -> Errors:
     )
     lasting = (axes * np.maximum(values, 0.0)[:, None]) @ axes.transpose(0, 2, 1)
 
-    # Each point's prior pulls it towards one range. In a slanted scene those pulls add up.
+    # Each point's prior biases it towards one range. In a slanted scene those biases add up.
     places = np.empty((len(points), 2))
     places[fit.matches["point"]] = fit.matches["start"]
-    pulls = (points["variance"] * points["prior"] * points["typical"] * _SLANT_SIGMA)[:, None] * places
-    slanted = (joint @ normal.coupling.T @ pulls).reshape(size, 6, 2)
+    biases = (points["variance"] * points["prior"] * points["typical"] * _SLANT_SIGMA)[:, None] * places
+    slanted = (joint @ normal.coupling.T @ biases).reshape(size, 6, 2)
     lasting += slanted @ slanted.transpose(0, 2, 1)
 
     by_poses, by_ranges, own = lens_products(fit.matches, points, fit.poses, fit.noise)

@@ -28,7 +28,9 @@ class Fit:
     matches: Array = field(default_factory=lambda: np.empty(0, MATCH))
     """In the order of their intervals."""
     spread: float = _USUAL_SPREAD
+    """The inverse ranges' relative sigma about the typical one."""
     noise: float = 1.0
+    """Scales the matches' variance."""
 
     @property
     def newest(self) -> Array:
@@ -37,7 +39,7 @@ class Fit:
 
     @property
     def misfit(self) -> float:
-        """The share of those that it leaves unexplained."""
+        """The share of the newest interval's matches that are outliers."""
         return float(np.mean(self.newest["chi2"] > _FAR_OFF_CHI2))
 
     @property
@@ -106,7 +108,7 @@ class Fit:
         _bring_nearer(self.points, 1 / factor)
 
     def retire(self) -> None:
-        """The oldest interval leaves, but for what it said of each range."""
+        """Marginalize the oldest interval into a prior on each of its points' inverse ranges."""
         self.place()
         old, self.matches = np.split(self.matches, [np.searchsorted(self.matches["interval"], 1)])
         points = self.points[old["point"]]

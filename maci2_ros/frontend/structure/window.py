@@ -30,17 +30,20 @@ _SPAN_NS = round((SPAN_S + 0.05) * NS_PER_S)
 _ROUGH = np.diag([0.003**2, 0.003**2, 0.0])  # The parallax that a first guess of the motion may leave.
 _MOST_MISFIT = 0.5
 _BEYOND = 0.1  # Of the typical inverse range. Noise puts far points so far beyond infinity.
-_LESSER_SAY = 0.1  # Of a new point in a motion, and of an old one in where new ones lie.
+_LOW_WEIGHT = 0.1  # The weight of a new point in the motion, and of an old one in the typical range.
 _SURE_SIGMAS = 10.0  # A translation that is shorter says little of the unit.
 _HANDED_ON = 2.0  # Of a length's relative variance, were all its points new.
-_TURN_ROUNDS, _STILL_CHI2, _PASSING_CHI2 = 6, 1.5, 50.0
+_TURN_ROUNDS, _STILL_CHI2, _MOVING_CHI2 = 6, 1.5, 50.0
 _NO_MOTION = (
     "tracking is lost (most points fit no one motion): the camera needs light, texture and a clear view"
 )
 
 
-def _without_passers(matches: Matches) -> Matches:
-    """To a camera that only turns, what moves would be a near scene, and all else infinitely far."""
+def _without_moving_objects(matches: Matches) -> Matches:
+    """If most matches fit a pure rotation, drop those far from it.
+
+    They are on moving objects, which would otherwise pass for a near scene before an infinitely far one.
+    """
     start, end = (chart_rays(points.coordinates[:, :2]) for points in (matches.start, matches.end))
     variances = matches.end.covariance[:, :2, :2].trace(axis1=1, axis2=2)
     weights = np.ones(len(matches))
@@ -49,7 +52,7 @@ def _without_passers(matches: Matches) -> Matches:
         squares = np.square(end - start @ (left @ right).T).sum(axis=1)
         weights = 1 / (variances + squares)
     chi2 = squares / variances
-    return matches[chi2 < _PASSING_CHI2] if middle(chi2) < _STILL_CHI2 else matches
+    return matches[chi2 < _MOVING_CHI2] if middle(chi2) < _STILL_CHI2 else matches
 
 
 class Structure:
@@ -72,9 +75,9 @@ class Structure:
         """Of the newest interval's matches."""
         self._typical = 1 / TYPICAL_RANGE
         """The inverse range that a new point is expected to have."""
-        self._born = np.empty(0, bool)
+        self._is_new = np.empty(0, bool)
         """Which of the newest interval's matches are of new points."""
-        self._doubt, self._unit_variance = np.empty((0, 6)), np.inf
+        self._ambiguity, self._unit_variance = np.empty((0, 6)), np.inf
 
     def inverse_ranges(self, ids: Array) -> Array:
         """Of these points at the newest keyframe."""
@@ -85,7 +88,7 @@ class Structure:
 
     def add(self, matches: Matches, interval: Interval, shared: SharedErrors) -> Matches:
         """Returns those that may be of the scene, with the ranges that all intervals now give."""
-        matches = _without_passers(matches)
+        matches = _without_moving_objects(matches)
         self._append(matches, shared)
         self._starts_ns.append(interval.start_ns)
         while (count := len(self._starts_ns)) > MAX_INTERVALS or (
@@ -95,9 +98,9 @@ class Structure:
             del self._starts_ns[0], self._added[0]
             self.young = False
         before = self._fit.poses[:-1, :3, 3].copy()
-        self._fit, self._doubt = self._rivals.contest(self._fit)
+        self._fit, self._ambiguity = self._rivals.contest(self._fit)
         self._unit_variance = self._keep_unit(before)
-        fit, born = self._fit, self._born
+        fit, is_new = self._fit, self._is_new
         fit.adapt()
         if fit.misfit > _MOST_MISFIT:
             raise Lost(Reason.TRACKING_LOST, _NO_MOTION)
@@ -106,8 +109,8 @@ class Structure:
         fit.matches["end_errors"] = lens_errors(shared.scale, ends)
 
         points, at_end = fit.points[fit.newest["point"]], fit.inverse_ranges(fit.newest)
-        weights = points["prior"] * np.where(born, 1.0, _LESSER_SAY)
-        typical = np.average(np.where(born, points["inverse_range"], at_end), weights=weights)
+        weights = points["prior"] * np.where(is_new, 1.0, _LOW_WEIGHT)
+        typical = np.average(np.where(is_new, points["inverse_range"], at_end), weights=weights)
         self._typical = max(float(typical), LEAST_NEARNESS * float(points["typical"].mean()))
         end = replace(matches.end, coordinates=np.column_stack([fit.newest["end"], np.maximum(at_end, 0.0)]))
         at_start = np.column_stack(
@@ -121,13 +124,13 @@ class Structure:
     def pose(self, interval: Interval, inliers: int, added_covariance: Array) -> RelativePose:
         """The newest interval's, with its revision of those before."""
         self._added.append(added_covariance)
-        errors, poses, doubt = errors_of(self._fit), self._fit.poses.copy(), self._doubt
+        errors, poses, ambiguity = errors_of(self._fit), self._fit.poses.copy(), self._ambiguity
         move(poses, errors.jacobians @ self._removed)  # A pose is given for shared errors of zero.
         poses, gradient = np.linalg.inv(poses), errors.gradient - errors.information @ self._removed
-        covariances = errors.covariances + self._added + LASTING * doubt[:, :, None] * doubt[:, None]
+        covariances = errors.covariances + self._added + LASTING * ambiguity[:, :, None] * ambiguity[:, None]
         # The error of this interval's length is handed on in the ranges of its new points.
         travel, spread = poses[-1, :3, 3], covariances[-1, :3, :3].trace()
-        handed_on = _HANDED_ON * self._born.mean() * spread / (travel @ travel + _SURE_SIGMAS**2 * spread)
+        handed_on = _HANDED_ON * self._is_new.mean() * spread / (travel @ travel + _SURE_SIGMAS**2 * spread)
         unit_variance = float(self._unit_variance + handed_on)
         revision = Revision(poses[:-1], covariances[:-1], errors.jacobians[:-1], unit_variance)
         shared = errors.jacobians[-1], errors.information, gradient
@@ -156,12 +159,12 @@ class Structure:
         return own, self._fit.newest[theirs]
 
     def _append(self, matches: Matches, shared: SharedErrors) -> None:
-        fit, new, born = self._fit, np.zeros(len(matches), MATCH), np.ones(len(matches), bool)
+        fit, new, is_new = self._fit, np.zeros(len(matches), MATCH), np.ones(len(matches), bool)
         known, earlier = self._newest(matches.ids)
-        born[known] = False
-        points = np.zeros(np.count_nonzero(born), POINT)
+        is_new[known] = False
+        points = np.zeros(np.count_nonzero(is_new), POINT)
         points["inverse_range"] = points["typical"] = self._typical
-        new["point"][known], new["point"][born] = earlier["point"], len(fit.points) + np.arange(len(points))
+        new["point"][known], new["point"][is_new] = earlier["point"], len(fit.points) + np.arange(len(points))
         new["interval"] = len(fit.poses)
         for name, seen in (("start", matches.start.coordinates), ("end", matches.end.coordinates)):
             errors = lens_errors(shared.scale, seen)
@@ -169,7 +172,7 @@ class Structure:
             fit.matches[name] -= fit.matches[f"{name}_errors"] @ (shared.mean - self._removed)[LENS]
         new["whitener"] = np.linalg.inv(np.linalg.cholesky(matches.end.covariance[:, :2, :2]))
         loose = Points(matches.end.coordinates, matches.end.covariance + _ROUGH)
-        guess = dominant_motion(matches.start, loose, np.where(born, _LESSER_SAY, 1.0))
+        guess = dominant_motion(matches.start, loose, np.where(is_new, _LOW_WEIGHT, 1.0))
         fit.points, fit.matches = np.concatenate([fit.points, points]), np.concatenate([fit.matches, new])
         fit.poses = np.concatenate([fit.poses, guess[None]])
-        self._ids, self._born, self._removed = matches.ids, born, shared.mean
+        self._ids, self._is_new, self._removed = matches.ids, is_new, shared.mean

@@ -10,7 +10,7 @@ import numpy as np
 
 from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
-from maci2_ros.frontend.pose.two_frame import solve
+from maci2_ros.frontend.pose.two_frame import UNMODELLED_SHARE, solve
 from maci2_ros.frontend.stereo.points import Points
 from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, SHARED_ERRORS, Interval, RelativePose
 from maci2_ros.geometry.rig import Rig, Stereo
@@ -23,7 +23,7 @@ _POINTS, _POOL = 40, 200
 # The rest is sized after the frontend's output on EuRoC, TUM-VI and KITTI.
 _MATCHES = 60, 180
 _STILL_SIGMA_PX, _SIGMA_PER_FLOW, _DISPARITY_OVER_FLOW = (0.04, 0.1), 0.005, 2.0
-_UNMODELLED_SHARE, _EVIDENCE_VARIANCE = 0.2, 0.3
+_EVIDENCE_VARIANCE = 0.3
 _MEDIAN_RANGE = {"car": (12.0, 30.0), "flight": (2.5, 12.0), "walking": (2.0, 10.0)}
 _INDOOR_RANGE, _RANGE_SPREAD = (1.2, 6.0), 0.8
 
@@ -102,7 +102,7 @@ class _View:
         motion = solve(start, end, invert(T_start_end), self._shared)
         jacobian, information = motion.shared_jacobian, motion.shared_information
         return (
-            motion.covariance + _UNMODELLED_SHARE**2 * jacobian @ jacobian.T,
+            motion.covariance + UNMODELLED_SHARE**2 * jacobian @ jacobian.T,
             jacobian,
             np.linalg.solve(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * information, information),
         )
