@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 from command import MACI2, assert_refused, maci2_here
 
-from maci2_ros import InputError, Pipeline, configure
+from maci2_ros import InputError, Pipeline, State, configure
 from maci2_ros.base.output import new_folder, write_file, write_files
 from maci2_ros.evaluation import calibration_report, protocol, report
 from maci2_ros.io import trajectory_file
@@ -96,6 +96,12 @@ def test_an_interrupted_run_keeps_its_states_and_the_old_trajectory(
     assert (result.returncode, len(states) > 1, (tmp_path / "poses.txt").read_text()) == (code, True, old)
     assert "interrupted" in result.stderr
     assert read_pose_list(tmp_path / "poses.partial.txt").stamps_ns[-1] > states[-1]["stamp_ns"]
+
+
+def test_a_signal_waits_for_the_line_that_is_being_printed(rendered, interrupt):
+    interrupt(2, State, "to_json", signal.SIGINT)
+    result = maci2_here("run", rendered, "--json")
+    assert (result.returncode, len(list(map(json.loads, result.stdout.splitlines())))) == (130, 2)
 
 
 @pytest.mark.parametrize("name", ["poses.txt", "poses.partial.txt"], ids=["finished", "interrupted before"])

@@ -1,15 +1,19 @@
 """`maci2 run` and the Python API."""
 
+import json
+import os
 import shutil
 import subprocess
 import sys
 import zipfile
-from functools import cache
+from functools import cache, reduce
+from io import StringIO
 
+import command
 import cv2
 import numpy as np
 import pytest
-from command import assert_refused, json_lines, maci2, maci2_here
+from command import MACI2, assert_refused, json_lines, maci2, maci2_here
 
 import maci2_ros
 from maci2_ros.evaluation.truth import load_truth
@@ -92,9 +96,57 @@ def test_a_damaged_folder_gets_one_message_and_no_state(copy, damage, words):
     assert_refused(maci2_here("run", copy, "--json"), words)
 
 
-def test_an_image_that_is_cut_short_gets_our_message_alone(copy):
+def test_damage_midway_exits_2_and_keeps_what_came_before(copy, tmp_path):
     cut(max((copy / "mav0/cam0/data").iterdir()))
-    assert_refused(maci2("run", copy, "--start", 3), "cut short")
+    result = maci2("run", copy, "--start", 3, "--json", "--trajectory", tmp_path / "poses.txt")
+    error, meaning = result.stderr.splitlines()
+    assert (result.returncode, "cut short" in error, "the states so far hold" in meaning) == (2, True, True)
+    states = [json.loads(line) for line in result.stdout.splitlines()]
+    undamaged = maci2_ros.run(copy, start=3.0, duration=0.7)
+    assert states[:3] == [update.state.to_json() for update in undamaged if update.state][:3] != []
+    assert [file.name for file in tmp_path.glob("poses*")] == ["poses.partial.txt"]
+
+
+def test_each_state_is_flushed_before_the_next_pose(rendered, monkeypatch):
+    class Pipe(StringIO):
+        def flush(self):
+            events.append(len(self.getvalue().splitlines()))
+
+    def add_pose(self, pose, original=maci2_ros.Pipeline.add_pose):
+        events.append("pose")
+        return original(self, pose)
+
+    events = []
+    monkeypatch.setattr(command, "StringIO", Pipe)
+    monkeypatch.setattr(maci2_ros.Pipeline, "add_pose", add_pose)
+    maci2_here("run", rendered, "--duration", 1, "--json")
+    assert events[events.index(1) :][:5] == [1, "pose", 2, "pose", 3]
+
+
+def test_the_bar_leaves_the_rows_whole_on_a_terminal(rendered, monkeypatch):
+    def shown(line):
+        return reduce(lambda under, over: over + under[len(over) :], line.split("\r")).rstrip()
+
+    plain, terminal = maci2_here("run", rendered, "--duration", 1), StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(command, "StringIO", lambda: terminal)
+    written = maci2_here("run", rendered, "--duration", 1).stdout
+    assert ("of 1 s" in written, plain.stderr) == (True, "")
+    assert list(map(shown, written.split("\n"))) == plain.stdout.split("\n")
+
+
+@pytest.mark.parametrize("trajectory", [False, True])
+def test_a_reader_that_leaves_ends_the_run_unless_a_file_is_wanted(copy, tmp_path, trajectory):
+    cut(sorted((copy / "mav0/cam0/data").iterdir())[30])  # Only a run that goes on comes to it.
+    reader, writer = os.pipe()
+    os.close(reader)
+    options = ["--trajectory", tmp_path / "poses.txt", "--duration", "1"] * trajectory
+    result = subprocess.run(
+        [*MACI2, "run", copy, *options], stdout=writer, stderr=subprocess.PIPE, check=False
+    )
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert not trajectory or len((tmp_path / "poses.txt").read_text().splitlines()) > 100
 
 
 @pytest.mark.parametrize("storage", ["ros1", "mcap", "sqlite3"])

@@ -2,7 +2,8 @@
 
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from threading import Event
 from typing import Any
 
@@ -29,19 +30,35 @@ def exit_code() -> int:
     return 128 + _received[0] if _received else 0
 
 
-def collect[Item](items: Iterable[Item]) -> tuple[list[Item], bool]:
-    """The items up to an interruption, and whether they are all. The next signal lets them be saved."""
-    collected: list[Item] = []
+def completes(work: Callable[[], object]) -> bool:
+    """Whether the work ends before an interruption. The next signal lets its results be saved."""
     try:
-        for item in items:
-            collected.append(item)
+        work()
     except BaseException:  # Compiled code and imports turn an interruption into errors of their own.
         if not _received:
             raise
-        return collected, False
+        return False
     finally:
         _saving.set()
-    return collected, True
+    return True
+
+
+def collect[Item](items: Iterable[Item]) -> tuple[list[Item], bool]:
+    """The items up to an interruption, and whether they are all."""
+    collected: list[Item] = []
+    return collected, completes(lambda: collected.extend(items))
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """A first signal waits for the end of the block, so that no line is printed by half."""
+    _saving.set()
+    try:
+        yield
+    finally:
+        _saving.clear()
+    if _received:
+        raise KeyboardInterrupt
 
 
 def say_kept(what: str) -> None:

@@ -15,3 +15,7 @@ def print_result(text: str) -> None:
 def discard_output() -> None:
     """Or Python would complain of what it cannot flush at its exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def output_is_piped() -> bool:
+    return sys.stdout is not None and not (sys.stdout.isatty() or sys.stdout.seekable())

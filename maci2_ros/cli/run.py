@@ -3,13 +3,21 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from maci2_ros.cli.interruption import collect, say_kept
+from maci2_ros.base.errors import InputError
+from maci2_ros.cli.interruption import completes, say_kept, uninterrupted
 from maci2_ros.cli.options import add_run_options, configuration_options
-from maci2_ros.cli.printing import print_result
+from maci2_ros.cli.printing import discard_output, output_is_piped, print_result
+
+if TYPE_CHECKING:
+    from maci2_ros.estimator.state import State
+    from maci2_ros.estimator.status import Update
+
+_HEADING = f"{'stamp, s':>14}  {'gravity, m/s²':>23} {'± deg':>6}  {'velocity, m/s':>23} {'± m/s':>6}"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,62 +35,98 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
     from maci2_ros.base.output import partial_path
     from maci2_ros.io.trajectory_file import check_destination, write_lines
-    from maci2_ros.pipeline.offline import run
 
-    poses: list[str] = []
     if options.trajectory:
         check_destination(options.trajectory)
-    updates = run(
-        options.recording,
-        start=options.start,
-        duration=options.duration,
-        on_odometry=options.trajectory and (lambda odometry: poses.append(odometry.to_tum())),
-        **configuration_options(options),
-    )
-    reason = "no keyframe interval has both images and IMU samples: is the recording too short?"
-
-    def accepted() -> Iterator[str]:
-        nonlocal reason
-        for update in tqdm(updates, unit=" keyframes", leave=False, disable=None):
-            reason = update.waiting_for
-            if update.notice:
-                tqdm.write(f"maci2: {update.notice}", sys.stderr)
-            if update.state:
-                yield json.dumps(update.state.to_json())
-
-    # States are printed at the end, so that a recording which turns out to be damaged gives none.
-    states, finished = collect(accepted())
-    if not states:
-        print(f"maci2: {f'no state was accepted: {reason}' if finished else 'interrupted'}", file=sys.stderr)
+    output, failed = _Output(options.json), False
+    try:
+        finished = completes(lambda: _stream(options, output))
+    except (InputError, OSError) as error:
+        if not output.last:
+            raise
+        print(f"maci2: {error}", file=sys.stderr)
+        finished, failed = False, True
+    if not output.last:
+        why = f"no state was accepted: {output.waiting_for}" if finished else "interrupted"
+        print(f"maci2: {why}", file=sys.stderr)
         return 1
+
     trajectory = options.trajectory and (options.trajectory if finished else partial_path(options.trajectory))
     try:
         if trajectory:
-            write_lines(trajectory, poses)
+            write_lines(trajectory, output.poses)
     finally:
-        print_result("\n".join(states) if options.json else _table(map(json.loads, states)))
+        if not options.json:
+            print_result(_biases(output.last))
+    poses = f", and {trajectory} has the poses" if trajectory else ""
+    if failed:
+        print(
+            f"maci2: stopped early: the states so far hold, as they use only earlier data{poses}",
+            file=sys.stderr,
+        )
+        return 2
     if not finished:
-        say_kept("these are the states so far" + (f", and {trajectory} has the poses" if trajectory else ""))
-    elif reason:
-        print(f"maci2: the last state was withdrawn: {reason}", file=sys.stderr)
+        say_kept(f"these are the states so far{poses}")
+    elif output.waiting_for:
+        print(f"maci2: the last state was withdrawn: {output.waiting_for}", file=sys.stderr)
     return 0
+
+
+class _Output:
+    """Prints each state as it comes, and keeps what the end of the run needs."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self.last: State | None = None
+        self.waiting_for = "no keyframe interval has both images and IMU samples: is the recording too short?"
+        self.poses: list[str] = []
+        self.reader_left = False
+
+    def add(self, update: "Update") -> None:
+        self.waiting_for = update.waiting_for
+        if not (state := update.state):
+            return
+        line = json.dumps(state.to_json()) if self._as_json else _row(state)
+        try:
+            print(line if self._as_json or self.last else f"{_HEADING}\n{line}", flush=True)
+        except BrokenPipeError:
+            discard_output()
+            self.reader_left = True
+        self.last = state
+
+
+def _stream(options: argparse.Namespace, output: _Output) -> None:
+    from maci2_ros.cli.progress import Progress
+    from maci2_ros.configuration.request import configure
+    from maci2_ros.pipeline.offline import play
+    from maci2_ros.pipeline.online import Pipeline
+
+    setup = configure(recording=options.recording, **configuration_options(options))
+    playback = play(options.recording, setup.settings, options.start, options.duration)
+    pipeline = Pipeline(setup.rig, setup.settings)
+    keep_pose = options.trajectory and (lambda odometry: output.poses.append(odometry.to_tum()))
+    # A pipe's reader may write to the terminal at any moment, and so into the bar.
+    with closing(Progress(playback, wanted=not output_is_piped())) as progress:
+        for update in pipeline.run(progress.messages(), keep_pose):
+            progress.tell(update)
+            with uninterrupted(), progress.aside():
+                output.add(update)
+            if output.reader_left and not options.trajectory:
+                return
 
 
 def vector(values: Iterable[float], digits: int = 3) -> str:
     return " ".join(f"{value:{digits + 4}.{digits}f}" for value in values)
 
 
-def _table(states: Iterable[dict[str, Any]]) -> str:
-    lines = [f"{'stamp, s':>14}  {'gravity, m/s²':>23} {'± deg':>6}  {'velocity, m/s':>23} {'± m/s':>6}"]
-    for state in states:
-        lines.append(
-            f"{state['stamp_ns'] / 1e9:14.3f}  {vector(state['gravity'])} {state['gravity_sigma_deg']:6.2f}  "
-            f"{vector(state['velocity'])} {state['velocity_sigma']:6.3f}"
-        )
-    lines.append(f"gyro bias  {vector(state['gyro_bias'], 4)} rad/s")
-    lines.append(f"accel bias {vector(state['accel_bias'], 4)} m/s²")
-    return "\n".join(lines)
+def _row(state: "State") -> str:
+    return (
+        f"{state.stamp_ns / 1e9:14.3f}  {vector(state.gravity)} {state.gravity_sigma_deg:6.2f}  "
+        f"{vector(state.velocity)} {state.velocity_sigma:6.3f}"
+    )
+
+
+def _biases(state: "State") -> str:
+    return f"gyro bias  {vector(state.gyro_bias, 4)} rad/s\naccel bias {vector(state.accel_bias, 4)} m/s²"

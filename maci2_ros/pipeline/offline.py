@@ -3,13 +3,33 @@
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.configuration.request import configure
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.estimator.status import Update
+from maci2_ros.io.messages import ImuSample, StereoFrame
 from maci2_ros.io.recording import decoded_ahead, excerpt, open_recording, paired
 from maci2_ros.odometry.motion import Odometry
 from maci2_ros.pipeline.online import Pipeline
+
+
+class Playback(NamedTuple):
+    """A part of a recording, as a pipeline takes it."""
+
+    messages: Iterator[StereoFrame | ImuSample]
+    start_ns: int
+    seconds: float
+    """From `start_ns` to the last image."""
+
+
+def play(path: str | Path, settings: Settings, start: float, duration: float) -> Playback:
+    recording = open_recording(path, settings)
+    messages = paired(decoded_ahead(excerpt(recording, start, duration)), lazy=True)
+    first_ns, last_ns = recording.span_ns
+    seconds = min((last_ns - first_ns) / NS_PER_S - start, duration)
+    return Playback(messages, first_ns + round(start * NS_PER_S), seconds)
 
 
 def run(
@@ -25,6 +45,5 @@ def run(
     `on_odometry` is called with the `Odometry` at each IMU sample, from the first state to the last image.
     """
     configuration = configure(recording=recording, **options)
-    messages = excerpt(open_recording(recording, configuration.settings), start, duration)
-    pipeline = Pipeline(configuration.rig, configuration.settings)
-    return pipeline.run(paired(decoded_ahead(messages), lazy=True), on_odometry)
+    playback = play(recording, configuration.settings, start, duration)
+    return Pipeline(configuration.rig, configuration.settings).run(playback.messages, on_odometry)
