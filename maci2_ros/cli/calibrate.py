@@ -5,6 +5,7 @@ import json
 import shlex
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,42 +39,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
-    from maci2_ros.base.numerics import NS_PER_S
     from maci2_ros.base.output import check_writable_folder, partial_path
+    from maci2_ros.cli.progress import Progress
     from maci2_ros.configuration.request import configure
     from maci2_ros.estimator.status import Update
-    from maci2_ros.evaluation import calibration_report
+    from maci2_ros.evaluation import calibration_report, calibration_summary
     from maci2_ros.io.calibration_export import CAMCHAIN, calibration_files, refuse_to_overwrite, save_files
     from maci2_ros.io.messages import ImuSample
-    from maci2_ros.io.recording import decoded_ahead, excerpt, open_recording, paired
+    from maci2_ros.pipeline.offline import play
     from maci2_ros.pipeline.online import Pipeline
 
     refuse_to_overwrite(options.output, [CAMCHAIN, _REPORT], options.overwrite)
     check_writable_folder(options.output)
     options.calibrate = True
     setup = configure(recording=options.recording, **configuration_options(options))
-    recording = open_recording(options.recording, setup.settings)
+    playback = play(options.recording, setup.settings, options.start, options.duration)
     pipeline = Pipeline(setup.rig, setup.settings)
-    seconds = min((recording.span_ns[1] - recording.span_ns[0]) / NS_PER_S - options.start, options.duration)
-    messages = paired(decoded_ahead(excerpt(recording, options.start, options.duration)), lazy=True)
     poses = []
 
     def follow() -> Iterator[Update]:
-        bar = "{l_bar}{bar}| {remaining}{postfix}"
-        with tqdm(total=seconds, bar_format=bar, leave=False, disable=None) as progress:
-            for message in messages:
+        with closing(Progress(playback)) as progress:
+            for message in progress.messages():
                 updates = []
                 if isinstance(message, ImuSample):
                     updates = pipeline.add_imu(*message)
                 elif pose := pipeline.frontend.add(*message):
                     poses.append(pose)
                     updates = pipeline.add_pose(pose)
-                    step = (pose.interval.end_ns - pose.interval.start_ns) / NS_PER_S
-                    progress.update(min(step, seconds - progress.n))
                 for update in updates:
-                    progress.set_postfix_str(update.advice or update.waiting_for, refresh=False)
+                    progress.tell(update)
                     yield update
 
     updates, finished = collect(follow())
@@ -88,16 +82,16 @@ def execute(options: argparse.Namespace) -> int:
     output = options.output if finished else partial_path(options.output)
     try:
         files = calibration_files(setup.rig, setup.settings, last.state, options.frames)
-        files[_REPORT] = calibration_report.render(
-            setup.rig, updates, poses, shlex.join(["maci2", *sys.argv[1:]])
-        )
+        command = shlex.join(["maci2", *sys.argv[1:]])
+        files[_REPORT] = calibration_report.render(setup, updates, poses, command, finished)
         save_files(output, files, options.overwrite or not finished)
     finally:
-        print_result(_as_json(last.state) if options.json else _table(last.state))
+        print_result(_as_json(last.state) if options.json else calibration_summary.table(last.state, setup))
     if not finished:
         say_kept(f"{output} has the estimate so far")
     if not options.json:
-        print_result(f"{last.advice}\nUse it with calibration:={output / CAMCHAIN}")
+        findings = [finding.sentence for finding in calibration_summary.findings(updates, setup)]
+        print_result("\n".join([*findings, f"Use it with calibration:={output / CAMCHAIN}"]))
     return 0
 
 
@@ -106,10 +100,3 @@ def _as_json(state: "State") -> str:
 
     sigmas = state.covariance.diagonal()[KEYFRAME:] ** 0.5
     return json.dumps(state.to_json() | {"calibration_sigmas": sigmas.tolist()})
-
-
-def _table(state: "State") -> str:
-    from maci2_ros.evaluation.calibration_report import parameter_rows
-
-    rows = parameter_rows(state)
-    return "\n".join(f"{name:12} {value:>12} {sigma:>10}  {seen}" for name, value, sigma, seen in rows)

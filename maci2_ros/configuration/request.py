@@ -41,6 +41,8 @@ class Configuration:
     settings: Settings
     description: str
     """Where they came from, for the log."""
+    mounted: bool = True
+    """False if the calibration gives no camera-IMU transform; the rig's is then a placeholder."""
 
 
 def configure(*, config: str | Path = "", recording: str | Path = "", **overrides: Any) -> Configuration:
@@ -122,7 +124,7 @@ class Request:
         _check(settings)
         settings_source = f"config {config}" if config else "the settings for an unknown IMU"
         description = f"calibration {calibration.source}, {settings_source}, IMU model {settings.imu_model}"
-        return Configuration(calibration.rig, settings, description)
+        return Configuration(calibration.rig, settings, description, calibration.mounted)
 
     def _combined(self, implied: Mapping[str, Any], given: Mapping[str, Any], camera: str) -> Settings:
         """The settings for one camera, from the calibration's, the config's and the overrides."""

@@ -1,4 +1,4 @@
-"""A calibration's result in words, and as one self-contained HTML page."""
+"""One self-contained HTML page of a calibration."""
 
 from collections.abc import Sequence
 
@@ -6,44 +6,40 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from maci2_ros.base.numerics import NS_PER_S
+from maci2_ros.configuration.request import Configuration
 from maci2_ros.estimator.calibration.progress import difference
-from maci2_ros.estimator.smoother.layout import KEYFRAME
 from maci2_ros.estimator.state import State
 from maci2_ros.estimator.status import Update
-from maci2_ros.evaluation.report import figure_uri, fill_page
+from maci2_ros.evaluation import calibration_summary
+from maci2_ros.evaluation.calibration_summary import SCALES, sigmas_of
+from maci2_ros.evaluation.page import figure_uri, fill_page
 from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import log
 
-_PARAMETERS = [f"{kind} {axis}" for kind in ("lever arm", "rotation") for axis in "xyz"] + ["time offset"]
-_UNITS = ["mm"] * 3 + ["deg"] * 3 + ["ms"]
-_SCALES = np.array([1e3] * 3 + [180 / np.pi] * 3 + [1e3])
-_UNOBSERVED = np.array([100.0] * 3 + [1.0] * 3 + [2.0])
 _PANELS = ("lever arm, mm", range(3)), ("rotation, deg", range(3, 6)), ("time offset, ms", range(6, 7))
 
 
-def parameter_rows(state: State) -> list[tuple[str, str, str, str]]:
-    """Each parameter's name, value, sigma, and whether the motion has shown it. The axes are the IMU's."""
-    values = _SCALES * [*state.T_imu_cam[:3, 3], *log(state.T_imu_cam[:3, :3].copy()), state.time_offset]
-    sigmas = _SCALES * np.sqrt(state.covariance.diagonal()[KEYFRAME:])
-    return [
-        (name, f"{value:.2f} {unit}", f"± {sigma:.2f}", "observed" if sigma < limit else "NOT OBSERVED")
-        for name, unit, value, sigma, limit in zip(
-            _PARAMETERS, _UNITS, values, sigmas, _UNOBSERVED, strict=True
-        )
-    ]
-
-
-def render(rig: Rig, updates: Sequence[Update], poses: Sequence[RelativePose], command: str) -> str:
-    accepted = [update for update in updates if update.state]
-    states, first_ns = [update.state for update in accepted if update.state], poses[0].interval.start_ns
+def render(
+    setup: Configuration,
+    updates: Sequence[Update],
+    poses: Sequence[RelativePose],
+    command: str,
+    finished: bool = True,
+) -> str:
+    states, first_ns = [update.state for update in updates if update.state], poses[0].interval.start_ns
+    headings, *rows = calibration_summary.rows(states[-1], setup)
     return fill_page(
         "calibration.html",
         command=command,
-        advice=accepted[-1].advice,
-        rows=parameter_rows(states[-1]),
+        finished=finished,
+        setup=setup,
+        findings=calibration_summary.findings(updates, setup),
+        notices=[update.notice for update in updates if update.notice],
+        headings=headings,
+        rows=rows,
         matrix=states[-1].T_imu_cam.tolist(),
-        convergence=_convergence(rig, states, first_ns),
+        convergence=_convergence(setup.rig, states, first_ns),
         motion=_residuals_and_motion(updates, poses, first_ns),
     )
 
@@ -51,8 +47,8 @@ def render(rig: Rig, updates: Sequence[Update], poses: Sequence[RelativePose], c
 def _convergence(rig: Rig, states: Sequence[State], first_ns: int) -> str:
     final = Rig(rig.stereo, states[-1].T_imu_cam, states[-1].time_offset)
     times = [(state.stamp_ns - first_ns) / NS_PER_S for state in states]
-    offsets = _SCALES * np.array([difference(state.T_imu_cam, state.time_offset, final) for state in states])
-    sigmas = _SCALES * np.sqrt([state.covariance.diagonal()[KEYFRAME:] for state in states])
+    offsets = SCALES * np.array([difference(state.T_imu_cam, state.time_offset, final) for state in states])
+    sigmas = np.array([sigmas_of(state) for state in states])
     figure = Figure((11, 4.6), layout="constrained")
     for (upper, lower), (title, which) in zip(figure.subplots(2, 3, sharex=True).T, _PANELS, strict=True):
         upper.plot(times, offsets[:, which], label=list("xyz") if len(which) > 1 else None)
@@ -61,7 +57,12 @@ def _convergence(rig: Rig, states: Sequence[State], first_ns: int) -> str:
         upper.set_title(title)
         lower.set_xlabel("time, s")
     figure.axes[0].set_ylabel("from the final value")
-    figure.axes[0].legend(frameon=False)
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(),
+        title="IMU's axis",
+        loc="outside right upper",
+        frameon=False,
+    )
     figure.axes[3].set_ylabel("sigma")
     return figure_uri(figure)
 
@@ -75,7 +76,7 @@ def _residuals_and_motion(updates: Sequence[Update], poses: Sequence[RelativePos
         ".",
     )
     upper.axhline(6, color="black", linewidth=0.8)
-    upper.set_ylabel("chi² of each new pose")
+    upper.set(ylabel="NIS of each new pose", ylim=(0, None))
     ends = (
         np.array([(pose.interval.start_ns - first_ns, pose.interval.end_ns - first_ns) for pose in poses])
         / NS_PER_S
@@ -83,7 +84,9 @@ def _residuals_and_motion(updates: Sequence[Update], poses: Sequence[RelativePos
     turns = np.degrees(
         [log(pose.T_start_end[:3, :3].copy()) if pose.valid else np.full(3, np.nan) for pose in poses]
     )
-    lower.plot(ends.mean(axis=1), turns / np.diff(ends), label=list("xyz"), linewidth=1)
+    lower.plot(
+        ends.mean(axis=1), turns / np.diff(ends), label=["x (nod)", "y (pan)", "z (roll)"], linewidth=1
+    )
     lower.set(xlabel="time, s", ylabel="camera's rate, deg/s")
     lower.legend(frameon=False, ncol=3, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     return figure_uri(figure)

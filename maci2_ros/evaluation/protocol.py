@@ -1,6 +1,7 @@
 """The paper's protocol: short segments, each from a cold start, on all cores."""
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -56,16 +57,15 @@ class Evaluated:
     """One recording's results."""
 
     path: Path
+    name: str
     configuration: Configuration
     truth: Truth
     length: float
+    whole: bool
+    """Whether it is run as one segment."""
     left_out: list[tuple[float, str]] = field(default_factory=list)
     """The starts of the segments that the ground truth cannot score, and why."""
     segments: list[Segment] = field(default_factory=list)
-
-    @property
-    def name(self) -> str:
-        return self.path.parent.name if self.path.name == "mav0" else self.path.name
 
     @property
     def whole_run(self) -> WholeRun | None:
@@ -101,8 +101,9 @@ def evaluate_in_parts(
 ) -> Iterator[tuple[Evaluated, list[Segment]]]:
     """A few segments at a time, with the recording that they are of."""
     results, batches = [], []
-    for number, path in enumerate(tqdm(paths, "reading", leave=False, disable=None)):
-        result, starts = _plan(path.expanduser().resolve(), protocol, options)
+    paths = [path.expanduser().resolve() for path in paths]
+    for number, name in enumerate(tqdm(names(paths), "reading", leave=False, disable=None)):
+        result, starts = _plan(paths[number], name, protocol, options)
         results.append(result)
         size = max(1, round(_BATCH_S / protocol.stride))
         batches += [(number, starts[k : k + size]) for k in range(0, len(starts), size)]
@@ -121,7 +122,16 @@ def evaluate_in_parts(
             progress.update(len(segments))
 
 
-def _plan(path: Path, protocol: Protocol, options: Mapping[str, Any]) -> tuple[Evaluated, list[float]]:
+def names(paths: Sequence[Path]) -> list[str]:
+    """Each recording's own name; with the folders above it, where another has the same."""
+    folders = [path.parent if path.name == "mav0" else path for path in paths]
+    common = (os.path.commonpath([f.parent for f in folders if f.name == folder.name]) for folder in folders)
+    return list(map(os.path.relpath, folders, common))
+
+
+def _plan(
+    path: Path, name: str, protocol: Protocol, options: Mapping[str, Any]
+) -> tuple[Evaluated, list[float]]:
     configuration = configure(recording=path, **options)
     first_ns, last_ns = _open(path, configuration.settings).span_ns
     truth = load_truth(path, configuration.settings, protocol.smooth_truth)
@@ -149,7 +159,7 @@ def _plan(path: Path, protocol: Protocol, options: Mapping[str, Any]) -> tuple[E
     if all(flaws):
         raise InputError(f"no segment of {path} can be scored: {flaws[0]}")
     left_out = [(start, flaw) for start, flaw in zip(starts, flaws, strict=True) if flaw]
-    return Evaluated(path, configuration, truth, length, left_out), [
+    return Evaluated(path, name, configuration, truth, length, protocol.whole, left_out), [
         s for s, flaw in zip(starts, flaws, strict=True) if not flaw
     ]
 

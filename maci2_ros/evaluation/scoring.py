@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -16,10 +16,11 @@ from maci2_ros.geometry.rig import Rig
 from maci2_ros.geometry.rotations import invert, log
 
 MAX_GRAVITY_DEG = 2.0
+INDOOR_VELOCITY, OUTDOOR_VELOCITY = 0.1, 0.3
 
 
 def max_velocity(truth: Truth) -> float:
-    return truth.velocity_threshold or (0.3 if truth.outdoors else 0.1)
+    return truth.velocity_threshold or (OUTDOOR_VELOCITY if truth.outdoors else INDOOR_VELOCITY)
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,30 @@ class Errors:
     first_state_s: float
 
 
+class StateError(NamedTuple):
+    """Of a published state, at its own stamp."""
+
+    seconds: float
+    """From the recording's first image."""
+    gravity_deg: float
+    gravity_sigma_deg: float
+    velocity: float
+    velocity_sigma: float
+    wrong_accept: bool
+
+
+class PoseError(NamedTuple):
+    """Of a relative pose. Positions are NaN with one camera, whose poses are not in metres."""
+
+    position_m: float
+    position_sigma_m: float
+    truth_position_m: float
+    """The ground truth's own misfit with the IMU over this interval; NaN where that is not known."""
+    rotation_deg: float
+    rotation_sigma_deg: float
+    truth_rotation_deg: float
+
+
 @dataclass(frozen=True)
 class Segment:
     start: float
@@ -49,11 +74,8 @@ class Segment:
     states: int = 0
     outside_thresholds: int = 0
     wrong_accepts: int = 0
-    pose_errors: list[tuple[float, float, float, float]] = field(default_factory=list)
-    """Per relative pose: position error and sigma in metres, rotation error and sigma in degrees.
-
-    The first two are NaN with one camera, whose poses are not in metres.
-    """
+    state_errors: list[StateError] = field(default_factory=list)
+    pose_errors: list[PoseError] = field(default_factory=list)
     whole_run: WholeRun | None = None
 
 
@@ -80,6 +102,8 @@ def score(
     errors = np.array([truth.errors(state.stamp_ns, state.gravity, state.velocity) for state in states])
     sigmas = np.array([(state.gravity_sigma_deg, state.velocity_sigma) for state in states])
     outside = errors >= (MAX_GRAVITY_DEG, max_velocity(truth))
+    wrong = (outside & (errors > 3 * sigmas)).any(axis=1)
+    seconds = [start + (state.stamp_ns - start_ns - offset_ns) / NS_PER_S for state in states]
 
     last, stamps = states[-1], states[-1].keyframe_stamps_ns
     velocities, true_velocities = last.keyframe_velocities, truth.velocity(stamps)
@@ -107,30 +131,45 @@ def score(
         notice=next((update.notice for update in updates if update.notice), ""),
         states=len(states),
         outside_thresholds=int(outside.any(axis=1).sum()),
-        wrong_accepts=int((outside & (errors > 3 * sigmas)).any(axis=1).sum()),
+        wrong_accepts=int(wrong.sum()),
+        state_errors=list(
+            map(StateError, seconds, errors[:, 0], sigmas[:, 0], errors[:, 1], sigmas[:, 1], wrong)
+        ),
         pose_errors=pose_errors,
     )
 
 
-def _pose_error(pose: RelativePose, truth: Truth, rig: Rig) -> tuple[float, float, float, float]:
-    error = invert(pose.T_start_end) @ truth.camera_motion(pose.interval.start_ns, pose.interval.end_ns, rig)
+def _pose_error(pose: RelativePose, truth: Truth, rig: Rig) -> PoseError:
+    interval = pose.interval.start_ns, pose.interval.end_ns
+    position, rotation = _sizes(invert(pose.T_start_end) @ truth.camera_motion(*interval, rig))
     position_sigma, rotation_sigma = np.sqrt(pose.covariance.diagonal().reshape(2, 3).sum(axis=1)).tolist()
-    angle = np.linalg.norm(log(error[:3, :3].copy()))
-    position = float(np.linalg.norm(error[:3, 3]))
+    misfit = truth.misfit(*interval, rig)
+    truth_position, truth_rotation = (np.nan, np.nan) if misfit is None else _sizes(misfit)
     if rig.stereo.mono:
-        position = position_sigma = np.nan
-    return position, position_sigma, float(np.degrees(angle)), float(np.degrees(rotation_sigma))
+        position = position_sigma = truth_position = np.nan
+    rotation_sigma = float(np.degrees(rotation_sigma))
+    return PoseError(position, position_sigma, truth_position, rotation, rotation_sigma, truth_rotation)
+
+
+def _sizes(T: Array) -> tuple[float, float]:
+    """In metres and degrees."""
+    return float(np.linalg.norm(T[:3, 3])), float(np.degrees(np.linalg.norm(log(T[:3, :3].copy()))))
 
 
 def _rms(values: Array) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 
 
+def pose_columns(segments: Sequence[Segment]) -> tuple[Array, Array]:
+    """For the positions that are in metres, and for rotations: (N, 3) of error, sigma and truth's misfit."""
+    poses = np.array([pose for segment in segments for pose in segment.pose_errors]).reshape(-1, 2, 3)
+    return poses[~np.isnan(poses[:, 0, 0]), 0], poses[:, 1]
+
+
 def summarize(segments: Sequence[Segment]) -> dict[str, Any]:
     """Means cover all accepted segments, the failed ones too. With none, they are None."""
     accepted = [segment.errors for segment in segments if segment.errors]
-    poses = np.array([pose for segment in segments for pose in segment.pose_errors]).reshape(-1, 4)
-    metric = poses[~np.isnan(poses[:, 0])]
+    metric, turns = pose_columns(segments)
 
     def over(values: Iterable[float], statistic: Any = np.mean) -> float | None:
         listed = np.array(list(values))
@@ -151,7 +190,9 @@ def summarize(segments: Sequence[Segment]) -> dict[str, Any]:
             for name in ("states", "outside_thresholds", "wrong_accepts")
         },
         "pose_position_m": over(metric[:, 0]),
-        "pose_rotation_deg": over(poses[:, 2]),
+        "pose_rotation_deg": over(turns[:, 0]),
         "pose_position_over_sigma": _rms(metric[:, 0]) / _rms(metric[:, 1]) if len(metric) else None,
-        "pose_rotation_over_sigma": _rms(poses[:, 2]) / _rms(poses[:, 3]) if len(poses) else None,
+        "pose_rotation_over_sigma": _rms(turns[:, 0]) / _rms(turns[:, 1]) if len(turns) else None,
+        "truth_position_m": over(metric[~np.isnan(metric[:, 2]), 2], _rms),
+        "truth_rotation_deg": over(turns[~np.isnan(turns[:, 2]), 2], _rms),
     }

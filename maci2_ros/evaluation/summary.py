@@ -1,11 +1,11 @@
 """An evaluation's results as JSON and as a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from maci2_ros.evaluation.protocol import Evaluated
-from maci2_ros.evaluation.scoring import max_velocity, summarize
+from maci2_ros.evaluation.scoring import INDOOR_VELOCITY, OUTDOOR_VELOCITY, max_velocity, summarize
 
 # Key, heading, unit and format.
 COLUMNS = (
@@ -34,6 +34,7 @@ ODOMETRY_COLUMNS = (
     ("position_over_sigma", "position", "/ sigma", ".2f"),
     ("yaw_over_sigma", "yaw", "/ sigma", ".2f"),
 )
+_DRIVING = 3.0  # m/s on average: faster than a walk, or a flight indoors.
 Columns = Sequence[tuple[str, str, str, str]]
 
 
@@ -43,7 +44,9 @@ def to_json(results: Sequence[Evaluated]) -> dict[str, Any]:
         | summarize(result.segments)
         | {
             "left_out": [{"start": start, "why": why} for start, why in result.left_out],
+            "refusals": [segment.refusal for segment in result.segments if not segment.errors],
             "notes": result.truth.notes,
+            "mean_speed": result.truth.mean_speed,
             "velocity_threshold": max_velocity(result.truth),
             "odometry": result.whole_run and result.whole_run.figures(),
         }
@@ -82,16 +85,29 @@ def _rows(entries: Sequence[dict[str, Any]], columns: Columns) -> list[list[str]
 def remarks(summary: dict[str, Any]) -> list[str]:
     """What the reader must know about the ground truth, and about what is missing."""
     lines = ["Interrupted: only the finished segments are here."] if summary.get("interrupted") else []
-    for entry in summary["sequences"]:
-        lines += [f"{entry['name']}: {note}" for note in entry["notes"]]
-        if notices := entry["notices"]:
-            lines.append(f"{entry['name']}: {len(notices)} segments gave a notice, the first: {notices[0]}")
-        for why, group in groupby(sorted(entry["left_out"], key=lambda s: s["why"]), lambda s: s["why"]):
-            lines.append(
-                f"{entry['name']}: left out, {why}: segments at "
-                f"{', '.join(format(s['start'], 'g') for s in group)} s."
+    return lines + [f"{entry['name']}: {line}" for entry in summary["sequences"] for line in _remarks(entry)]
+
+
+def _remarks(entry: dict[str, Any]) -> Iterator[str]:
+    yield from entry["notes"]
+    for what, sentences in (("a notice", entry["notices"]), ("no state", entry["refusals"])):
+        if sentences:
+            where = f" in {len(sentences)} of {entry['segments']} segments; the first" * (
+                entry["segments"] > 1
             )
-    return lines
+            yield f"{what}{where}: {sentences[0]}"
+    if (
+        entry["success"] < 1
+        and entry["mean_speed"] > _DRIVING
+        and entry["velocity_threshold"] == INDOOR_VELOCITY
+    ):
+        yield (
+            f"it moves at {entry['mean_speed']:.0f} m/s, and is held to the indoor limit of "
+            f"{INDOOR_VELOCITY} m/s. --velocity-threshold {OUTDOOR_VELOCITY} gives the paper's outdoor one."
+        )
+    for why, group in groupby(sorted(entry["left_out"], key=lambda s: s["why"]), lambda s: s["why"]):
+        starts = [format(segment["start"], "g") for segment in group]
+        yield f"not scored ({why}): the segment{'s' * (len(starts) > 1)} from {', '.join(starts)} s."
 
 
 def table(summary: dict[str, Any]) -> str:

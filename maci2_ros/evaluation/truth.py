@@ -43,6 +43,12 @@ class Truth:
     outdoors: bool = False
     velocity_threshold: float = 0.0
     """For success, in m/s. Zero leaves it to `outdoors`."""
+    with_imu: Trajectory | None = None
+    """For a ground truth that is taken as it is: its fit with the IMU, which shows how coarse it is."""
+
+    @property
+    def mean_speed(self) -> float:
+        return float(np.linalg.norm(self.velocity(self.poses.stamps_ns), axis=1).mean())
 
     def knows(self, stamps_ns: Array) -> Array:
         """Which of these instants can be scored."""
@@ -75,11 +81,14 @@ class Truth:
 
     def camera_motion(self, start_ns: int, end_ns: int, rig: Rig) -> Array:
         """The left camera's `T_start_end` between two stamps of the camera's clock."""
-        rig = self.rendering_rig or rig
-        start, end = self.trajectory.pose(
-            self.trajectory.seconds(np.array([start_ns, end_ns])) + rig.time_offset
-        )
-        return invert(start @ rig.T_imu_cam) @ end @ rig.T_imu_cam
+        return _camera_motion(self.trajectory, start_ns, end_ns, self.rendering_rig or rig)
+
+    def misfit(self, start_ns: int, end_ns: int, rig: Rig) -> Array | None:
+        """4x4: from that motion to the one that agrees with the IMU. No image has a part in it."""
+        if self.with_imu is None:
+            return None
+        fitted = _camera_motion(self.with_imu, start_ns, end_ns, rig)
+        return invert(self.camera_motion(start_ns, end_ns, rig)) @ fitted
 
     def _to_imu(self, stamps_ns: Array | int, vectors: Array) -> Array:
         return self.trajectory.rotation(self.trajectory.seconds(stamps_ns)).inv().apply(vectors)
@@ -90,6 +99,11 @@ class Truth:
         after = np.clip(np.searchsorted(known, stamps_ns), 1, len(known) - 1)
         share = np.asarray((stamps_ns - known[after - 1]) / (known[after] - known[after - 1]))[..., None]
         return rows[after - 1] + share * (rows[after] - rows[after - 1])
+
+
+def _camera_motion(trajectory: Trajectory, start_ns: int, end_ns: int, rig: Rig) -> Array:
+    start, end = trajectory.pose(trajectory.seconds(np.array([start_ns, end_ns])) + rig.time_offset)
+    return invert(start @ rig.T_imu_cam) @ end @ rig.T_imu_cam
 
 
 def load_truth(path: Path, settings: Settings, smooth: bool = False) -> Truth:
@@ -120,14 +134,16 @@ def load_truth(path: Path, settings: Settings, smooth: bool = False) -> Truth:
     gaps = np.flatnonzero(np.diff(stamps) > _MAX_BRIDGED_GAP_S * NS_PER_S)
     flaws += [(int(stamps[k]), int(stamps[k + 1]), "a gap in the ground truth") for k in gaps]
     trajectory = interpolate(replace(poses, positions=poses.positions - position_jumps(poses).cumsum(axis=0)))
+    with_imu: Trajectory | None = fit.trajectory
     if poses.velocities is None or smooth:
-        trajectory = fit.trajectory
+        trajectory, with_imu = fit.trajectory, None
         dense = trajectory.sample(
             trajectory.start_ns + np.arange(0, int(trajectory.duration * NS_PER_S), NS_PER_S // 200)
         )
         biases = np.tile(np.concatenate([fit.gyro_bias, fit.accel_bias]), (len(dense.stamps_ns), 1))
         poses = Poses(dense.stamps_ns, dense.positions, dense.xyzw, dense.velocities, biases)
-    return Truth(trajectory, poses, _DOWN if aligned else fit.gravity, flaws, notes, outdoors=vbr)
+    gravity = _DOWN if aligned else fit.gravity
+    return Truth(trajectory, poses, gravity, flaws, notes, outdoors=vbr, with_imu=with_imu)
 
 
 def _tilt_shows(trajectory: Trajectory, imu: ImuSamples, bias_sigma: float) -> bool:
@@ -146,8 +162,8 @@ def _disagreements(fit: Fit, world_tilt_deg: float, settings: Settings) -> list[
     notes = []
     if world_tilt_deg > _NOTABLE_TILT_DEG:
         notes.append(
-            f"The ground truth's gravity disagrees with the accelerometer by {world_tilt_deg:.2f} "
-            "deg, which adds to every gravity error."
+            f"The ground truth's gravity disagrees with the accelerometer by {world_tilt_deg:.2f} deg, so "
+            "it cannot judge gravity errors of that size or less: each may read too high or too low."
         )
     times = np.linspace(0.0, fit.trajectory.duration, 200)
     felt = fit.trajectory.rotation(times).inv().apply(-fit.gravity).mean(axis=0)

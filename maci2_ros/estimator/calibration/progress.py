@@ -31,7 +31,7 @@ def is_finding(smoother: Smoother) -> bool:
 def contradictions(given: Rig, state: State, smoother: Smoother) -> dict[str, str]:
     """What the data has refuted of the given rig: a key for each kind, and the sentence."""
     found, model = {}, smoother.model
-    if any(model[: Part.BASELINE]) and smoother.prior.mounted and (cause := _calibration_error(given, state)):
+    if any(model[: Part.BASELINE]) and smoother.prior.mounted and (cause := calibration_error(given, state)):
         found["calibration"] = (
             f"the data contradicts the given calibration: {cause}. Going on with the estimate."
         )
@@ -68,7 +68,7 @@ def _refuted(smoother: Smoother, part: Part, width: int = 1) -> bool:
     return smoother.models.doubt(part, width) > 1 - IN_PLAY**2
 
 
-def _calibration_error(given: Rig, state: State) -> str:
+def calibration_error(given: Rig, state: State) -> str:
     """The likely cause, if the given calibration is far from the one found; otherwise nothing."""
     T_imu_cam, time_offset = state.T_imu_cam, state.time_offset
     offsets, variances = difference(T_imu_cam, time_offset, given), state.covariance.diagonal()[CALIBRATION]
@@ -107,6 +107,11 @@ def coaching(turning: Array) -> str:
     return "rotate about " + " and ".join(f"the camera's {axis} axis ({motions[axis]})" for axis in weak)
 
 
+def is_good(state: State) -> bool:
+    """Whether the calibration is known about as well as one with a target."""
+    return bool((state.covariance.diagonal()[CALIBRATION] <= _GOOD_SIGMAS**2).all())
+
+
 def advice(state: State, turning: Array) -> str:
     """How well the calibration is known, and what would improve it while it is not yet good."""
     sigmas = np.sqrt(state.covariance.diagonal()[CALIBRATION])
@@ -114,4 +119,4 @@ def advice(state: State, turning: Array) -> str:
         f"calibration to {np.degrees(sigmas[3:6].max()):.2f} deg, {1000 * sigmas[:3].max():.1f} mm "
         f"and {1000 * sigmas[6]:.2f} ms"
     )
-    return known if (sigmas <= _GOOD_SIGMAS).all() else f"{known}: {coaching(turning)}"
+    return known if is_good(state) else f"{known}: {coaching(turning)}"
