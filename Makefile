@@ -4,7 +4,8 @@ CORE_TESTS := $(patsubst %,test/test_%.py,geometry preintegration factors smooth
 
 .PHONY: setup demo check test test-wheel lint bench
 
-setup: .venv/compiled
+setup: .venv/ready
+	$(IN_VENV) python -m maci2_ros.compiled.build && python -m compileall -q maci2_ros
 
 demo: setup
 	$(IN_VENV) maci2 demo $(if $(BAG),"$(BAG)")
@@ -27,13 +28,6 @@ bench: setup .venv/dev-ready
 
 .venv/ready: .python-version pyproject.toml setup.py scripts/setup.sh requirements/ros-wheels.txt $(wildcard interfaces/msg/* launch/*.* config/*.yaml config/*/*)
 	scripts/setup.sh
-	touch $@
-
-# numba's cache does not follow calls from one file into another.
-.venv/compiled: .venv/ready $(shell grep -rl @kernel maci2_ros --include='*.py')
-	@echo "Compiling, once..."
-	find maci2_ros -name '*.nb[ic]' -delete
-	$(IN_VENV) python -m compileall -q maci2_ros && python -m maci2_ros.warm_up
 	touch $@
 
 .venv/dev-ready: .venv/ready requirements/dev.txt

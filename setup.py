@@ -1,4 +1,4 @@
-"""Installs the Python package, and builds the messages along with it wherever ROS 2 is present."""
+"""Installs the Python package, compiles its kernels, and builds the messages wherever ROS 2 is present."""
 
 import os
 import subprocess
@@ -8,14 +8,13 @@ from glob import glob
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from setuptools import Distribution, setup
+from setuptools import Distribution, Extension, setup
+from setuptools.command.build_ext import build_ext
 from setuptools.command.develop import develop
 
 SOURCE = Path(__file__).resolve().parent  # Under --symlink-install, this file is a link.
 ROS_PREFIXES = [prefix for prefix in os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep) if prefix]
 HAS_ROS = any(Path(prefix, "share/rosidl_default_generators").is_dir() for prefix in ROS_PREFIXES)
-# The messages are compiled, so a wheel that holds them suits only this Python and platform.
-MESSAGE_TAGS = {"python_tag": f"cp3{sys.version_info.minor}", "plat_name": sysconfig.get_platform()}
 
 
 def install_messages(prefix: str) -> None:
@@ -53,6 +52,13 @@ def install_messages(prefix: str) -> None:
             subprocess.run(["cmake", *command], check=True, env=environment)
 
 
+class CompileKernels(build_ext):
+    def run(self):
+        root = SOURCE if self.inplace else Path(self.build_lib).resolve()
+        command = [sys.executable, "-B", "-m", "maci2_ros.compiled.build", str(root / "maci2_ros/compiled")]
+        subprocess.run(command, check=True, cwd=SOURCE)
+
+
 class InstallDataAndMessages(Distribution().get_command_class("install_data")):
     def run(self):
         super().run()
@@ -70,6 +76,10 @@ setup(
     # colcon cannot parse this line's equivalent in pyproject.toml.
     python_requires=">=3.12",
     license="Apache-2.0",  # In pyproject.toml, Jazzy's setuptools and today's share no form for it.
-    options={"bdist_wheel": MESSAGE_TAGS if HAS_ROS else {}},
-    cmdclass={"install_data": InstallDataAndMessages, "develop": DevelopWithMessages},
+    ext_modules=[Extension("maci2_ros.compiled._geometry", [])],  # It stands for all the libraries.
+    cmdclass={
+        "build_ext": CompileKernels,
+        "install_data": InstallDataAndMessages,
+        "develop": DevelopWithMessages,
+    },
 )

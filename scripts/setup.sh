@@ -48,5 +48,8 @@ END
 mkdir -p "$venv/interfaces"
 ln -sfn "$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/maci2_interfaces" "$venv/interfaces/maci2_interfaces"
 . "$venv/setup.sh"
+"${pip[@]}" 'pip>=26.2'
+"${pip[@]}" --constraint "$venv/constraints.txt" --only-deps '.[build]'
+python -m maci2_ros.compiled.build  # pip would do it, but hide the progress.
 "${pip[@]}" --constraint "$venv/constraints.txt" --editable .
 python -W ignore setup.py --quiet install_data --install-dir "$venv" > "$venv/messages.log"  # Editable installs skip it.

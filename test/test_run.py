@@ -171,7 +171,7 @@ def test_a_start_past_the_end_is_refused(rendered):
 
 def test_the_library_imports_neither_ros_nor_torch():
     code = (
-        "import sys, maci2_ros.cli.main, maci2_ros.warm_up.__main__, maci2_ros.pipeline.offline; "
+        "import sys, maci2_ros.cli.main, maci2_ros.pipeline.offline; "
         "print({'rclpy', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
@@ -180,19 +180,6 @@ def test_the_library_imports_neither_ros_nor_torch():
 def test_real_gravity_after_ten_seconds(mh01, euroc):
     state = list(maci2_ros.run(mh01, duration=10.0, imu_model="none"))[-1].state
     assert load_truth(mh01, euroc.settings).errors(state.stamp_ns, state.gravity, state.velocity)[0] < 0.35
-
-
-def test_the_warm_up_leaves_nothing_to_compile_for_real_data(mh01, tumvi):
-    code = f"""
-import maci2_ros, runpy
-from numba.core.dispatcher import Dispatcher
-runpy.run_module("maci2_ros.warm_up", run_name="__main__")
-original = Dispatcher._compile_for_args
-Dispatcher._compile_for_args = lambda self, *values: print(self.__name__) or original(self, *values)
-list(maci2_ros.run({str(mh01)!r}, duration=4.0, accel_axes="x y -z"))
-list(maci2_ros.run({str(tumvi)!r}, start=12.0, duration=5.0, calibrate=True))
-"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
 
 
 def test_memory_stays_flat_on_a_long_track(euroc):

@@ -1,1 +1,1 @@
-"""What every other folder uses: the error that users see, array types and the compiler, worker processes."""
+"""What every other folder uses: the error that users see, array types, worker processes."""

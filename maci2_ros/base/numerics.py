@@ -1,27 +1,29 @@
-"""Array types, the compiler's settings and the linear algebra that compiled code shares."""
+"""Array types, and the linear algebra that compiled code shares."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from maci2_ros.compiled.arguments import Layout
+from maci2_ros.compiled.kernels import kernel
+
 Array = NDArray[Any]
+Vector = Annotated[Array, Layout(np.float64, 1)]
+Matrix = Annotated[Array, Layout(np.float64, 2)]
+Matrices = Annotated[Array, Layout(np.float64, 3)]
+Indices = Annotated[Array, Layout(np.int64, 1)]
+IndexRows = Annotated[Array, Layout(np.int64, 2)]
+Singles = Annotated[Array, Layout(np.float32, 1)]
+SingleRows = Annotated[Array, Layout(np.float32, 2)]
+Grey = Annotated[Array, Layout(np.uint8, 2)]
 Vector3 = tuple[float, float, float]
 """Compiled inner loops pass tuples, which cost no allocation."""
 
 NS_PER_S = 1_000_000_000
 single = cast(Callable[[Any], float], np.float32)
 """Keeps compiled arithmetic in single precision, where twice as many numbers fit in a register."""
-
-
-def kernel[Function: Callable[..., Any]](function: Function) -> Function:
-    """Compile on first use and cache on disk. Sums may be reordered; NaN keeps its meaning."""
-    reorder = {"reassoc", "contract", "arcp", "nsz"}
-    # Inlining lets numba drop the reference counting of array views, which halves some loops.
-    compiler = numba.njit(cache=True, nogil=True, fastmath=reorder, error_model="numpy", forceinline=True)
-    return cast(Function, compiler(function))
 
 
 def middle(values: Array) -> float:

@@ -21,7 +21,7 @@ def cores() -> int:
 
 
 def worker_pool(jobs: int, prepare: Callable[[], None] = lambda: None) -> Pool:
-    """The workers are forked, so they inherit compiled code and loaded data. Each calls `prepare`."""
+    """The workers are forked, so they inherit loaded code and data. Each calls `prepare`."""
     # They inherit this mask too. One that died of a signal to the whole process group could be holding the
     # pool's lock, and the pool would wait for it forever.
     handled = [number for number in (signal.SIGINT, signal.SIGTERM) if callable(signal.getsignal(number))]

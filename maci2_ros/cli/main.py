@@ -37,10 +37,6 @@ def _execute(options: argparse.Namespace) -> int:
     gc.set_threshold(100_000)  # Loading the libraries makes many lasting objects, and little garbage.
     try:
         use_one_thread()
-        if sys.stderr.isatty():
-            from maci2_ros.warm_up.compiling import mention_compiling
-
-            mention_compiling(lambda text: print(f"maci2: {text}", file=sys.stderr))
         code = int(options.execute(options))
         sys.stdout.flush()
     except BrokenPipeError:  # The reader left while there was still work to do.

@@ -10,7 +10,8 @@ from itertools import combinations
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, cholesky, cholesky_solve, kernel, put
+from maci2_ros.base.numerics import Array, IndexRows, Matrices, Matrix, Vector, cholesky, cholesky_solve, put
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.estimator.priors import ANY, EDGES, Model, Part, RigPrior
 from maci2_ros.estimator.smoother.layout import KEYFRAME, NEWEST, RIG, difference
 
@@ -136,8 +137,8 @@ def _change(
     return places[:size] + KEYFRAME, own, changed, pull, gradient * own_offset
 
 
-@kernel
-def _likelihoods(covariance: Array, offset: Array, informations: Array, widths: Array) -> Array:
+@exported
+def _likelihoods(covariance: Matrix, offset: Vector, informations: Matrices, widths: IndexRows) -> Array:
     """Each model's log evidence less the first's, but for the priors' normalizations."""
     logs = np.zeros(len(widths))
     for m in range(1, len(widths)):
@@ -149,8 +150,10 @@ def _likelihoods(covariance: Array, offset: Array, informations: Array, widths: 
     return logs
 
 
-@kernel
-def _mixture(covariance: Array, offset: Array, informations: Array, widths: Array, weights: Array) -> Array:
+@exported
+def _mixture(
+    covariance: Matrix, offset: Vector, informations: Matrices, widths: IndexRows, weights: Vector
+) -> Array:
     total = covariance.copy()
     for m in range(1, len(widths)):
         if weights[m] > 0:

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, Vector3, dot, kernel
+from maci2_ros.base.numerics import Array, Matrix, Vector, Vector3, dot
+from maci2_ros.compiled.kernels import exported, kernel
 
 # Places in `Camera.lens`, after intrinsics and distortion.
 _FISHEYE, _MAX_RADIUS_SQUARED, _CURVED, _XI, _ALPHA, _BETA, _MIN_COSINE = range(12, 19)
@@ -61,12 +62,12 @@ class Camera:
         lens[_FISHEYE] = self.model == "equidistant"
         # Far outside the image a distortion polynomial folds back into it.
         squares = np.linspace(0.0, 2.2 if lens[_FISHEYE] else 6.0, 500) ** 2
-        radii = np.sqrt(squares) * _radial_gain.py_func(lens, squares)  # type: ignore[attr-defined]
+        radii = np.sqrt(squares) * _radial_gain(lens, squares)  # type: ignore[arg-type]
         lens[_MAX_RADIUS_SQUARED] = squares[np.argmax(np.append(np.diff(radii), 0.0) <= 0)]
         if self.sphere != PINHOLE:
             lens[_CURVED:_MIN_COSINE] = True, *self.sphere
             angles = np.linspace(0.0, np.pi, 1000)
-            depths = _depth.py_func(lens, np.sin(angles) ** 2, np.cos(angles))  # type: ignore[attr-defined]
+            depths = _depth(lens, np.sin(angles) ** 2, np.cos(angles))  # type: ignore[arg-type]
             spreads = np.arctan2(np.sin(angles), depths)
             folded = (np.diff(spreads) <= 0) | (depths[1:] <= 0)
             lens[_MIN_COSINE] = np.cos(angles[np.argmax(np.append(folded, True))])
@@ -142,8 +143,8 @@ def project(lens: Array, ray: Vector3) -> tuple[float, float]:
     return lens[0] * x + lens[2], lens[1] * y + lens[3]
 
 
-@kernel
-def unproject(lens: Array, x: float, y: float) -> tuple[float, float, float, float, float, float]:
+@exported
+def unproject(lens: Vector, x: float, y: float) -> tuple[float, float, float, float, float, float]:
     """A pixel's chart coordinates u and v, then du/dx, du/dy, dv/dx and dv/dy."""
     u, v = ray_to_chart(((x - lens[2]) / lens[0], (y - lens[3]) / lens[1], 1.0))
     step = 1e-6
@@ -166,16 +167,16 @@ def pixel_to_ray(lens: Array, x: float, y: float) -> Vector3:
     return chart_to_ray(chart[0], chart[1])
 
 
-@kernel
-def _project_all(lens: Array, points: Array) -> Array:
+@exported
+def _project_all(lens: Vector, points: Matrix) -> Array:
     pixels = np.empty((len(points), 2))
     for i in range(len(points)):
         pixels[i, 0], pixels[i, 1] = project(lens, (points[i, 0], points[i, 1], points[i, 2]))
     return pixels
 
 
-@kernel
-def _rays(lens: Array, pixels: Array) -> Array:
+@exported
+def _rays(lens: Vector, pixels: Matrix) -> Array:
     rays = np.empty((len(pixels), 3))
     for i in range(len(pixels)):
         rays[i, 0], rays[i, 1], rays[i, 2] = pixel_to_ray(lens, pixels[i, 0], pixels[i, 1])
@@ -184,7 +185,7 @@ def _rays(lens: Array, pixels: Array) -> Array:
 
 def chart_rays(chart: Array) -> Array:
     """(N, 3) unit rays, from (N, 2) places in the chart."""
-    return np.column_stack(chart_to_ray.py_func(*chart.T))  # type: ignore[attr-defined]
+    return np.column_stack(chart_to_ray(*chart.T))  # type: ignore[arg-type]
 
 
 def inverse_ranges_along(turned: Array, travel: Array, seen: Array, damping: float = 0.0) -> Array:

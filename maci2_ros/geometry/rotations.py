@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel
+from maci2_ros.base.numerics import Array, Matrix, Vector
+from maci2_ros.compiled.kernels import exported, kernel
 
 
-@kernel
-def hat(v: Array) -> Array:
+@exported
+def hat(v: Vector) -> Array:
     """The matrix of the cross product with `v`."""
     matrix = np.zeros((3, 3))
     matrix[0, 1], matrix[0, 2], matrix[1, 2] = -v[2], v[1], -v[0]
@@ -32,8 +33,8 @@ def _angle(v: Array) -> float:
     return max(np.sqrt(v[0] * v[0] + v[1] * v[1] + v[2] * v[2]), 1e-9)
 
 
-@kernel
-def exp(v: Array) -> Array:
+@exported
+def exp(v: Vector) -> Array:
     """The rotation about `v` by its length in radians."""
     angle = _angle(v)
     return _series(v, np.sin(angle) / angle, 2.0 * (np.sin(angle / 2) / angle) ** 2)
@@ -52,8 +53,8 @@ def right_jacobian_inverse(v: Array) -> Array:
     return _series(v, 0.5, (1.0 - 0.5 * angle / np.tan(angle / 2)) / angle**2)
 
 
-@kernel
-def to_xyzw(R: Array) -> Array:
+@exported
+def to_xyzw(R: Matrix) -> Array:
     """The unit quaternion with w >= 0."""
     xyzw = np.empty(4)
     trace = R[0, 0] + R[1, 1] + R[2, 2]
@@ -71,14 +72,14 @@ def to_xyzw(R: Array) -> Array:
     return xyzw
 
 
-@kernel
-def from_xyzw(xyzw: Array) -> Array:
+@exported
+def from_xyzw(xyzw: Vector) -> Array:
     """The rotation of a unit quaternion."""
     return _series(xyzw[:3], 2.0 * xyzw[3], 2.0)
 
 
-@kernel
-def log(R: Array) -> Array:
+@exported
+def log(R: Matrix) -> Array:
     """The rotation vector, of length at most pi."""
     xyzw = to_xyzw(R)
     sine = _angle(xyzw)

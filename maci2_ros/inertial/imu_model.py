@@ -4,7 +4,8 @@ from typing import Protocol
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, middle
+from maci2_ros.base.numerics import Array, Matrix, Vector, middle
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.geometry.rig import ImuNoise
 from maci2_ros.inertial.preintegration import Signal
 
@@ -46,8 +47,8 @@ class RawImu:
         return Signal(times, samples, samples @ self.intrinsics.T, noise + gap_noise(times), np.zeros(9))
 
 
-@kernel
-def _densities(samples: Array, period: float, stated: Array, gravity: float) -> Array:
+@exported
+def _densities(samples: Matrix, period: float, stated: Vector, gravity: float) -> Array:
     """(6,), squared. Files inflate their figures, so one counts only as far as the samples show it."""
     # Averaging neighbours removes a tone near half the sample rate, as integration does.
     shake, smooth = vibration(samples), vibration(samples[1:] + samples[:-1])
@@ -67,8 +68,8 @@ def _densities(samples: Array, period: float, stated: Array, gravity: float) -> 
     return noise
 
 
-@kernel
-def vibration(samples: Array) -> Array:
+@exported
+def vibration(samples: Matrix) -> Array:
     """Each channel's variance from sample to sample, smooth motion aside."""
     variance = np.zeros(6)
     for k in range(2, len(samples)):

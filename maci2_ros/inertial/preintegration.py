@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, blend, cross, kernel, rotate
+from maci2_ros.base.numerics import Array, Matrix, Vector, blend, cross, rotate
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.geometry.relative_pose import Interval
 from maci2_ros.geometry.rotations import exp, right_jacobian
 
@@ -70,9 +71,9 @@ def integrate(signal: Signal, duration: float, bias: Array) -> Deltas:
     return Deltas(duration, bias, *integrate_samples(*samples, signal.initial_variance, duration, bias))
 
 
-@kernel
+@exported
 def integrate_samples(
-    times: Array, values: Array, noise: Array, initial_variance: Array, duration: float, bias: Array
+    times: Vector, values: Matrix, noise: Matrix, initial_variance: Vector, duration: float, bias: Vector
 ) -> tuple[Array, Array, Array, Array, Array]:
     """Errors are carried in the start frame, where a step's transition is a few cross products."""
     R, position, velocity = np.eye(3), (0.0, 0.0, 0.0), (0.0, 0.0, 0.0)

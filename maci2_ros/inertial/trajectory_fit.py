@@ -14,7 +14,8 @@ from scipy.sparse.linalg import splu
 from scipy.spatial.transform import Rotation
 
 from maci2_ros.base.errors import InputError
-from maci2_ros.base.numerics import NS_PER_S, Array, kernel, put_vector
+from maci2_ros.base.numerics import NS_PER_S, Array, Matrix, Vector, put_vector
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.geometry.rotations import exp, to_xyzw
 from maci2_ros.geometry.splines import SplineBasis, robust_weights, smooth
 from maci2_ros.geometry.trajectory import GRAVITY, Poses, Trajectory, continuous
@@ -72,8 +73,8 @@ def position_jumps(poses: Poses) -> Array:
     return np.vstack([np.zeros(3), steps * jumped[:, None]])
 
 
-@kernel
-def _integrate_gyro(times: Array, rates: Array) -> Array:
+@exported
+def _integrate_gyro(times: Vector, rates: Matrix) -> Array:
     xyzw, R = np.zeros((len(times), 4)), np.eye(3)
     xyzw[0, 3] = 1.0
     for k in range(1, len(times)):

@@ -4,14 +4,12 @@ import zipfile
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import Array
-from maci2_ros.geometry.trajectory import Poses
 from maci2_ros.inertial.samples import ImuSamples
 from maci2_ros.io.archives import open_zip
 from maci2_ros.io.calibration import read_calibration
@@ -19,6 +17,9 @@ from maci2_ros.io.camchain import Calibration
 from maci2_ros.io.folder import FolderRecording
 from maci2_ros.io.foreign.kitti import KITTI_FILES
 from maci2_ros.io.text import File, read_text
+
+if TYPE_CHECKING:
+    from maci2_ros.geometry.trajectory import Poses
 
 # Places among a navigation record's 30 numbers, as the development kit's dataformat.txt lists them.
 _FIELDS = 30
@@ -50,8 +51,12 @@ class KittiRecording(FolderRecording):
             "folder as the calibration"
         )
 
-    def ground_truth(self) -> Poses:
+    def ground_truth(self) -> "Poses":
         """The navigation unit's own solution, in metres east, north and up of its first."""
+        from scipy.spatial.transform import Rotation  # It is slow to import.
+
+        from maci2_ros.geometry.trajectory import Poses
+
         stamps_ns, records = self._navigation
         latitude, longitude = np.radians(records[:, :2].T)
         w_squared = 1 - _WGS84_ECCENTRICITY_SQUARED * np.sin(latitude[0]) ** 2

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, put
+from maci2_ros.base.numerics import Array, Vector, put
+from maci2_ros.compiled.arguments import InPlace
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.geometry.rotations import exp, log
-from maci2_ros.odometry.fix import BIAS, ERRORS, GAIN, MOTION, Fix
+from maci2_ros.odometry.fix import BIAS, ERRORS, GAIN, MOTION, Fix, Record
 from maci2_ros.odometry.motion import fill
 from maci2_ros.odometry.small_matrices import product, sandwich
 
@@ -28,8 +30,8 @@ def _ease(lag: Array, limit: float, dt: float) -> None:
         lag[i] *= kept
 
 
-@kernel
-def show(head: np.void, lag: Array, dt: float, numbers: Array) -> tuple[float, float]:
+@exported
+def show(head: Record, lag: InPlace[Vector], dt: float, numbers: InPlace[Vector]) -> tuple[float, float]:
     """Shrink the lag, and fill an `Odometry`'s numbers. Returns the speed, and the velocity's sigma.
 
     The covariance covers the lag, which is an error that we know of.

@@ -1,11 +1,13 @@
 """A fix is what dead reckoning starts from: the IMU's motion at one time, and what is known of its errors."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
-from maci2_ros.base.numerics import NS_PER_S, Array, blend, kernel, put, put_vector, rotate
+from maci2_ros.base.numerics import NS_PER_S, Array, Matrix, Vector, blend, put, put_vector, rotate
+from maci2_ros.compiled.arguments import Layout
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.geometry.rotations import hat
 from maci2_ros.inertial.preintegration import Signal, integrate_samples
 from maci2_ros.odometry.small_matrices import product, sandwich, transposed, vector
@@ -30,6 +32,7 @@ RECORD = np.dtype(
     align=True,
 )
 """A fix for compiled code, with what that needs to take one more sample."""
+Record = Annotated[np.void, Layout(RECORD, 0)]
 _MOVING = "position", "rotation", "velocity", "covariance"
 
 
@@ -90,13 +93,13 @@ class Fix:
         return replace(self, stamp_ns=stamp_ns, **{name: record[name].copy() for name in _MOVING})
 
 
-@kernel
+@exported
 def carry(
-    fix: np.void,
-    times: Array,
-    samples: Array,
-    noise: Array,
-    initial_variance: Array,
+    fix: Record,
+    times: Vector,
+    samples: Matrix,
+    noise: Matrix,
+    initial_variance: Vector,
     dt: float,
     gravity: float,
 ) -> None:

@@ -8,14 +8,17 @@ from maci2_ros.base.errors import InputError
 from maci2_ros.base.numerics import (
     NS_PER_S,
     Array,
+    Matrix,
+    Vector,
     blend,
     cross,
-    kernel,
     put,
     put_vector,
     rotate,
     translation,
 )
+from maci2_ros.compiled.arguments import InPlace
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.geometry.rotations import from_xyzw, hat, to_xyzw
 from maci2_ros.odometry.small_matrices import product, sandwich, transposed, vector
 
@@ -83,8 +86,10 @@ class Odometry(NamedTuple):
         return f"{'-' * (self.stamp_ns < 0)}{seconds}.{nanoseconds:09d} {pose}"
 
 
-@kernel
-def fill(numbers: Array, position: Array, R: Array, velocity: Array, rate: Array, covariance: Array) -> None:
+@exported
+def fill(
+    numbers: InPlace[Vector], position: Vector, R: Matrix, velocity: Vector, rate: Vector, covariance: Matrix
+) -> None:
     put_vector(numbers, _POSE, position)
     put_vector(numbers, _POSE + 3, to_xyzw(R))
     put_vector(numbers, _TWIST, velocity)
@@ -94,8 +99,8 @@ def fill(numbers: Array, position: Array, R: Array, velocity: Array, rate: Array
             numbers[_COVARIANCE[i, j]] = covariance[min(i, j), max(i, j)]
 
 
-@kernel
-def _move_to_base(numbers: Array, T_base_imu: Array) -> None:
+@exported
+def _move_to_base(numbers: InPlace[Vector], T_base_imu: Matrix) -> None:
     R_base_imu, lever = np.zeros((3, 3)), translation(T_base_imu)
     put(R_base_imu, 0, 0, T_base_imu[:3, :3], 1.0)
     R_world_base = product(from_xyzw(numbers[3:7]), transposed(R_base_imu))

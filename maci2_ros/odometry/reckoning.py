@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from maci2_ros.base.numerics import NS_PER_S, Array, kernel, middle
+from maci2_ros.base.numerics import NS_PER_S, Vector, middle
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.inertial.imu_model import ImuModel
 from maci2_ros.inertial.preintegrator import Preintegrator
-from maci2_ros.odometry.fix import Fix, carry
+from maci2_ros.odometry.fix import Fix, Record, carry
 
 _BLOCK_NS = NS_PER_S // 4  # A little over a keyframe interval, which is what the IMU models are made for.
 _GAP_PERIODS = 2.5
@@ -63,8 +64,8 @@ class Reckoning:
         record["sample"], record["period"] = whole.corrected[-1], period
 
 
-@kernel
-def _step(head: np.void, raw: Array, dt: float, gravity: float) -> None:
+@exported
+def _step(head: Record, raw: Vector, dt: float, gravity: float) -> None:
     samples, noise = np.empty((2, 6)), np.empty((2, 6))
     for i in range(6):
         true = head["offset"][i]

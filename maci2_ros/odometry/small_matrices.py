@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, Vector3, kernel
+from maci2_ros.base.numerics import Array, Vector3
+from maci2_ros.compiled.kernels import kernel
 
 
 @kernel

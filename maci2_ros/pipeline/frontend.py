@@ -1,14 +1,9 @@
 """Makes the frontend."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
-import cv2
-import numpy as np
-
 from maci2_ros.base.errors import InputError
-from maci2_ros.base.numerics import NS_PER_S
 from maci2_ros.configuration.settings import Settings
 from maci2_ros.frontend.covariance import match_covariance
 from maci2_ros.frontend.matching.dense import DenseMatcher
@@ -16,11 +11,8 @@ from maci2_ros.frontend.matching.matcher import IdentityCovariance, Matcher
 from maci2_ros.frontend.matching.single import SingleMatcher
 from maci2_ros.frontend.matching.sparse import SparseMatcher
 from maci2_ros.frontend.odometry import Frontend
-from maci2_ros.frontend.pose.two_frame import refit
 from maci2_ros.frontend.structure.window import Structure
-from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import Rig, Stereo
-from maci2_ros.geometry.rotations import hat, to_xyzw, transform
 from maci2_ros.io.images import read_mask
 
 
@@ -58,20 +50,3 @@ def make_frontend(rig: Rig, settings: Settings, first_track_id: int = 0) -> Fron
         T_imu_cam=None if settings.calibrate else rig.T_imu_cam,
         structure=structure,
     )
-
-
-def warm_up_frontend(settings: Settings) -> None:
-    """A small rig that speeds up along a textured wall, and along a tiled one."""
-    camera, rng = Camera(192, 144, 150.0, 150.0, 96.0, 72.0), np.random.default_rng(0)
-    pair = Stereo(camera, camera, transform(np.eye(3), np.array([-0.1, 0.0, 0.0])))
-    rig = Rig(Stereo.single(camera) if settings.mono else pair, np.eye(4))
-    wall = cv2.resize(rng.integers(0, 255, (24, 48), np.uint8), (2 * camera.width, camera.height))
-    for view in (np.tile(wall[:24, :24], (6, 16)), wall):
-        frontend = make_frontend(rig, replace(settings, mask="", keyframe_period=0.1))
-        for k, shift in enumerate((0, 1, 4, 10, 18)):
-            left, right = (view[:, at : at + camera.width] for at in (shift, shift + 6))
-            frontend.add(k * NS_PER_S // 20, left, right)
-    frontend.keyframe.landmarks.cartesian()
-    refit(np.eye(4), frontend.keyframe.matches.start, frontend.keyframe.matches.end)
-    to_xyzw(np.eye(3))
-    hat(np.zeros(3))

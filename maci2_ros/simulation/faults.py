@@ -5,7 +5,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel
+from maci2_ros.base.numerics import Array, Matrices, SingleRows, Singles
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.frontend.tracking.patches import sample_square
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rig import Rig, Stereo
@@ -42,8 +43,8 @@ class Sensor:
         )
 
 
-@kernel
-def _expose(radiance: Array, gain: Array, exposure: float, noise: Array, read_noise: float) -> Array:
+@exported
+def _expose(radiance: Singles, gain: Singles, exposure: float, noise: Singles, read_noise: float) -> Array:
     image, real = np.empty(len(radiance), np.uint8), np.float32
     for k in range(len(radiance)):
         level = radiance[k] * gain[k] * real(exposure)
@@ -61,8 +62,8 @@ def blur(radiance: Array, flow: Array) -> Array:
     return _blur(padded, np.clip(np.nan_to_num(flow), -60, 60))[:height, :width]
 
 
-@kernel
-def _blur(radiance: Array, flow: Array) -> Array:
+@exported
+def _blur(radiance: SingleRows, flow: Matrices) -> Array:
     blurred, patch = np.zeros_like(radiance), np.empty(BLUR_BLOCK**2, np.float32)
     total, middle = np.empty_like(patch), (BLUR_BLOCK - 1) / 2
     for row in range(flow.shape[0]):

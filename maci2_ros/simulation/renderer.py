@@ -4,17 +4,34 @@ The image is cut into tiles, and a tile tests only the faces that its cone of ra
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import cv2
 import numpy as np
 
-from maci2_ros.base.numerics import Array, blend, dot, kernel, single, translation, unit
+from maci2_ros.base.numerics import (
+    Array,
+    Indices,
+    Matrices,
+    SingleRows,
+    blend,
+    dot,
+    single,
+    translation,
+    unit,
+)
+from maci2_ros.compiled.arguments import InPlace, Layout
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.geometry.camera import Camera
 from maci2_ros.geometry.rotations import invert
-from maci2_ros.simulation.scene import Scene
+from maci2_ros.simulation.scene import Boxes, Scene
 from maci2_ros.simulation.textures import LEVEL_STARTS, LEVELS, SIZE
 
 _TILE = 16
+_Tiles = Annotated[Array, Layout(np.float32, 4)]
+_Planes = Annotated[Array, Layout(np.float32, 3)]
+_Textures = Annotated[Array, Layout(np.uint32, 2)]
+_Numbers = Annotated[Array, Layout(np.int32, 2)]
 _SKY = 0.9
 _LIGHT = 0.36, 0.48, 0.8
 # A face is a row of float32. For a unit ray d, with w = d·PLANE, the hit is 1/w away and at
@@ -94,9 +111,9 @@ class Renderer:
         )
 
 
-@kernel
+@exported
 def _front_faces(
-    poses: Array, boxes: Array, numbers: Array, light: tuple[float, float, float], pixel_angle: float
+    poses: Matrices, boxes: Boxes, numbers: Indices, light: tuple[float, float, float], pixel_angle: float
 ) -> Array:
     faces, count = np.zeros((3 * len(boxes) + 1, 16), np.float32), 0
     for b in range(len(boxes)):
@@ -183,8 +200,8 @@ def _edge_planes(faces: Array) -> Array:
     return planes
 
 
-@kernel
-def _cast(tiles: Array, cones: Array, faces: Array, textures: Array) -> tuple[Array, Array]:
+@exported
+def _cast(tiles: _Tiles, cones: _Planes, faces: SingleRows, textures: _Textures) -> tuple[Array, Array]:
     rows, columns, count = tiles.shape[0], tiles.shape[1], len(faces) - 1
     radiance = np.empty((rows * _TILE, columns * _TILE), np.float32)
     numbers = np.empty(radiance.shape, np.int32)
@@ -221,8 +238,8 @@ def _cast(tiles: Array, cones: Array, faces: Array, textures: Array) -> tuple[Ar
     return radiance, numbers
 
 
-@kernel
-def _soften_edges(radiance: Array, numbers: Array, rays: Array, faces: Array) -> None:
+@exported
+def _soften_edges(radiance: InPlace[SingleRows], numbers: _Numbers, rays: _Planes, faces: SingleRows) -> None:
     """Where faces meet, mix in the neighbours' brightness by eight samples of what covers the pixel."""
     sharp = radiance.copy()
     for y in range(1, numbers.shape[0] - 1):

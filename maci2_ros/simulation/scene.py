@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import numpy as np
 
 from maci2_ros.base.numerics import Array
+from maci2_ros.compiled.arguments import Layout
 
 BOX = np.dtype(
     [
@@ -18,6 +20,7 @@ BOX = np.dtype(
         ("mover", int),  # Its place in `Scene.movers`, or -1.
     ]
 )
+Boxes = Annotated[Array, Layout(BOX, 1)]
 
 
 @dataclass(frozen=True, eq=False)

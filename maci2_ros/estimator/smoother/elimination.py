@@ -5,7 +5,8 @@ A quadratic is one symmetric matrix: the information, bordered by the gradient a
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, fill_whitener, kernel, put, put_vector
+from maci2_ros.base.numerics import Array, Matrices, Matrix, Vector, fill_whitener, put, put_vector
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.estimator.smoother.layout import KEYFRAME, NEWEST, RIG
 
 
@@ -33,9 +34,9 @@ def _eliminate(block: Array, regression: Array, conditional: Array, left: Array)
     return log_determinant
 
 
-@kernel
+@exported
 def eliminate(
-    rows: Array, past: Array, on_rig: Array
+    rows: Matrices, past: Matrix, on_rig: Matrix
 ) -> tuple[Array, float, float, Array, Array, Array, Array]:
     """Solve the links' whitened `rows`, with quadratics on the oldest keyframe and on the newest.
 
@@ -67,9 +68,9 @@ def eliminate(
     return step, cost[0, 0], log_determinant, covariance, regressions, conditionals, marginals
 
 
-@kernel
+@exported
 def residuals(
-    rows: Array, step: Array, covariance: Array, regressions: Array, conditionals: Array
+    rows: Matrices, step: Vector, covariance: Matrix, regressions: Matrices, conditionals: Matrices
 ) -> tuple[Array, Array]:
     """Each link's residuals after the step, and its block of the hat matrix.
 

@@ -7,8 +7,9 @@ which is independent of the residuals, and only along the directions in which th
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, fill_whitener, kernel, put_vector
-from maci2_ros.estimator.smoother.factors import camera
+from maci2_ros.base.numerics import Array, Matrix, Vector, fill_whitener, put_vector
+from maci2_ros.compiled.kernels import exported, kernel
+from maci2_ros.estimator.smoother.factors import Links, camera
 from maci2_ros.estimator.smoother.layout import GYRO_BIAS, KEYFRAME, RIG, VELOCITY, rotation
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 from maci2_ros.geometry.rotations import exp, log
@@ -48,9 +49,9 @@ def denoise(values: Array, noise: float, held: Array) -> bool:
     return varies
 
 
-@kernel
+@exported
 def excite(
-    unknowns: Array, links: Array, exposures: Array, scales: Array, gravity: float, unit: float
+    unknowns: Vector, links: Links, exposures: Matrix, scales: Vector, gravity: float, unit: float
 ) -> None:
     """Fill the links' `excited_*` fields. `scales` begins with the gyro's, accelerometer's and poses'.
 

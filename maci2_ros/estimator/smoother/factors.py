@@ -5,9 +5,13 @@ residual as the last column. docs/method.md derives them. The rig's columns are 
 `excited_*` fields, which are the motion without its noise; `excitation` fills them.
 """
 
+from typing import Annotated
+
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, put, put_vector
+from maci2_ros.base.numerics import Array, Matrix, Vector, put, put_vector
+from maci2_ros.compiled.arguments import Layout
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.estimator.smoother.layout import (
     GAINS,
     GYRO_BIAS,
@@ -56,6 +60,8 @@ LINK = np.dtype(
     align=True,
 )
 """One interval's measurements. A whitener W has `W @ covariance @ W.T = I`."""
+Link = Annotated[np.void, Layout(LINK, 0)]
+Links = Annotated[Array, Layout(LINK, 1)]
 
 BIAS_MEMORY_S = 300.0
 """A bias wanders, but not without bound: this is its correlation time, as in a MEMS IMU's Allan plot."""
@@ -129,8 +135,8 @@ def inertial(start: Array, end: Array, rig: Array, link: np.void, gravity: float
     return rows
 
 
-@kernel
-def predict(start: Array, link: np.void, gravity: float) -> Array:
+@exported
+def predict(start: Vector, link: Link, gravity: float) -> Array:
     """The end keyframe to which the IMU leads."""
     dt, R_world_start = link["duration"], rotation(start)
     correction = link["bias_jacobian"] @ (start[GYRO_BIAS:] - link["bias"])
@@ -144,8 +150,8 @@ def predict(start: Array, link: np.void, gravity: float) -> Array:
     return end
 
 
-@kernel
-def camera(keyframe: Array, rig: Array, exposure: Array) -> tuple[Array, Array]:
+@exported
+def camera(keyframe: Vector, rig: Vector, exposure: Vector) -> tuple[Array, Array]:
     """The camera's offset from the keyframe when it took the image, and its rotation, in the world.
 
     `exposure` is as `signals.exposures` gives it. The fall over the time shift is left out, since it is
@@ -233,9 +239,9 @@ def visual(start: Array, end: Array, rig: Array, link: np.void, exposures: Array
     return rows
 
 
-@kernel
+@exported
 def whitened(
-    unknowns: Array, links: Array, exposures: Array, weights: Array, gravity: float
+    unknowns: Vector, links: Links, exposures: Matrix, weights: Vector, gravity: float
 ) -> tuple[Array, float]:
     """Each link's inertial and visual rows, times their `weights`; and the whitening's log determinant."""
     rig, log_determinant = unknowns[len(unknowns) - RIG :], 0.0

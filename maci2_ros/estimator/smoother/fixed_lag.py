@@ -7,12 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from maci2_ros.base.numerics import NS_PER_S, Array, fill_whitener, kernel
+from maci2_ros.base.numerics import NS_PER_S, Array, Matrix, Vector, fill_whitener
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.estimator.history import Pair
 from maci2_ros.estimator.models import Models, weigh
 from maci2_ros.estimator.priors import Model, RigPrior
 from maci2_ros.estimator.smoother import signals, solver
-from maci2_ros.estimator.smoother.factors import BIAS_MEMORY_S, LINK, camera, predict
+from maci2_ros.estimator.smoother.factors import BIAS_MEMORY_S, LINK, Link, Links, camera, predict
 from maci2_ros.estimator.smoother.layout import (
     ACCEL_BIAS,
     BIASES,
@@ -379,8 +380,8 @@ def _set_deltas(link: np.void, deltas: Deltas) -> None:
     link["delta_rotation"], link["bias_jacobian"] = deltas.rotation, deltas.bias_jacobian
 
 
-@kernel
-def _set_imu_noise(link: np.void, covariance: Array, random_walk: Array) -> None:
+@exported
+def _set_imu_noise(link: Link, covariance: Matrix, random_walk: Vector) -> None:
     fill_whitener(link["inertial_whitener"], covariance)
     for i in range(6):
         link["inertial_whitener"][GYRO_BIAS + i, GYRO_BIAS + i] = 1 / (
@@ -389,8 +390,8 @@ def _set_imu_noise(link: np.void, covariance: Array, random_walk: Array) -> None
         link["imu_variance"][i // 3] += covariance[3 + i, 3 + i] / link["duration"] ** 2
 
 
-@kernel
-def _set_pose_noise(links: Array, samples: Array, shift: float) -> None:
+@exported
+def _set_pose_noise(links: Links, samples: Matrix, shift: float) -> None:
     for k in range(len(links)):
         link, covariance = links[k], links[k]["match_covariance"].copy()
         if link["seen"]:

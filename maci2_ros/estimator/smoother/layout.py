@@ -7,7 +7,8 @@ parent frame: `p + dp` and `exp(dθ) @ R`. All else is perturbed by addition.
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, put_vector
+from maci2_ros.base.numerics import Array, Vector, put_vector
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 from maci2_ros.geometry.rotations import exp, log
 
@@ -38,8 +39,8 @@ GAINS = np.vstack(
 )
 
 
-@kernel
-def gain(rig: Array) -> Array:
+@exported
+def gain(rig: Vector) -> Array:
     """6x6: `sample = gain @ truth + bias`."""
     matrix = np.eye(6)
     for i in range(6):
@@ -53,16 +54,16 @@ def rotation(block: Array) -> Array:
     return exp(block[ROTATION : ROTATION + 3])
 
 
-@kernel
-def retract(unknowns: Array, step: Array) -> Array:
+@exported
+def retract(unknowns: Vector, step: Vector) -> Array:
     moved = unknowns + step
     for start in range(0, len(unknowns) - RIG + 1, KEYFRAME):
         put_vector(moved, start + ROTATION, log(rotation(step[start:]) @ rotation(unknowns[start:])))
     return moved
 
 
-@kernel
-def difference(unknowns: Array, origin: Array) -> Array:
+@exported
+def difference(unknowns: Vector, origin: Vector) -> Array:
     """The step that `retract` needs to get from `origin` to `unknowns`."""
     step = unknowns - origin
     for start in range(0, len(unknowns) - RIG + 1, KEYFRAME):

@@ -5,7 +5,9 @@ Samples are rows of a time in seconds, the six channels, and the channels' runni
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, put_vector
+from maci2_ros.base.numerics import Array, Matrix, Vector, put_vector
+from maci2_ros.compiled.kernels import exported, kernel
+from maci2_ros.estimator.smoother.factors import Links
 from maci2_ros.estimator.smoother.layout import GYRO_BIAS, KEYFRAME, RIG, TIME_SHIFT, gain
 from maci2_ros.geometry.rotations import exp, log
 
@@ -14,8 +16,8 @@ MAX_SHIFT_S = 0.21
 _STEP_S = 0.01
 
 
-@kernel
-def appended(samples: Array, times: Array, values: Array, since: float) -> Array:
+@exported
+def appended(samples: Matrix, times: Vector, values: Matrix, since: float) -> Array:
     """The samples from `since` on, and then those of the new ones that are later."""
     first = max(int(np.searchsorted(samples[:, 0], since)) - 1, 0)
     kept = len(samples) - first
@@ -56,8 +58,8 @@ def integral(samples: Array, time: float) -> Array:
     return total + (total - _inner_integral(samples, inside)) * ((time - edge) / (edge - inside))
 
 
-@kernel
-def roughness(samples: Array, step: float, weights: Array, count: int) -> Array:
+@exported
+def roughness(samples: Matrix, step: float, weights: Vector, count: int) -> Array:
     """For the gyro and the accelerometer: the mean square of a finite difference of the integral.
 
     It is taken at up to `count` places, from the newest back, and is zero if the samples are too few.
@@ -86,8 +88,8 @@ def overhang_variance(samples: Array, start: float, end: float) -> Array:
     return squares
 
 
-@kernel
-def exposures(unknowns: Array, links: Array, samples: Array) -> Array:
+@exported
+def exposures(unknowns: Vector, links: Links, samples: Matrix) -> Array:
     """A row per keyframe: the position, rotation and velocity deltas over the time shift, and the rate."""
     rig = unknowns[len(unknowns) - RIG :]
     shift, correct = rig[TIME_SHIFT], np.linalg.inv(gain(rig))

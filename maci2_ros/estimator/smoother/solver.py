@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, put
+from maci2_ros.base.numerics import Array, Matrix, Vector, put
+from maci2_ros.compiled.arguments import InPlace
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.estimator.smoother import elimination, factors, signals
 from maci2_ros.estimator.smoother.excitation import excite
 from maci2_ros.estimator.smoother.layout import (
@@ -60,8 +62,8 @@ class Prior(NamedTuple):
         return change.T @ self.quadratic @ change
 
 
-@kernel
-def _follow_valleys(change: Array, origin: Array, gravity: float) -> None:
+@exported
+def _follow_valleys(change: InPlace[Matrix], origin: Vector, gravity: float) -> None:
     """Bend a change of variables, so that what the data could not show stays unseen away from `origin`.
 
     A tilt can be traded for a bias, and the mounting for the velocity. A quadratic has those valleys

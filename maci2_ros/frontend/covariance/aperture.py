@@ -6,7 +6,8 @@ their guess, so these errors do not average out. Texture is told from noise by b
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, single
+from maci2_ros.base.numerics import Array, Matrix, single
+from maci2_ros.compiled.kernels import exported, kernel
 
 _FALSE_DISCOVERY_RATE = 0.25  # The robust solve copes with so many; a lower rate costs faint texture.
 _STAIRCASE = 0.004  # Of an edge's gradient energy: what the pixel grid puts along it, alike in both images.
@@ -35,8 +36,8 @@ def measure_coherence(template: Array, patch: Array, gain: float, size: int, out
     out[0], out[1], out[2] = x, y, (both - noise - _STAIRCASE * (xx + yy)) / (both + noise + 1e-3)
 
 
-@kernel
-def slides(coherence: Array, samples: float) -> Array:
+@exported
+def slides(coherence: Matrix, samples: float) -> Array:
     """Which matches noise alone may have placed, by Benjamini and Hochberg's procedure.
 
     It judges them together, so a view of nothing but one edge has no lucky survivors. `coherence` has

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, single
+from maci2_ros.base.numerics import Array, single
+from maci2_ros.compiled.kernels import kernel
 
 GRID = 3
 MAPS = 7

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel
+from maci2_ros.base.numerics import Array, Matrices, Matrix, SingleRows, Vector
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.frontend.covariance.appearance import APPEARANCE
 from maci2_ros.frontend.tracking.alignment import HALF, Alignment
 from maci2_ros.models.weights import MODELS, load_weights
@@ -66,15 +67,15 @@ def features(candidates: Candidates) -> Array:
     )
 
 
-@kernel
+@exported
 def _features(
-    appearance: Array,
-    covariance: Array,
-    deformation: Array,
-    travel: Array,
-    warps: Array,
-    slant: Array,
-    ambiguity: Array,
+    appearance: SingleRows,
+    covariance: Matrices,
+    deformation: Matrices,
+    travel: Matrix,
+    warps: Matrices,
+    slant: Matrix,
+    ambiguity: Vector,
     is_stereo: bool,
 ) -> Array:
     rows = np.empty((len(travel), FEATURES), np.float32)

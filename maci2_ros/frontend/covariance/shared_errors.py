@@ -6,7 +6,8 @@ target calibration leaves once the rig has been mounted and has warmed up.
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, blend, kernel
+from maci2_ros.base.numerics import Array, Matrix, Vector, blend
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.frontend.stereo.points import Points
 from maci2_ros.geometry.camera import chart_to_ray, ray_to_chart, unproject
 from maci2_ros.geometry.lens_evidence import believed
@@ -58,8 +59,8 @@ class SharedErrors:
         return Points(_remove(self.scale, points.coordinates, errors), points.covariance)
 
 
-@kernel
-def _remove(scale: Array, points: Array, amounts: Array) -> Array:
+@exported
+def _remove(scale: Vector, points: Matrix, amounts: Vector) -> Array:
     corrected, errors = points.copy(), np.empty((3, SHARED_ERRORS))
     for i in range(len(points)):
         fill_point_errors(scale, points[i, 0], points[i, 1], points[i, 2], errors)
@@ -130,8 +131,8 @@ def fill_point_errors(scale: Array, u: float, v: float, r: float, errors: Array)
         errors[2, 8 + k] = _MISMATCH * pixel * shapes[k] / np.sqrt(square)
 
 
-@kernel
-def lens_errors(scale: Array, points: Array) -> Array:
+@exported
+def lens_errors(scale: Vector, points: Matrix) -> Array:
     """(N, 2, LENS_ERRORS): what one sigma of each adds to the points' u and v."""
     fields, pixel, rim = np.empty((len(points), 2, LENS_ERRORS)), scale[3], scale[4]
     for i in range(len(points)):

@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, middle
+from maci2_ros.base.numerics import Array, Grey, Matrix, middle
 from maci2_ros.base.reasons import Reason
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.frontend.matching.matcher import Lost, Matches
 from maci2_ros.frontend.pose.scene_motion import TWO_MOTIONS
 from maci2_ros.frontend.tracking.patches import inside
@@ -90,8 +91,8 @@ class EgoBody:
                 raise Lost(Reason.TWO_MOTIONS, TWO_MOTIONS)
 
 
-@kernel
-def _fixed_dots(before: Array, after: Array, pixels: Array) -> Array:
+@exported
+def _fixed_dots(before: Grey, after: Grey, pixels: Matrix) -> Array:
     """Which pixels have a small bright spot beside them, in the same place in both images."""
     found = np.zeros(len(pixels), np.bool_)
     for i in range(len(pixels)):

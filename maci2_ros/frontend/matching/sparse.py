@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel
+from maci2_ros.base.numerics import Array, Matrix
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.frontend.covariance.match_covariance import MatchCovariance
 from maci2_ros.frontend.matching.matcher import Matches
 from maci2_ros.frontend.matching.patch_matches import SURE_AMBIGUITY, PatchMatcher
@@ -258,8 +259,8 @@ class SparseMatcher:
         return np.stack([(first + second) / 2, 1.5 * last - 0.5 * before], axis=1)
 
 
-@kernel
-def _nearest(known: Array, pixels: Array) -> Array:
+@exported
+def _nearest(known: Matrix, pixels: Matrix) -> Array:
     nearest = np.zeros(len(pixels), np.int64)
     for i in range(len(pixels)):
         least = np.inf

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel
+from maci2_ros.base.numerics import Array, Matrix, Vector
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.matching.matcher import Matches
 from maci2_ros.frontend.pose import two_frame
@@ -103,8 +104,8 @@ class Shutter:
         ]
 
 
-@kernel
-def _skew(lens: Array, height: int, pixels: Array, rates: Array) -> Array:
+@exported
+def _skew(lens: Vector, height: int, pixels: Matrix, rates: Matrix) -> Array:
     """(N, 3): what a second of readout adds to each point, whose pixel moves at `rates`."""
     skew = np.zeros((len(pixels), 3))
     for i in range(len(pixels)):

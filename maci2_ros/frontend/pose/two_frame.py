@@ -10,16 +10,22 @@ import numpy as np
 
 from maci2_ros.base.numerics import (
     Array,
+    IndexRows,
+    Indices,
+    Matrices,
+    Matrix,
+    Vector,
     blend,
     cholesky,
     cholesky_solve,
     cross,
     dot,
-    kernel,
     middle,
     rotate,
     translation,
 )
+from maci2_ros.compiled.arguments import InPlace
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors, fill_point_errors
 from maci2_ros.frontend.stereo.points import Points, add_propagated, ray_derivatives
 from maci2_ros.geometry.camera import chart_to_ray, ray_to_chart
@@ -214,14 +220,14 @@ def _accumulate(rows: Array, weight: float, information: Array, gradient: Array)
             information[i, j] += dot(column, (rows[0, j], rows[1, j], rows[2, j]))
 
 
-@kernel
+@exported
 def _refine(
-    start: Array,
-    start_covariance: Array,
-    end: Array,
-    end_covariance: Array,
-    chosen: Array,
-    T: Array,
+    start: Matrix,
+    start_covariance: Matrices,
+    end: Matrix,
+    end_covariance: Matrices,
+    chosen: Indices,
+    T: InPlace[Matrix],
     iterations: int,
     cauchy_chi2: float,
     max_chi2: float,
@@ -248,17 +254,24 @@ def _refine(
             break
 
 
-@kernel
-def _chi2(start: Array, start_covariance: Array, end: Array, end_covariance: Array, T: Array) -> Array:
+@exported
+def _chi2(
+    start: Matrix, start_covariance: Matrices, end: Matrix, end_covariance: Matrices, T: Matrix
+) -> Array:
     rows, work, chi2 = np.empty((3, 13)), np.empty((2, 3, 3)), np.empty(len(start))
     for i in range(len(start)):
         chi2[i] = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
     return chi2
 
 
-@kernel
+@exported
 def _consensus(
-    start: Array, start_covariance: Array, end: Array, end_covariance: Array, votes: Array, samples: Array
+    start: Matrix,
+    start_covariance: Matrices,
+    end: Matrix,
+    end_covariance: Matrices,
+    votes: Vector,
+    samples: IndexRows,
 ) -> Array:
     rows, work, everyone = np.empty((3, 13)), np.empty((2, 3, 3)), np.arange(len(start))
     best, best_support, best_share, total = np.eye(4), -1.0, 0.0, votes.sum()
@@ -283,9 +296,9 @@ def _consensus(
     return best
 
 
-@kernel
+@exported
 def _weighted_rows(
-    start: Array, start_covariance: Array, end: Array, end_covariance: Array, T: Array, scale: Array
+    start: Matrix, start_covariance: Matrices, end: Matrix, end_covariance: Matrices, T: Matrix, scale: Vector
 ) -> tuple[Array, Array]:
     """The inliers' rows (by the pose, by the shared errors, the residual), and every point's chi²."""
     rows, work, chi2 = np.empty((3, 13)), np.empty((2, 3, 3)), np.empty(len(start))

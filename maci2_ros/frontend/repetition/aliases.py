@@ -6,7 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel
+from maci2_ros.base.numerics import Array, Grey, Matrix, SingleRows, Vector
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.frontend.repetition.plane import Plane
 from maci2_ros.frontend.tracking.patches import inside, sample, smooth
 from maci2_ros.geometry.camera import Camera, project
@@ -73,9 +74,9 @@ def aliases(source: View, target: View, T_target_source: Array, patch: Patch, se
     return motions
 
 
-@kernel
+@exported
 def _rectified(
-    image: Array, lens: Array, scale: float, centre: Array, steps: Array, width: int, height: int
+    image: Grey, lens: Vector, scale: float, centre: Vector, steps: Matrix, width: int, height: int
 ) -> Array:
     """The plane seen from straight above. What the image lacks is the mean of the rest, dithered."""
     view, total, seen = np.full((2 * height + 1, 2 * width + 1), np.nan, np.float32), 0.0, 0
@@ -100,8 +101,8 @@ def _rectified(
     return view
 
 
-@kernel
-def _peaks(scores: Array) -> Array:
+@exported
+def _peaks(scores: SingleRows) -> Array:
     """(M, 3): each peak's place from the middle, and its height."""
     height, width = scores.shape
     peaks, count = np.empty((scores.size // 4, 3)), 0

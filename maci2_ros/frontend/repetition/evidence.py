@@ -5,7 +5,8 @@ No one patch shows that much, so the patches vote.
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, cholesky, kernel
+from maci2_ros.base.numerics import Array, Grey, Matrices, Matrix, cholesky
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.frontend.repetition.aliases import View
 from maci2_ros.frontend.stereo.points import predict
 from maci2_ros.frontend.tracking.alignment import HALF, SIZE, align
@@ -44,8 +45,8 @@ class Voters:
         return np.array(rows)
 
 
-@kernel
-def _misfits(source: Array, target: Array, pixels: Array, found: Array, warps: Array) -> Array:
+@exported
+def _misfits(source: Grey, target: Grey, pixels: Matrix, found: Matrix, warps: Matrices) -> Array:
     """(N, 2): each aligned patch's mean squared residual, and how much of it sampling may explain.
 
     Vignetting, blur and sampling all change least when the camera has not moved, and must not vote for

@@ -5,7 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, blend, cross, dot, kernel
+from maci2_ros.base.numerics import Array, Matrix, Vector, blend, cross, dot
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.geometry.rig import Stereo
 
 MIN_POINTS = 10
@@ -52,8 +53,8 @@ def _draws() -> Array:
     return np.random.default_rng(0).random((_HYPOTHESES, 3))
 
 
-@kernel
-def _consensus(rays: Array, inverse_range: Array, tolerance: float, draws: Array) -> Array:
+@exported
+def _consensus(rays: Matrix, inverse_range: Vector, tolerance: float, draws: Matrix) -> Array:
     best, most = np.zeros(3), 0.0
     for draw in draws:
         i, j, k = int(draw[0] * len(rays)), int(draw[1] * len(rays)), int(draw[2] * len(rays))

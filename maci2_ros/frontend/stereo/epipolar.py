@@ -9,16 +9,19 @@ import numpy as np
 
 from maci2_ros.base.numerics import (
     Array,
+    Grey,
+    Matrix,
+    Vector,
     Vector3,
     blend,
     cross,
     dot,
-    kernel,
     rotate,
     single,
     translation,
     unit,
 )
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.frontend.stereo.points import predict
 from maci2_ros.frontend.tracking.patches import centre, inside, sample_points
 from maci2_ros.geometry.camera import pixel_to_ray, project
@@ -168,15 +171,15 @@ def _two_best_peaks(scores: Array, count: int) -> tuple[float, float, float, flo
     return place, best, other, second
 
 
-@kernel
+@exported
 def _search(
-    left_lens: Array,
-    right_lens: Array,
-    T_right_left: Array,
+    left_lens: Vector,
+    right_lens: Vector,
+    T_right_left: Matrix,
     right_in_left: Vector3,
-    left: Array,
-    right: Array,
-    pixels: Array,
+    left: Grey,
+    right: Grey,
+    pixels: Matrix,
 ) -> tuple[Array, Array]:
     """(3, N) inverse ranges: the best peak's, the second's, and the last in full view. Then the ambiguity."""
     inverse_range, ambiguity = np.full((3, len(pixels)), np.nan), np.ones(len(pixels))

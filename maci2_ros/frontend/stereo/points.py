@@ -8,7 +8,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, Vector3, blend, cross, dot, kernel, rotate, translation
+from maci2_ros.base.numerics import (
+    Array,
+    Matrices,
+    Matrix,
+    Vector,
+    Vector3,
+    blend,
+    cross,
+    dot,
+    rotate,
+    translation,
+)
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.frontend.tracking.alignment import Prediction
 from maci2_ros.geometry.camera import Camera, chart_to_ray, pixel_to_ray, project, unproject
 from maci2_ros.geometry.rig import Stereo
@@ -93,9 +105,9 @@ def ray_derivatives(u: float, v: float) -> tuple[Vector3, Vector3]:
     )
 
 
-@kernel
+@exported
 def _predict(
-    source: Array, target: Array, T: Array, pixels: Array, inverse_range: Array
+    source: Vector, target: Vector, T: Matrix, pixels: Matrix, inverse_range: Vector
 ) -> tuple[Array, Array, Array]:
     found, warps = np.empty((len(pixels), 2)), np.empty((len(pixels), 2, 2))
     slant = np.empty((len(pixels), 2))
@@ -143,15 +155,15 @@ def _inverse_range(
     return 0.0, _NO_DEPTH_VARIANCE
 
 
-@kernel
+@exported
 def _triangulate(
-    left: Array,
-    right: Array,
-    T: Array,
-    pixels: Array,
-    covariance: Array,
-    right_pixels: Array,
-    right_covariance: Array,
+    left: Vector,
+    right: Vector,
+    T: Matrix,
+    pixels: Matrix,
+    covariance: Matrices,
+    right_pixels: Matrix,
+    right_covariance: Matrices,
 ) -> tuple[Array, Array]:
     points, covariances = np.zeros((len(pixels), 3)), np.zeros((len(pixels), 3, 3))
     for i in range(len(pixels)):
@@ -169,8 +181,8 @@ def _triangulate(
     return points, covariances
 
 
-@kernel
-def _inverse_range_from(T: Array, points: Array) -> Array:
+@exported
+def _inverse_range_from(T: Matrix, points: Matrix) -> Array:
     inverse_range = np.empty(len(points))
     for i in range(len(points)):
         moved = blend(1.0, rotate(T, chart_to_ray(points[i, 0], points[i, 1])), points[i, 2], translation(T))
@@ -178,16 +190,16 @@ def _inverse_range_from(T: Array, points: Array) -> Array:
     return inverse_range
 
 
-@kernel
-def _pixels(lens: Array, points: Array) -> Array:
+@exported
+def _pixels(lens: Vector, points: Matrix) -> Array:
     pixels = np.empty((len(points), 2))
     for i in range(len(points)):
         pixels[i, 0], pixels[i, 1] = project(lens, chart_to_ray(points[i, 0], points[i, 1]))
     return pixels
 
 
-@kernel
-def _cartesian(points: Array, covariances: Array) -> tuple[Array, Array]:
+@exported
+def _cartesian(points: Matrix, covariances: Matrices) -> tuple[Array, Array]:
     positions, spreads = np.empty((len(points), 3)), np.zeros((len(points), 3, 3))
     jacobian = np.empty((3, 3))
     for i in range(len(points)):

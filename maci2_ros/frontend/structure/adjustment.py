@@ -7,11 +7,24 @@ An inverse range may be negative: what overtakes the camera moves as a point bey
 `T` is `T_end_start`, and its error is as in `two_frame`.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, Vector3, blend, cross, dot, kernel, rotate, translation
+from maci2_ros.base.numerics import (
+    Array,
+    Matrices,
+    Matrix,
+    Vector,
+    Vector3,
+    blend,
+    cross,
+    dot,
+    rotate,
+    translation,
+)
+from maci2_ros.compiled.arguments import InPlace, Layout
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.frontend.covariance.shared_errors import LENS_ERRORS
 from maci2_ros.frontend.stereo.points import ray_derivatives
 from maci2_ros.geometry.camera import chart_to_ray
@@ -45,6 +58,8 @@ POINT = np.dtype(
         ("prior", float),  # The scene's.
     ]
 )
+MatchRecords = Annotated[Array, Layout(MATCH, 1)]
+PointRecords = Annotated[Array, Layout(POINT, 1)]
 CAUCHY_CHI2 = 5.0
 _PRIOR_FREEDOM = 4.0  # A few points of a scene are far nearer than the rest.
 
@@ -60,8 +75,8 @@ class Normal(NamedTuple):
     """(points, 6 * intervals)."""
 
 
-@kernel
-def place(matches: Array, points: Array, poses: Array, spread: float, noise: float) -> float:
+@exported
+def place(matches: MatchRecords, points: PointRecords, poses: Matrices, spread: float, noise: float) -> float:
     """Move each range to its best under these poses. Returns the cost, in chi², with the ranges marginalized.
 
     `spread` is the ranges' relative sigma, and `noise` scales the matches' variance.
@@ -107,8 +122,10 @@ def place(matches: Array, points: Array, poses: Array, spread: float, noise: flo
     return cost
 
 
-@kernel
-def linearize(matches: Array, points: Array, poses: Array, noise: float) -> tuple[Array, Array, Array]:
+@exported
+def linearize(
+    matches: MatchRecords, points: PointRecords, poses: Matrices, noise: float
+) -> tuple[Array, Array, Array]:
     """A `Normal`'s fields, for points that have been placed."""
     count, size = len(points), len(poses)
     own, gradient, coupling = np.zeros((size, 6, 6)), np.zeros((size, 6)), np.zeros((count, 6 * size))
@@ -133,8 +150,10 @@ def linearize(matches: Array, points: Array, poses: Array, noise: float) -> tupl
     return own, gradient, coupling
 
 
-@kernel
-def lens_products(matches: Array, points: Array, poses: Array, noise: float) -> tuple[Array, Array, Array]:
+@exported
+def lens_products(
+    matches: MatchRecords, points: PointRecords, poses: Matrices, noise: float
+) -> tuple[Array, Array, Array]:
     """The Jacobian by the lens's errors, times those by the poses, by the ranges, and by itself.
 
     The last has one more row, for the residual.
@@ -208,8 +227,8 @@ def _rows(match: np.void, T: Array, inverse_range: float, growth: float, scale: 
     return 1.0 / np.sqrt(dot(moved, moved))
 
 
-@kernel
-def reduced(own: Array, coupling: Array, variances: Array) -> Array:
+@exported
+def reduced(own: Matrices, coupling: Matrix, variances: Vector) -> Array:
     """The poses' information, with the ranges eliminated."""
     scaled = coupling * np.sqrt(variances).reshape(-1, 1)
     information = -(scaled.T @ scaled)
@@ -221,8 +240,8 @@ def reduced(own: Array, coupling: Array, variances: Array) -> Array:
     return information
 
 
-@kernel
-def move(poses: Array, steps: Array) -> None:
+@exported
+def move(poses: InPlace[Matrices], steps: Matrix) -> None:
     for k in range(len(poses)):
         turn, T = exp(steps[k, 3:]), poses[k]
         for j in range(4):

@@ -2,13 +2,12 @@
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from maci2_ros.base.numerics import Array, middle
 from maci2_ros.frontend.structure.adjustment import move
 from maci2_ros.frontend.structure.fit import Fit
 from maci2_ros.geometry.camera import chart_rays, inverse_ranges_along
-from maci2_ros.geometry.rotations import transform
+from maci2_ros.geometry.rotations import log, transform
 
 _SUSPECT_MISFIT, _SUSPECT_NOISE = 0.15, 4.0
 _AMBIGUOUS_CHI2, _RULED_OUT_CHI2 = 40.0, 300.0  # Matches share errors, so a small lead means little.
@@ -40,7 +39,7 @@ class Rivals:
         best, other = (fit, planar) if lead > 0 else (planar, fit)
         other.stretch(other.nearness / best.nearness)
         apart = other.poses @ np.linalg.inv(best.poses)
-        ambiguity = np.hstack([apart[:, :3, 3], Rotation.from_matrix(apart[:, :3, :3]).as_rotvec()])
+        ambiguity = np.hstack([apart[:, :3, 3], [log(T[:3, :3]) for T in apart]])
         ambiguity *= np.exp(-((lead / _AMBIGUOUS_CHI2) ** 2))
         settled = np.linalg.norm(ambiguity[:, :3]) < _SAME * np.linalg.norm(best.poses[:, :3, 3])
         self._hold_off = _HOLD_OFF if ruled_out and settled else 0

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, cholesky, cholesky_solve, kernel
+from maci2_ros.base.numerics import Array, Grey, Matrices, Matrix, cholesky, cholesky_solve
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.frontend.covariance.aperture import measure_coherence, slides
 from maci2_ros.frontend.covariance.appearance import APPEARANCE, describe
 from maci2_ros.frontend.tracking.patches import (
@@ -66,9 +67,9 @@ def align(source: Array, target: Array, pixels: Array, predicted: Prediction) ->
     return Alignment(pixels, predicted, found, covariance, appearance, deformation, coherence[:, :2], sliding)
 
 
-@kernel
+@exported
 def _align(
-    source: Array, target: Array, pixels: Array, guesses: Array, warps: Array, slant: Array
+    source: Grey, target: Grey, pixels: Matrix, guesses: Matrix, warps: Matrices, slant: Matrix
 ) -> tuple[Array, Array, Array, Array, Array]:
     count = len(pixels)
     found, covariance = np.full((count, 2), np.nan), np.zeros((count, 2, 2))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, single
+from maci2_ros.base.numerics import Array, Grey, Matrix, SingleRows, single
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.frontend.tracking.alignment import HALF
 
 _CELLS = 640  # About this many cover the image. A cell holds one keypoint; four make a block.
@@ -22,8 +23,8 @@ def replenish(half_size: Array, pixels: Array, budget: int) -> tuple[Array, Arra
     return keep, candidates[order[:wanted]]
 
 
-@kernel
-def _strength(image: Array) -> Array:
+@exported
+def _strength(image: Grey) -> Array:
     """OpenCV's cornerMinEigenVal over 5x5 pixels, away from the border, in one pass over the image."""
     height, width = image.shape
     strength = np.zeros((height, width), np.float32)
@@ -77,8 +78,8 @@ def _peaks(strength: Array, cell: int) -> tuple[Array, Array]:
     return best, places
 
 
-@kernel
-def _candidates(strength: Array, pixels: Array, cell: int) -> tuple[Array, Array, Array, Array]:
+@exported
+def _candidates(strength: SingleRows, pixels: Matrix, cell: int) -> tuple[Array, Array, Array, Array]:
     """Each free cell's best corner, and how many keypoints come before it in its block."""
     best, places = _peaks(strength, cell)
     rows, columns = best.shape

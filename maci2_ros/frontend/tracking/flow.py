@@ -3,7 +3,9 @@
 import cv2
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel
+from maci2_ros.base.numerics import Array, Grey, Matrix
+from maci2_ros.compiled.arguments import InPlace
+from maci2_ros.compiled.kernels import exported
 from maci2_ros.frontend.tracking.patches import centre, inner, inside, sample_square, split_gradients
 
 LEVELS = 4
@@ -53,8 +55,10 @@ def _descend(before: list[Array], after: list[Array], pixels: Array, guesses: Ar
     return found
 
 
-@kernel
-def _lucas_kanade(before: Array, after: Array, pixels: Array, found: Array, scale: float, last: bool) -> None:
+@exported
+def _lucas_kanade(
+    before: Grey, after: Grey, pixels: Matrix, found: InPlace[Matrix], scale: float, last: bool
+) -> None:
     """Improve `found` on one level, whatever the gain and offset between the images."""
     padded = np.empty((_SIZE + 2) ** 2, np.float32)
     work = np.empty((4, _SIZE**2), np.float32)

@@ -5,7 +5,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from maci2_ros.base.numerics import Array, kernel, single
+from maci2_ros.base.numerics import Array, Grey, single
+from maci2_ros.compiled.kernels import exported, kernel
 
 # Unsigned indices spare numba the test for negative ones, which would stop vectorization.
 _index = np.uint64
@@ -90,8 +91,8 @@ def sample_points(image: Array, xs: Array, ys: Array, patch: Array, scratch: Arr
         patch[i] = _blend(corners, xs[i] - np.floor(xs[i]), ys[i] - np.floor(ys[i]))
 
 
-@kernel
-def smooth(image: Array) -> Array:
+@exported
+def smooth(image: Grey) -> Array:
     """Under a 3x3 binomial filter. Bilinear interpolation of a sharp image pulls matches to whole pixels."""
     height, width = image.shape
     smoothed, sums = np.empty_like(image), np.empty(width + 2, np.uint16)

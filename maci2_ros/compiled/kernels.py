@@ -1,0 +1,90 @@
+"""Marks the functions to compile, and binds Python's calls to their machine code."""
+
+import linecache
+import zlib
+from collections.abc import Callable, Iterator
+from functools import cache, wraps
+from importlib import import_module
+from itertools import takewhile
+from types import ModuleType
+from typing import Any, cast
+
+import numpy as np
+
+from maci2_ros.base.errors import InputError
+from maci2_ros.compiled import processor
+from maci2_ros.compiled.arguments import converters
+
+SOURCES: dict[Any, Any] = {}
+"""Each kernel's plain function, by what its name is bound to."""
+
+
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
+    """Compiled into the kernels that call it. Called from Python, it is interpreted."""
+    SOURCES[function] = function
+    return function
+
+
+def exported[Function: Callable[..., Any]](function: Function) -> Function:
+    """A kernel that Python calls too, with the types of its annotations. It releases the GIL."""
+
+    @cache
+    def bound() -> tuple[Any, list[Any]]:
+        return _machine_code(function), converters(function)
+
+    @wraps(function)
+    def call(*values: Any) -> Any:
+        code, conversions = bound()
+        return code(*[convert(value) for convert, value in zip(conversions, values, strict=True)])
+
+    SOURCES[call] = function
+    return cast(Function, call)
+
+
+def library_of(function: Any) -> str:
+    return f"_{function.__module__.split('.')[1]}"
+
+
+def symbol_of(function: Any) -> str:
+    """It changes with all that is compiled in, so a library of other source is never called."""
+    return f"{function.__name__}_{_checksum(function):08x}"
+
+
+@cache
+def _checksum(function: Any) -> int:
+    code = function.__code__
+    lines = linecache.getlines(code.co_filename)[code.co_firstlineno + 1 :]
+    source = lines[0] + "".join(takewhile(lambda line: line[0] in " )\n", lines[1:]))
+    parts = [source.strip(), *map(_describe, _globals_used(function))]
+    return zlib.crc32(repr([parts, [str(convert) for convert in converters(function)]]).encode())
+
+
+def _globals_used(function: Any) -> Iterator[Any]:
+    names = sorted(set(function.__code__.co_names))
+    for value in (function.__globals__[name] for name in names if name in function.__globals__):
+        if not isinstance(value, ModuleType):
+            yield value
+        elif value is not np:
+            yield from (vars(value)[name] for name in names if name in vars(value))
+
+
+def _describe(value: Any) -> object:
+    if callable(value):
+        return _checksum(SOURCES[value]) if value in SOURCES else value.__name__
+    return np.asarray(value, np.float32).tobytes()  # The last digits may differ between builds of NumPy.
+
+
+def _machine_code(function: Any) -> Any:
+    try:
+        return getattr(_library(library_of(function)), symbol_of(function))
+    except (ModuleNotFoundError, AttributeError):
+        raise InputError(
+            f"{function.__module__} was not compiled from this source, for this Python: "
+            "run `make setup`, or build or install maci2_ros again"
+        ) from None
+
+
+@cache
+def _library(name: str) -> ModuleType:
+    processor.require_suitable()
+    return import_module(f"{__package__}.{name}")

@@ -1,1 +1,0 @@
-"""Compiling the kernels ahead of the first start."""
