@@ -164,9 +164,8 @@ def show(seed, cameras):
 
 def campaign(title, seeds, cameras):
     started, job = time.monotonic(), partial(run, cameras=cameras)
-    outcomes = [job(seeds[0])]
-    with worker_pool(len(seeds) - 1) as pool:
-        outcomes += tqdm(pool.imap(job, seeds[1:]), total=len(seeds) - 1, leave=False, disable=None)
+    with worker_pool(len(seeds)) as pool:
+        outcomes = list(tqdm(pool.imap(job, seeds), total=len(seeds), leave=False, disable=None))
     report(f"{title}: seeds {seeds[0]} to {seeds[-1]}, {time.monotonic() - started:.0f} s", outcomes)
 
 

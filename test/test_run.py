@@ -169,10 +169,10 @@ def test_a_start_past_the_end_is_refused(rendered):
     assert_refused(maci2_here("run", rendered, "--start", 99), "start must be from 0")
 
 
-def test_the_library_imports_neither_ros_nor_torch():
+def test_the_library_imports_nothing_heavy():
     code = (
         "import sys, maci2_ros.cli.main, maci2_ros.pipeline.offline; "
-        "print({'rclpy', 'torch'} & set(sys.modules))"
+        "print({'rclpy', 'torch', 'numba', 'scipy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

@@ -94,6 +94,26 @@ def fill_whitener(whitener: Array, covariance: Array) -> None:
 
 
 @kernel
+def principal_axes(scatter: Array) -> tuple[Vector3, Array]:
+    """A symmetric 3x3 matrix's eigenvalues, and its eigenvectors as columns, by Jacobi's rotations."""
+    axes = np.eye(3)
+    for step in range(15):  # Five sweeps reach rounding.
+        i, j, turn = step % 3, (step + 1) % 3, np.eye(3)
+        spread = scatter[i, i] - scatter[j, j]
+        angle = np.arctan2(2 * scatter[i, j] * np.copysign(1.0, spread), abs(spread)) / 2
+        turn[i, i] = turn[j, j] = np.cos(angle)
+        turn[j, i], turn[i, j] = np.sin(angle), -np.sin(angle)
+        scatter, axes = turn.T @ scatter @ turn, axes @ turn
+    return (scatter[0, 0], scatter[1, 1], scatter[2, 2]), axes
+
+
+@kernel
+def vector(values: Array) -> Vector3:
+    """The first three."""
+    return values[0], values[1], values[2]
+
+
+@kernel
 def dot(a: Vector3, b: Vector3) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 

@@ -1,6 +1,6 @@
 """`python -m maci2_ros.compiled.build [FOLDER]` compiles the libraries that are missing or out of date.
 
-numba runs here alone. What it writes needs NumPy, and SciPy's BLAS.
+numba runs here alone. What it writes needs only NumPy.
 """
 
 import os
@@ -78,7 +78,9 @@ def _compile(folder: Path, name: str, cpu: str) -> None:
 
     with warnings.catch_warnings(action="ignore", category=numba.NumbaPendingDeprecationWarning):
         from numba import pycc
+    from maci2_ros.compiled.products import replace_matmul
 
+    replace_matmul(_OPTIONS)
     functions = {symbol_of(function): function for function in exports()[name]}
     compiled = {id(bound): numba.njit(function, **_OPTIONS) for bound, function in SOURCES.items()}
     for module in [module for key, module in sys.modules.items() if key.startswith(PACKAGE.name)]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from importlib import import_module
 from itertools import takewhile
+from pathlib import Path
 from types import ModuleType
 from typing import Any, cast
 
@@ -47,7 +48,13 @@ def library_of(function: Any) -> str:
 
 def symbol_of(function: Any) -> str:
     """It changes with all that is compiled in, so a library of other source is never called."""
-    return f"{function.__name__}_{_checksum(function):08x}"
+    return f"{function.__name__}_{_checksum(function) ^ _compiler_checksum():08x}"
+
+
+@cache
+def _compiler_checksum() -> int:
+    files = (Path(__file__).with_name(name) for name in ("build.py", "products.py"))
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 
 @cache

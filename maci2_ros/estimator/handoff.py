@@ -11,7 +11,7 @@ from maci2_ros.estimator.smoother.layout import (
     KEYFRAME,
     ROTATION,
     VELOCITY,
-    gain,
+    inverse_gain,
     rotation,
 )
 from maci2_ros.estimator.smoother.solver import ACCEL, GYRO
@@ -26,7 +26,7 @@ def fix_of(smoother: Smoother, covariance: Array, stamp_ns: int, epoch: int, lea
     imu = ImuErrors(
         learned,
         bias=newest[BIASES],
-        inverse_gain=np.linalg.inv(gain(smoother.rig)),
+        inverse_gain=inverse_gain(smoother.rig),
         noise_scales=scales[[GYRO, ACCEL]].repeat(3),
         walk=smoother.prior.random_walk**2,
     )

@@ -23,6 +23,7 @@ from maci2_ros.estimator.smoother.layout import (
     TIME_SHIFT,
     VELOCITY,
     gain,
+    inverse_gain,
     pose,
     retract,
     rotation,
@@ -142,7 +143,7 @@ def state_of(smoothers: list[Smoother], signal: Signal, rig: Rig, epoch: int, gr
     covariance[CALIBRATION, CALIBRATION][:ROTATION, :ROTATION] += _PUPIL_SIGMA**2 * np.eye(3)
 
     rate = float((len(signal.times) - 1) / (np.ptp(signal.times) or 1.0))
-    correct = np.linalg.inv(gains)
+    correct = inverse_gain(own)
     rate_variance = signal.noise[-1, :3] * smoother.noise.scales[0] * rate
     given = rig.imu_intrinsics[3:, 3:]
     by_model = (signal.raw @ rig.imu_intrinsics.T - signal.corrected)[:, 3:].mean(axis=0)

@@ -25,8 +25,6 @@ from maci2_ros.geometry.relative_pose import RelativePose
 from maci2_ros.io.messages import ImuSample, StereoFrame
 from maci2_ros.io.recording import JITTER_NS, Recording, excerpt, open_recording, paired
 from maci2_ros.odometry.motion import Odometry
-from maci2_ros.pipeline.frontend import warm_up_frontend
-from maci2_ros.pipeline.initializer import warm_up_initializer
 from maci2_ros.pipeline.online import Pipeline
 
 _BATCH_S = 15.0  # Of segment starts: those in one batch share their decoded images.
@@ -107,10 +105,6 @@ def evaluate_in_parts(
         results.append(result)
         size = max(1, round(_BATCH_S / protocol.stride))
         batches += [(number, starts[k : k + size]) for k in range(0, len(starts), size)]
-    # Compiled once here, the code is inherited by every worker.
-    for setup in {result.configuration.settings.mono: result.configuration for result in results}.values():
-        warm_up_frontend(setup.settings)
-        warm_up_initializer(setup.rig, setup.settings)
     with (
         worker_pool(len(batches), partial(_start_worker, results, protocol)) as pool,
         tqdm(

@@ -126,7 +126,7 @@ def integrate_samples(
 
 @kernel
 def _turn(R: Array, step: Array) -> None:
-    """`R @= step`, which for so small a matrix is far quicker than BLAS."""
+    """`R @= step`, without allocating."""
     for i in range(3):
         R[i, 0], R[i, 1], R[i, 2] = rotate(step.T, (R[i, 0], R[i, 1], R[i, 2]))
 

@@ -8,7 +8,6 @@ from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.geometry.rotations import exp, log
 from maci2_ros.odometry.fix import BIAS, ERRORS, GAIN, MOTION, Fix, Record
 from maci2_ros.odometry.motion import fill
-from maci2_ros.odometry.small_matrices import product, sandwich
 
 TIME_CONSTANT_S = 0.05
 """A small correction is 98 % in by the next keyframe."""
@@ -45,7 +44,7 @@ def show(head: Record, lag: InPlace[Vector], dt: float, numbers: InPlace[Vector]
             by_bias = jacobian[MOTION + i, BIAS + channel] = -head["inverse_gain"][i, channel]
             for axis in range(3):
                 jacobian[MOTION + i, GAIN + 3 * channel + axis] = by_bias * rate[axis]
-    spread = sandwich(jacobian, head["covariance"])
+    spread = jacobian @ (jacobian @ head["covariance"]).T
     for i in range(6):
         for j in range(6):
             spread[i, j] += lag[i] * lag[j]
@@ -54,5 +53,5 @@ def show(head: Record, lag: InPlace[Vector], dt: float, numbers: InPlace[Vector]
         spread[MOTION + i, MOTION + i] += head["noise"][i] / head["period"]
         position[i] = head["position"][i] + lag[i]
         squared_speed, variance = squared_speed + head["velocity"][i] ** 2, variance + spread[6 + i, 6 + i]
-    fill(numbers, position, product(exp(lag[3:]), head["rotation"]), head["velocity"], rate[:3], spread)
+    fill(numbers, position, exp(lag[3:]) @ head["rotation"], head["velocity"], rate[:3], spread)
     return np.sqrt(squared_speed), np.sqrt(variance)

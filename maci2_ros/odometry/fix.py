@@ -5,12 +5,11 @@ from typing import Annotated, Self
 
 import numpy as np
 
-from maci2_ros.base.numerics import NS_PER_S, Array, Matrix, Vector, blend, put, put_vector, rotate
+from maci2_ros.base.numerics import NS_PER_S, Array, Matrix, Vector, blend, put, put_vector, rotate, vector
 from maci2_ros.compiled.arguments import Layout
 from maci2_ros.compiled.kernels import exported
 from maci2_ros.geometry.rotations import hat
 from maci2_ros.inertial.preintegration import Signal, integrate_samples
-from maci2_ros.odometry.small_matrices import product, sandwich, transposed, vector
 
 MOTION, BIAS, GAIN, ERRORS = 9, 9, 15, 33
 """Position, orientation and velocity as in a `State`; the six biases; the two gain matrices, by rows."""
@@ -108,8 +107,8 @@ def carry(
         times, samples, noise, initial_variance, dt, np.zeros(6)
     )
     R, velocity, fall = fix["rotation"], vector(fix["velocity"]), (0.0, 0.0, -gravity * dt)
-    R_end, unturn = product(R, turn), transposed(turn)
-    to_end, travel = transposed(R_end), rotate(R, blend(dt, velocity, 1.0, vector(moved)))
+    R_end, unturn = R @ turn, turn.T.copy()
+    to_end, travel = R_end.T.copy(), rotate(R, blend(dt, velocity, 1.0, vector(moved)))
     velocity = blend(1.0, rotate(unturn, blend(1.0, velocity, 1.0, vector(sped))), 1.0, rotate(to_end, fall))
 
     by_deltas, transition = np.zeros((MOTION, MOTION)), np.zeros((MOTION, ERRORS))
@@ -120,9 +119,9 @@ def carry(
     put(transition, 0, 0, np.eye(6), 1.0)
     put(transition, 0, 3, hat(np.array(travel)), -1.0)
     put(transition, 0, 6, R, dt)
-    put(transition, 6, 3, product(to_end, hat(np.array(fall))), 1.0)
+    put(transition, 6, 3, to_end @ hat(np.array(fall)), 1.0)
     put(transition, 6, 6, unturn, 1.0)
-    by_bias = product(product(by_deltas, by_sample), fix["inverse_gain"])
+    by_bias = by_deltas @ by_sample @ fix["inverse_gain"]
     put(transition, 0, BIAS, by_bias, 1.0)
     for axis in range(6):  # Over a short time, an error of gain acts as a bias does.
         mean = 0.0
@@ -133,8 +132,8 @@ def carry(
                 transition[i, GAIN + 3 * channel + axis % 3] = by_bias[i, channel] * mean
 
     covariance = fix["covariance"]
-    rows = product(transition, covariance)
-    corner, added = product(transition, transposed(rows)), sandwich(by_deltas, added)
+    rows = transition @ covariance
+    corner, added = transition @ rows.T, by_deltas @ added @ by_deltas.T
     for i in range(MOTION):
         for j in range(i, ERRORS):
             covariance[i, j] = covariance[j, i] = corner[i, j] + added[i, j] if j < MOTION else rows[i, j]

@@ -16,11 +16,11 @@ from maci2_ros.base.numerics import (
     put_vector,
     rotate,
     translation,
+    vector,
 )
 from maci2_ros.compiled.arguments import InPlace
 from maci2_ros.compiled.kernels import exported
 from maci2_ros.geometry.rotations import from_xyzw, hat, to_xyzw
-from maci2_ros.odometry.small_matrices import product, sandwich, transposed, vector
 
 _POSE, _TWIST, _BETWEEN, NUMBERS = 0, 43, 85, 121
 MESSAGE = slice(_POSE, _BETWEEN)
@@ -103,7 +103,7 @@ def fill(
 def _move_to_base(numbers: InPlace[Vector], T_base_imu: Matrix) -> None:
     R_base_imu, lever = np.zeros((3, 3)), translation(T_base_imu)
     put(R_base_imu, 0, 0, T_base_imu[:3, :3], 1.0)
-    R_world_base = product(from_xyzw(numbers[3:7]), transposed(R_base_imu))
+    R_world_base = from_xyzw(numbers[3:7]) @ R_base_imu.T
     reach, rate = rotate(R_world_base, lever), rotate(R_base_imu, vector(numbers[_TWIST + 3 :]))
     position = blend(1.0, vector(numbers), -1.0, reach)
     velocity = blend(1.0, rotate(R_base_imu, vector(numbers[_TWIST:])), 1.0, cross(lever, rate))
@@ -111,7 +111,7 @@ def _move_to_base(numbers: InPlace[Vector], T_base_imu: Matrix) -> None:
     put(jacobian, 0, 0, np.eye(6), 1.0)
     put(jacobian, 0, 3, hat(np.array(reach)), 1.0)
     put(jacobian, 6, 6, R_base_imu, 1.0)
-    put(jacobian, 6, 9, product(hat(np.array(lever)), R_base_imu), 1.0)
+    put(jacobian, 6, 9, hat(np.array(lever)) @ R_base_imu, 1.0)
     put(jacobian, 9, 9, R_base_imu, 1.0)
     for i in range(12):
         for j in range(12):
@@ -122,5 +122,5 @@ def _move_to_base(numbers: InPlace[Vector], T_base_imu: Matrix) -> None:
         R_world_base,
         np.array(velocity),
         np.array(rate),
-        sandwich(jacobian, covariance),
+        jacobian @ covariance @ jacobian.T,
     )

@@ -14,7 +14,7 @@ from maci2_ros.estimator.smoother.layout import KEYFRAME, NEWEST, RIG
 def _eliminate(block: Array, regression: Array, conditional: Array, left: Array) -> float:
     """Take the first unknowns out of a quadratic, and return half their information's log determinant.
 
-    Fills their regression on the rest, their covariance given the rest, and the quadratic that is left.
+    Fills zeros with their regression on the rest, their covariance given it, and the quadratic that is left.
     """
     size, rest = regression.shape
     own, whitener, coupling = np.zeros((size, size)), np.zeros((size, size)), np.zeros((size, rest))
@@ -22,12 +22,12 @@ def _eliminate(block: Array, regression: Array, conditional: Array, left: Array)
     put(coupling, 0, 0, block[:size, size:], -1.0)
     fill_whitener(whitener, own)
     coupling = whitener @ coupling
-    np.dot(whitener.T, coupling, regression)
-    np.dot(whitener.T, whitener, conditional)
-    np.dot(coupling.T, coupling, left)
+    put(regression, 0, 0, whitener.T @ coupling, 1.0)
+    put(conditional, 0, 0, whitener.T @ whitener, 1.0)
+    explained = coupling.T @ coupling
     for i in range(rest):
         for j in range(rest):
-            left[i, j] = block[size + i, size + j] - left[i, j]
+            left[i, j] = block[size + i, size + j] - explained[i, j]
     log_determinant = 0.0
     for i in range(size):
         log_determinant -= np.log(whitener[i, i])
@@ -44,7 +44,7 @@ def eliminate(
     keyframe and the rig, and per link what `_eliminate` fills.
     """
     count, left, log_determinant = len(rows), past, 0.0
-    regressions, conditionals = np.empty((count, KEYFRAME, NEWEST + 1)), np.empty((count, KEYFRAME, KEYFRAME))
+    regressions, conditionals = np.zeros((count, KEYFRAME, NEWEST + 1)), np.zeros((count, KEYFRAME, KEYFRAME))
     marginals = np.empty((count, NEWEST + 1, NEWEST + 1))
     for k in range(count):
         block = rows[k].T @ rows[k]  # It has the end keyframe between the start and the rig.
@@ -53,7 +53,7 @@ def eliminate(
         put(block, 2 * KEYFRAME, 2 * KEYFRAME, left[KEYFRAME:, KEYFRAME:], 1.0)
         left = marginals[k]
         log_determinant += _eliminate(block, regressions[k], conditionals[k], left)
-    last, covariance, cost = np.empty((NEWEST, 1)), np.empty((NEWEST, NEWEST)), np.empty((1, 1))
+    last, covariance, cost = np.zeros((NEWEST, 1)), np.zeros((NEWEST, NEWEST)), np.zeros((1, 1))
     block = on_rig.copy()
     put(block, 0, 0, left, 1.0)
     log_determinant += _eliminate(block, last, covariance, cost)
@@ -77,7 +77,7 @@ def residuals(
     Each keyframe's covariance follows from the next one's (Takahashi's recursion).
     """
     count, height, width = rows.shape
-    after, hats = np.empty((count, height)), np.empty((count, height, height))
+    after, hats = np.empty((count, height)), np.zeros((count, height, height))
     later, moved = covariance.copy(), np.ones(width)
     put_vector(moved, 2 * KEYFRAME, step[len(step) - RIG :])
     for k in range(count - 1, -1, -1):
@@ -86,7 +86,7 @@ def residuals(
         put(regression, 0, 0, regressions[k, :, :NEWEST], 1.0)
         through_later = own @ regression
         put(through_later, 0, 0, rows[k, :, KEYFRAME:-1], 1.0)
-        np.dot(through_later @ later, through_later.T, hats[k])
+        put(hats[k], 0, 0, through_later @ later @ through_later.T, 1.0)
         put(hats[k], 0, 0, own @ conditionals[k] @ own.T, 1.0)
         put_vector(moved, 0, step[k * KEYFRAME : (k + 2) * KEYFRAME])
         put_vector(after[k], 0, rows[k] @ moved)

@@ -7,7 +7,7 @@ which is independent of the residuals, and only along the directions in which th
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, Matrix, Vector, fill_whitener, put_vector
+from maci2_ros.base.numerics import Array, Matrix, Vector, fill_whitener, principal_axes, put_vector
 from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.estimator.smoother.factors import Links, camera
 from maci2_ros.estimator.smoother.layout import GYRO_BIAS, KEYFRAME, RIG, VELOCITY, rotation
@@ -32,7 +32,7 @@ def denoise(values: Array, noise: float, held: Array) -> bool:
         put_vector(values[k], 0, values[k] - mean)
     scatter = values.T @ values
     if np.isfinite(scatter[0, 0] + scatter[1, 1] + scatter[2, 2]):
-        amounts, axes = np.linalg.eigh(scatter)
+        amounts, axes = principal_axes(scatter)
         for k in range(3):
             if amounts[k] > noise * (np.sqrt(count) + np.sqrt(3.0)) ** 2:
                 varies = True

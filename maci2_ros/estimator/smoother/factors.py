@@ -259,5 +259,5 @@ def whitened(
             for j in range(i + 1):
                 whitener[i, j] *= weights[i]
             log_determinant += np.log(whitener[i, i])
-        np.dot(whitener, plain, rows[k])
+        put(rows[k], 0, 0, whitener @ plain, 1.0)
     return rows, log_determinant

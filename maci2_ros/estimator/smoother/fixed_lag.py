@@ -29,7 +29,7 @@ from maci2_ros.estimator.smoother.layout import (
     TIME_SHIFT,
     TURN_ON,
     VELOCITY,
-    gain,
+    inverse_gain,
     rotation,
 )
 from maci2_ros.estimator.smoother.noise import Noise
@@ -355,7 +355,7 @@ class Smoother:
         biases = self.keyframes[: len(links), GYRO_BIAS:]
         stale = np.abs(biases[:, :3] - links["bias"][:, :3]).max(axis=1) > _STALE_GYRO_BIAS
         stale |= np.abs(rig[GAINS] - links["gain"]).max(axis=(1, 2)) > _STALE_GAIN
-        correct = np.linalg.inv(gain(rig))
+        correct = inverse_gain(rig)
         for k in np.flatnonzero(stale).tolist():
             link, signal = links[k], self._signals[k]
             true = replace(signal, corrected=(signal.corrected - biases[k]) @ correct.T)

@@ -7,7 +7,7 @@ parent frame: `p + dp` and `exp(dθ) @ R`. All else is perturbed by addition.
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, Vector, put_vector
+from maci2_ros.base.numerics import Array, Vector, cross, dot, put_vector, vector
 from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS
 from maci2_ros.geometry.rotations import exp, log
@@ -47,6 +47,22 @@ def gain(rig: Vector) -> Array:
         for j in range(3):
             matrix[i, i // 3 * 3 + j] += rig[GAINS[i, j]]
     return matrix
+
+
+@exported
+def inverse_gain(rig: Vector) -> Array:
+    matrix, inverse = gain(rig), np.zeros((6, 6))
+    for first in (0, 3):
+        rows = (
+            vector(matrix[first, first:]),
+            vector(matrix[first + 1, first:]),
+            vector(matrix[first + 2, first:]),
+        )
+        for j in range(3):
+            normal = cross(rows[(j + 1) % 3], rows[(j + 2) % 3])
+            for i in range(3):
+                inverse[first + i, first + j] = normal[i] / dot(normal, rows[j])
+    return inverse
 
 
 @kernel

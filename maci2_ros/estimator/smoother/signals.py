@@ -8,7 +8,7 @@ import numpy as np
 from maci2_ros.base.numerics import Array, Matrix, Vector, put_vector
 from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.estimator.smoother.factors import Links
-from maci2_ros.estimator.smoother.layout import GYRO_BIAS, KEYFRAME, RIG, TIME_SHIFT, gain
+from maci2_ros.estimator.smoother.layout import GYRO_BIAS, KEYFRAME, RIG, TIME_SHIFT, inverse_gain
 from maci2_ros.geometry.rotations import exp, log
 
 MAX_SHIFT_S = 0.21
@@ -92,7 +92,7 @@ def overhang_variance(samples: Array, start: float, end: float) -> Array:
 def exposures(unknowns: Vector, links: Links, samples: Matrix) -> Array:
     """A row per keyframe: the position, rotation and velocity deltas over the time shift, and the rate."""
     rig = unknowns[len(unknowns) - RIG :]
-    shift, correct = rig[TIME_SHIFT], np.linalg.inv(gain(rig))
+    shift, correct = rig[TIME_SHIFT], inverse_gain(rig)
     steps = 1 + int(abs(shift) / _STEP_S) if abs(shift) < 2 * MAX_SHIFT_S else 1
     rows, dt = np.zeros((len(links) + 1, 12)), shift / steps
     for k in range(len(rows)):
