@@ -15,7 +15,7 @@ from maci2_ros.nodes.conversions import fix_of
 from maci2_ros.nodes.packed import Packer
 from maci2_ros.nodes.ros_extras import TFMessage, follow_static_transforms, require_tf
 from maci2_ros.odometry.odometer import Odometer
-from maci2_ros.pipeline.odometer import make_odometer, warm_up_odometer
+from maci2_ros.pipeline.odometer import make_odometer
 
 _DEPTH = 200
 
@@ -35,7 +35,6 @@ class OdometryOutput:
         if self._base and node.options.publish_tf:
             require_tf("publish_tf")
             self._transforms = node.create_publisher(TFMessage, "/tf", _DEPTH)
-        warm_up_odometer(node.configuration.rig, node.settings)
         self._publisher = node.create_publisher(Odometry, "fast_odometry", _DEPTH)
         self._find_frames()
 
