@@ -1,5 +1,6 @@
-"""The three nodes on a live stream: time to ready, delay, CPU and memory. Linux only.
+"""The three nodes on a live stream: time to ready, delay, CPU and memory; and the demo's memory.
 
+Linux only. The nodes share a process unless `--separate-processes` is given.
 `--hour` streams an hour of data at eight times its speed instead, and follows their memory.
 `--odometry` measures the delay and the cost of the odometry at the IMU's rate.
 """
@@ -9,7 +10,10 @@ import itertools
 import multiprocessing
 import os
 import re
+import subprocess
 import time
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,10 +23,9 @@ from common import calibration, recording
 import cv2
 import numpy as np
 from real_clip import Clip
-from ros_graph import THREE, Driver, Graph, Odometry, msg, rclpy
+from ros_graph import THREE, TOGETHER, Driver, Graph, Odometry, msg, rclpy
 
 from maci2_ros.io.messages import StereoFrame, stamp_ns
-from maci2_ros.nodes.base import make_executor
 
 
 def cpu_seconds(process):
@@ -34,11 +37,40 @@ def megabytes(process, kind):
     return int(re.search(rf"{kind}:\s*(\d+)", Path(f"/proc/{process.pid}/smaps_rollup").read_text())[1]) / 1e3
 
 
-def start(graph, **parameters):
-    """Seconds until each node has said how it is, which it does once it listens."""
+def megabytes_together(pids):
+    """With each page of a file counted once. Pss would give a share of them to processes outside."""
+    private, files = 0, defaultdict(int)
+    for pid in pids:
+        mappings = re.findall(
+            r"^\w+-\w+ \S+ (\S+ \S+ \d+).*?^Rss: *(\d+).*?^Anonymous: *(\d+)",
+            Path(f"/proc/{pid}/smaps").read_text(),
+            re.MULTILINE | re.DOTALL,
+        )
+        for place, resident, anonymous in mappings:
+            private += int(anonymous)
+            files[place] = max(files[place], int(resident) - int(anonymous))
+    return (private + sum(files.values())) / 1e3
+
+
+def demo_megabytes(path):
+    sizes = []
+    with subprocess.Popen(
+        ["maci2", "demo", path], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as demo:
+        while demo.poll() is None:
+            with suppress(FileNotFoundError, ProcessLookupError):  # One has just ended.
+                children = Path(f"/proc/{demo.pid}/task/{demo.pid}/children").read_text().split()
+                sizes.append(megabytes_together([demo.pid, *children]))
+            time.sleep(0.5)
+    assert demo.returncode == 0, f"maci2 demo {path} failed"
+    return max(sizes)
+
+
+def start(graph, driver, executables, **parameters):
+    """Seconds until the nodes and a running driver have found each other, so that nothing is lost."""
     started = time.monotonic()
-    graph.start(THREE, **parameters)
-    graph.wait(lambda: graph.log.count("waiting for") >= len(THREE))
+    graph.start(executables, **parameters)
+    driver.wait_for_nodes()
     return time.monotonic() - started
 
 
@@ -50,7 +82,7 @@ def live(graph, driver, clip):
             delays.append(time.monotonic() - driver.sent[state.stamp_ns])
 
     graph.node.create_subscription(msg.InitState, "/maci2/init_state", on_state, 10)
-    driver.wait_for_nodes()
+    graph.wait(lambda: graph.node.count_publishers("/maci2/init_state"))
     messages = list(driver.messages(clip.frames, clip.samples))
     before, started = [cpu_seconds(p) for p in graph.processes.values()], time.monotonic()
     driver.publish(itertools.chain(messages, messages, messages))
@@ -61,15 +93,13 @@ def live(graph, driver, clip):
     median, high = 1000 * np.percentile(delays, [50, 95])
     print(f"image to state   {median:.1f} ms; 95th percentile {high:.1f} ms, of {len(delays)} states")
     print(f"CPU              {sum(shares):.1f} % of a core:", " + ".join(f"{share:.1f}" for share in shares))
-    resident, shared_once = (
-        sum(megabytes(p, kind) for p in graph.processes.values()) for kind in ("Rss", "Pss")
-    )
+    resident = sum(megabytes(process, "Rss") for process in graph.processes.values())
+    shared_once = megabytes_together(process.pid for process in graph.processes.values())
     print(f"memory           {resident:.0f} MB resident; {shared_once:.0f} MB with shared pages counted once")
 
 
 def odometry(graph, driver, clip):
     """The same stream without a subscriber to the odometry and with one, in turns."""
-    driver.wait_for_nodes()
     messages = list(driver.messages(clip.frames, clip.samples))
     processes = multiprocessing.get_context("spawn")
     shares, delays = {False: [], True: []}, []
@@ -104,7 +134,8 @@ def listen(pipe):
         arrivals[stamp_ns(message)] = now - waited, now
 
     node.create_subscription(Odometry, "/maci2/fast_odometry", on_odometry, 200)
-    executor = make_executor(node)
+    executor = rclpy.get_global_executor()
+    executor.add_node(node)
     pipe.send("listening")
     while not pipe.poll():
         executor.spin_once(timeout_sec=0.1)
@@ -119,7 +150,6 @@ def hour(graph, driver, clip):
     frames = [StereoFrame(end_ns + k * step_ns // 10, *frame[1:]) for k, frame in enumerate(calm, 1)]
     moving = [sample for sample in clip.samples if sample.stamp_ns <= end_ns]
     samples = [s._replace(stamp_ns=s.stamp_ns + step_ns) for s in moving if s.stamp_ns > end_ns - step_ns]
-    driver.wait_for_nodes()
     graph.listen("/maci2/init_state", msg.InitState)
     sizes = []
     for lap in range(6):
@@ -132,8 +162,8 @@ def hour(graph, driver, clip):
             # Not all that is resident: the kernel may evict pages of libraries, and hide a leak.
             sizes.append([megabytes(process, "Anonymous") for process in graph.processes.values()])
     print(f"{len(graph.states)} states; frames were dropped: {graph.said('overloaded')}")
-    print("the frontend, MB:", *(round(row[0]) for row in sizes))
-    for name, first, last in zip(THREE, sizes[0], sizes[-1], strict=True):
+    print("the frontend's process, MB:", *(round(row[0]) for row in sizes))
+    for name, first, last in zip(graph.processes, sizes[0], sizes[-1], strict=True):
         print(
             f"{name:12} {first:.0f} MB after a minute, {last:.0f} MB after an hour: {last / first - 1:+.1%}"
         )
@@ -145,6 +175,7 @@ def main():
     parser.add_argument("--odometry", dest="measure", action="store_const", const=odometry)
     parser.add_argument("--size", type=int, nargs=2, metavar=("WIDTH", "HEIGHT"), help="Stretch the images.")
     parser.add_argument("--imu-rate", type=int, metavar="HZ", help="Resample the IMU.")
+    parser.add_argument("--separate-processes", action="store_true", help="Three, in place of one.")
     options, parameters = parser.parse_args(), {}
     with TemporaryDirectory() as scratch:
         path, images = recording(scratch)
@@ -156,10 +187,13 @@ def main():
             parameters = {"calibration": calibration(Path(scratch), options.size), "accel_bias_sigma": 0.1}
         try:
             print(f"{images} images; {os.cpu_count()} cores")
-            print(f"ready after      {start(graph, **parameters):.2f} s")
-            options.measure(graph, Driver(graph, qos=1000), clip)
+            driver, executables = Driver(graph, qos=1000), THREE if options.separate_processes else TOGETHER
+            print(f"ready after      {start(graph, driver, executables, **parameters):.2f} s")
+            options.measure(graph, driver, clip)
         finally:
             graph.close()
+        if options.measure is live:
+            print(f"the demo         {demo_megabytes(path):.0f} MB at most, with shared pages counted once")
 
 
 if __name__ == "__main__":

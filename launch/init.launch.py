@@ -1,44 +1,107 @@
 """Starts the frontend, the IMU node and the initializer, and a player if `bag` is given."""
 
+import textwrap
+import time
 from dataclasses import fields
 from pathlib import Path
 
 from ament_index_python import get_packages_with_prefixes
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from launch import LaunchDescription
 from maci2_ros.base.errors import InputError
 from maci2_ros.configuration.settings import LaunchSettings, NodeSettings, Settings, describe, refuse_misspelt
+from maci2_ros.nodes.exit_codes import BAD_INPUT
 
-BAD_INPUT = 2  # A node's exit code.
 HERE = Path(__file__).parent
-DEFAULTS = {field.name: str(field.default).lower() for field in fields(LaunchSettings)}
-ARGUMENTS = [
-    field
-    for record in (LaunchSettings, NodeSettings, Settings)
+RECORDS = LaunchSettings, NodeSettings, Settings
+ARGUMENTS = {
+    field.name: field
+    for record in RECORDS
     for field in fields(record)
-    if field.name != "report_bad_setup"
-]
+    if field.name not in ("report_bad_setup", "epochs_before")
+}
+LEADING = "bag", "config", "calibration", "left_topic", "right_topic", "imu_topic", "rviz"
+MAX_RESTARTS, RESTART_WINDOW_S = 3, 60.0
+MAX_EPOCHS_PER_S = 10  # Each takes several keyframes.
 
 
-def stop_on_bad_input(event, _context):
-    """Any other end leaves the rest running: a node that was killed can be started again."""
-    return [Shutdown(reason="bad input")] if event.returncode == BAD_INPUT else []
+class Failed(Exception):
+    """Only an exception makes launch exit with an error."""
 
 
-def nodes(context):
-    names = [field.name for field in ARGUMENTS]
-    refuse_misspelt((word.partition(":=")[0] for word in context.argv), names, "launch argument")
+class Processes:
+    """Makes each process, and decides what its end means."""
+
+    def __init__(self, launch, values):
+        self._launch, self._values = launch, values
+        self._started, self._deaths = time.monotonic(), []
+
+    def together(self, **values):
+        return self._node("nodes", self._restart, **values)
+
+    def apart(self):
+        """One that is killed leaves the rest running, and can be started again."""
+        return [self._node(name, refuse_bad_input) for name in ("frontend", "imu", "initializer")]
+
+    def player(self):
+        return self._node("player", self._finish)
+
+    def _node(self, executable, on_exit, **values):
+        return Node(
+            package="maci2_ros",
+            executable=executable,
+            namespace=self._launch.namespace,
+            parameters=[str(HERE / "parameters.yaml"), self._values | values],
+            output="screen",
+            on_exit=on_exit,
+        )
+
+    def _restart(self, event, context):
+        refuse_bad_input(event, context)
+        if context.is_shutdown or not event.returncode:
+            return []
+        now = time.monotonic()
+        self._deaths = [death for death in self._deaths if death > now - RESTART_WINDOW_S] + [now]
+        if len(self._deaths) > MAX_RESTARTS:
+            raise Failed(
+                f"the nodes have died {len(self._deaths)} times in {RESTART_WINDOW_S:g} s: giving up"
+            )
+        # No node is left to remember the epoch, and a subscriber must see it rise.
+        epochs = round(MAX_EPOCHS_PER_S * (now - self._started))
+        return [LogInfo(msg="starting the nodes again"), self.together(epochs_before=epochs)]
+
+    def _finish(self, event, context):
+        refuse_bad_input(event, context)
+        if context.is_shutdown or self._launch.stay:
+            return []
+        if event.returncode:
+            raise Failed("the recording was not played to a state")
+        return [Shutdown(reason="the recording has ended")]
+
+
+def refuse_bad_input(event, _context):
+    if event.returncode == BAD_INPUT:
+        raise Failed("bad input: see the line that starts with 'maci2:'")
+
+
+def actions(context):
+    refuse_misspelt((word.partition(":=")[0] for word in context.argv), ARGUMENTS, "launch argument")
     # An argument left empty is not passed on, so the config decides.
     given = {
-        name: text for name in names if (text := context.launch_configurations[name]) or name == "namespace"
+        name: text
+        for name, text in context.launch_configurations.items()
+        if name in ARGUMENTS and (text or name == "namespace")
     }
     launch, options, settings = (
-        record().updated(record.own(given), "launch arguments")
-        for record in (LaunchSettings, NodeSettings, Settings)
+        record().updated(record.own(given), "launch arguments") for record in RECORDS
     )
+    if launch.help:
+        for name, field in ARGUMENTS.items():
+            print(textwrap.fill(f"{name:22} {describe(field)}", 110, subsequent_indent=" " * 23))
+        return []
     values = {
         name: ParameterValue(getattr(record, name), value_type=type(getattr(record, name)))
         for record in (options, settings)
@@ -46,17 +109,12 @@ def nodes(context):
     }
     if launch.use_sim_time:
         values["use_sim_time"] = True
+    processes = Processes(launch, values)
     return [
-        Node(
-            package="maci2_ros",
-            executable=executable,
-            namespace=launch.namespace,
-            parameters=[str(HERE / "parameters.yaml"), values],
-            output="screen",
-            on_exit=stop_on_bad_input,
-        )
-        for executable in ["frontend", "imu", "initializer"] + (["player"] if options.bag else [])
-    ] + ([rviz(launch, options)] if launch.rviz else [])
+        *(processes.apart() if launch.separate_processes else [processes.together()]),
+        *([processes.player()] if options.bag else []),
+        *([rviz(launch, options)] if launch.rviz else []),
+    ]
 
 
 def rviz(launch, options):
@@ -74,10 +132,13 @@ def rviz(launch, options):
 
 
 def generate_launch_description():
-    arguments = [
-        DeclareLaunchArgument(
-            field.name, default_value=DEFAULTS.get(field.name, ""), description=describe(field)
-        )
-        for field in ARGUMENTS
+    """Launch passes on arguments that are not declared too, so --show-args can fit a screen."""
+    others = ", ".join(name for name in ARGUMENTS if name not in (*LEADING, "help"))
+    descriptions = {name: describe(ARGUMENTS[name]) for name in LEADING}
+    descriptions["help"] = "\n        ".join(
+        textwrap.wrap(f"help:=true describes these, and the arguments that few need: {others}.", 100)
+    )
+    declared = [
+        DeclareLaunchArgument(name, default_value="", description=text) for name, text in descriptions.items()
     ]
-    return LaunchDescription([*arguments, OpaqueFunction(function=nodes)])
+    return LaunchDescription([*declared, OpaqueFunction(function=actions)])

@@ -1,4 +1,4 @@
-"""The installed executables as separate processes, and a node that listens to them."""
+"""The installed executables as processes, and a node that listens to them."""
 
 import heapq
 import os
@@ -22,6 +22,7 @@ from maci2_ros.nodes.dds import confined_environment  # noqa: E402
 from maci2_ros.nodes.local_graph import start_node  # noqa: E402
 
 THREE = "frontend", "imu", "initializer"
+TOGETHER = ("nodes",)
 OUTPUTS = {
     "init_state": msg.InitState,
     "relative_pose": msg.RelativePose,
@@ -47,16 +48,18 @@ class Graph:
     def listen(self, topic, kind, qos=500, name=None):
         self.node.create_subscription(kind, topic, self.received[name or topic.rsplit("/", 1)[1]].append, qos)
 
-    def start(self, names, namespace="/maci2", **parameters):
+    def start(self, names, namespace="/maci2", more=(), **parameters):
         with self._log.open("a") as log:
             self.processes |= {
-                f"{namespace}/{name}".removeprefix("/maci2/"): start_node(name, parameters, log, namespace)
+                f"{namespace}/{name}".removeprefix("/maci2/"): start_node(
+                    name, parameters, log, namespace, more
+                )
                 for name in names
             }
 
-    def play(self, bag, **parameters):
+    def play(self, bag, executables=TOGETHER, **parameters):
         """The player starts once this listener has found the nodes, so that it misses nothing."""
-        self.start(THREE, bag=str(bag), **parameters)
+        self.start(executables, bag=str(bag), **parameters)
         self.wait(
             lambda: all(
                 self.node.count_publishers(f"/maci2/{topic}")
@@ -77,8 +80,7 @@ class Graph:
         statuses = (status for array in self.received["diagnostics"] for status in array.status)
         return any(words in status.message and status.name.endswith(by) for status in statuses)
 
-    def wait(self, condition, timeout=180.0):
-        """The timeout leaves room for a first compile on a slow machine."""
+    def wait(self, condition, timeout=90.0):
         deadline = time.monotonic() + timeout
         while not condition():
             assert time.monotonic() < deadline, self.log

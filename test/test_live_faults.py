@@ -4,6 +4,7 @@ import heapq
 import itertools
 import subprocess
 import sys
+import threading
 import time
 from array import array
 from dataclasses import fields, replace
@@ -14,17 +15,18 @@ import cv2
 import numpy as np
 import pytest
 from driver_messages import FRAMES, camera_infos, static_transforms
-from ros_graph import THREE, Driver, msg
+from ros_graph import THREE, TOGETHER, Driver, msg
 
 # isort: split
-from rcl_interfaces.srv import DescribeParameters
+from rcl_interfaces.srv import DescribeParameters, GetParameters
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, CompressedImage, Imu
 
 from maci2_ros.configuration.settings import NodeSettings, Settings
 from maci2_ros.io.messages import stamp_ns, xyzw
-from maci2_ros.nodes import conversions
+from maci2_ros.nodes import conversions, ros_extras
 from maci2_ros.nodes.base import LATCHED
+from maci2_ros.nodes.main import spin
 
 LAP_NS = 6 * 10**9  # Longer than the clip, so that each lap is a new track.
 
@@ -59,6 +61,43 @@ def test_only_the_frontend_loads_opencv():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
+def test_grey_and_colour_images_decode_alike():
+    grey = np.random.default_rng(0).integers(0, 255, (6, 8), np.uint8)
+    for pixels in (grey, np.dstack([grey] * 3)):
+        np.testing.assert_array_equal(ros_extras.decode_grey(conversions.image_message(0, "", pixels)), grey)
+
+
+def test_a_busy_node_holds_up_no_other_and_a_failure_ends_all():
+    turned, closed = threading.Event(), []
+
+    def fail():
+        turned.set()
+        raise ZeroDivisionError
+
+    busy = SimpleNamespace(exit_code=None, turn=turned.wait, close=lambda: closed.append(turned.is_set()))
+    with pytest.raises(ZeroDivisionError):
+        spin([busy, SimpleNamespace(exit_code=None, turn=fail)], [])
+    assert closed == [True]
+
+
+def test_nodes_in_one_process_keep_their_own_names_parameters_and_remaps(graph, tmp_path):
+    def value(node, name):
+        client = graph.node.create_client(GetParameters, f"/maci2/{node}/get_parameters")
+        graph.wait(client.service_is_ready, 10)
+        reply = client.call_async(GetParameters.Request(names=[name]))
+        graph.wait(reply.done, 10)
+        return reply.result().values[0].double_value
+
+    (file := tmp_path / "own.yaml").write_text("/**/frontend: {ros__parameters: {keyframe_period: 0.3}}")
+    graph.start(TOGETHER, more=["--params-file", str(file), "--remap", "frontend:debug_image:=/picture"])
+    graph.wait(lambda: all(graph.said("", by=f"/maci2/{name}") for name in THREE))
+    assert [value(name, "keyframe_period") for name in THREE] == [0.3, 0.2, 0.2]
+    assert [info.node_name for info in graph.node.get_publishers_info_by_topic("/picture")] == ["frontend"]
+    assert {name for name, space in graph.node.get_node_names_and_namespaces() if space == "/maci2"} == {
+        *THREE
+    }
+
+
 def test_a_drivers_calibration_beats_the_default(graph, clip):
     """Half-size compressed images, best-effort, with no TF: EuRoC's calibration could give no state."""
 
@@ -70,7 +109,7 @@ def test_a_drivers_calibration_beats_the_default(graph, clip):
     driver = Driver(graph, qos_profile_sensor_data, image_type=CompressedImage)
     zeros = [info | {"k": np.zeros(9)} for info in infos]
     publishers, _ = publish_infos(graph, zeros, LATCHED)
-    graph.start(THREE, accel_bias_sigma=0.1)
+    graph.start(TOGETHER, accel_bias_sigma=0.1)
     graph.wait(lambda: graph.said("its K is zero"))
     for publisher in publishers:
         graph.node.destroy_publisher(publisher)
@@ -98,7 +137,7 @@ def test_tf_static_gives_the_mounting(graph, clip):
     graph.node.create_publisher(TFMessage, "/tf_static", LATCHED).publish(TFMessage(transforms=transforms))
     publish_infos(graph, camera_infos(rig.stereo), LATCHED)
     driver = Driver(graph)
-    graph.start(THREE, calibration="driver", accel_bias_sigma=0.1)
+    graph.start(TOGETHER, calibration="driver", accel_bias_sigma=0.1)
     driver.wait_for_nodes()
     driver.publish(driver.messages(clip.frames, clip.samples))
     assert len(clip.right_states(map(as_update, graph.states))) > 10
@@ -116,7 +155,7 @@ def test_silence_clocks_and_stamps_are_named_and_a_loop_restarts(graph, clip):
 
     for sensor in ("gyro", "accel"):
         graph.node.create_publisher(Imu, f"/camera/{sensor}/sample", 5)
-    graph.start(THREE, use_sim_time=True)
+    graph.start(TOGETHER, use_sim_time=True, epochs_before=40)
     graph.wait(lambda: graph.said("unite_imu_method:=2"))
     driver = Driver(graph)
     driver.wait_for_nodes()
@@ -140,7 +179,7 @@ def test_silence_clocks_and_stamps_are_named_and_a_loop_restarts(graph, clip):
         for valid, run in itertools.groupby(graph.received["init_state"], lambda s: s.valid)
         if valid
     ]
-    assert [run[0].epoch for run in runs] == [1, 2]
+    assert [run[0].epoch for run in runs] == [41, 42]
     np.testing.assert_allclose(*(xyzw(run[-1].velocity) for run in runs), atol=0.005)
 
 
@@ -158,18 +197,19 @@ def test_each_node_may_start_late_or_be_killed(graph, clip):
         assert len(graph.states) > states, graph.log
         return (len(driver.sent) - sent) / 20
 
+    def is_withdrawn_for(cause):
+        return cause in graph.received["init_state"][-1].status
+
     graph.start(["initializer", "frontend"])
     graph.wait(lambda: graph.said("nothing publishes /imu0") or graph.said("no Image arrives"))
     assert start_and_recover("imu") < 3
     for name in reversed(THREE):
         graph.processes[name].kill()
         graph.processes[name].wait()
-        if name != "initializer":  # A new lap withdraws the state too, so wait for the cause.
-            graph.received["diagnostics"].clear()
+        if name != "initializer":  # A new lap may have withdrawn the state first, for another reason.
             cause = "waiting for IMU samples" if name == "imu" else "waiting for stereo images"
-            driver.publish(stream, until=partial(graph.said, cause, by="initializer"))
-            assert graph.said(cause, by="initializer")
-            graph.wait(lambda: not graph.received["init_state"][-1].valid, 5)
+            driver.publish(stream, until=partial(is_withdrawn_for, cause))
+            assert is_withdrawn_for(cause)
         epoch = graph.states[-1].epoch
         assert start_and_recover(name) < 3
         assert graph.states[-1].epoch > epoch
@@ -184,7 +224,7 @@ def test_each_node_may_start_late_or_be_killed(graph, clip):
 def test_under_overload_frames_are_dropped_and_the_delay_stays_bounded(graph, clip):
     """Each frame is a keyframe, and they come many times faster than the frontend can take them."""
     driver, lags = Driver(graph), []
-    graph.start(THREE, keyframe_period=0.01)
+    graph.start(TOGETHER, keyframe_period=0.01)
     driver.wait_for_nodes()
     graph.node.create_subscription(
         msg.RelativePose,
@@ -206,7 +246,7 @@ def test_two_rigs_in_two_namespaces(graph, clip):
         graph.listen(f"/{name}/init_state", msg.InitState, name=name)
         drivers[name] = Driver(graph, prefix=f"/{name}")
         graph.start(
-            THREE, f"/{name}", left_topic="cam0/image_raw", right_topic="cam1/image_raw", imu_topic="imu0"
+            TOGETHER, f"/{name}", left_topic="cam0/image_raw", right_topic="cam1/image_raw", imu_topic="imu0"
         )
     streams = []
     for name, driver in drivers.items():
@@ -232,7 +272,7 @@ def test_parameters_are_described_and_a_misspelt_one_is_refused(graph):
     assert graph.processes["initializer"].wait(60) == 2
     assert "no parameter 'acel_bias_sigma'; did you mean accel_bias_sigma?" in graph.log
     client = graph.node.create_client(DescribeParameters, "/maci2/imu/describe_parameters")
-    graph.wait(lambda: client.service_is_ready() and "waiting for samples" in graph.log, 60)
+    graph.wait(lambda: client.service_is_ready() and graph.said("", by="imu"), 60)
     known = fields(Settings) + fields(NodeSettings)
     reply = client.call_async(DescribeParameters.Request(names=[field.name for field in known]))
     graph.wait(reply.done, 20)

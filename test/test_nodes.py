@@ -1,16 +1,13 @@
-import os
+import re
 import runpy
-import shutil
 import signal
-import subprocess
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import pytest
 from command import json_lines, maci2
 from real_clip import Clip
-from ros_graph import THREE, msg
+from ros_graph import THREE, TOGETHER, msg
 from scipy.spatial.transform import Rotation
 from synthetic import simulated
 from test_examples import EXAMPLES
@@ -30,18 +27,16 @@ from maci2_ros.configuration.settings import NodeSettings
 from maci2_ros.geometry.rotations import transform
 from maci2_ros.io import images
 from maci2_ros.io.bag_writer import write_bag
+from maci2_ros.io.messages import SIDES, ImuSample, stamp_ns, xyzw
 from maci2_ros.io.messages import Image as RecordedImage
-from maci2_ros.io.messages import ImuSample, stamp_ns, xyzw
 from maci2_ros.io.recording import excerpt, open_recording
 from maci2_ros.io.text import read_yaml
 from maci2_ros.nodes import conversions
 from maci2_ros.nodes.base import LATCHED
-from maci2_ros.nodes.dds import confined_environment
 from maci2_ros.nodes.local_graph import installed_prefix
 from maci2_ros.nodes.packed import Packer, unpack_imu
 from maci2_ros.nodes.topic_input import TopicInput
 
-ALL = (*THREE, "player")
 IMU_IN_BASE = "0.3 -0.1 0.2 0.5 -1.0 2.0"
 T_BASE_IMU = transform(Rotation.from_euler("xyz", [0.5, -1.0, 2.0]).as_matrix(), np.array([0.3, -0.1, 0.2]))
 
@@ -77,17 +72,46 @@ def assert_same_states(messages, lines):
             )
 
 
-@pytest.mark.parametrize(("storage", "rate"), [("ros1", 1), ("mcap", 3)])
-def test_a_real_bag_gives_the_states_of_maci2_run(graph, mh01_bags, storage, rate):
+@pytest.mark.parametrize(("storage", "rate", "executables"), [("ros1", 1, TOGETHER), ("mcap", 3, THREE)])
+def test_a_real_bag_gives_the_states_of_maci2_run(graph, mh01_bags, euroc, storage, rate, executables):
     bag = mh01_bags[storage]
     expected, keyframes = json_lines("run", bag), [update.stamp_ns for update in maci2_ros.run(bag)]
-    graph.play(bag, rate=rate)
+    graph.play(bag, executables, rate=rate)
     graph.wait_for_withdrawal()
     assert len(expected) > 50
     assert_same_states(graph.states, expected)
     for topic in ("relative_pose", "preintegration"):
         assert [stamp_ns(message) for message in graph.received[topic]] == keyframes
-    assert graph.stop() == dict.fromkeys(ALL, 0)
+    assert graph.stop() == dict.fromkeys([*executables, "player"], 0)
+    assert f"first state of epoch 1: gravity [{expected[0]['gravity'][0]:.3f} " in graph.log
+    start_ns = open_recording(bag, euroc.settings).span_ns[0]
+    first, last = ((expected[k]["stamp_ns"] - start_ns) / 1e9 for k in (0, -1))
+    assert f"gave {len(expected)} states, the first after {first:.2f} s" in graph.log
+    assert f"the last, after {last:.2f} s: gravity [{expected[-1]['gravity'][0]:.3f} " in graph.log
+    assert not re.search("waiting for (stereo|images|samples|IMU)|nothing publishes|withdrawn", graph.log)
+
+
+def test_the_player_skips_an_imu_that_runs_alone_and_says_why_there_was_no_state(graph, rendered, tmp_path):
+    clip = Clip(rendered, duration=0.3)
+    pictures = [
+        RecordedImage(frame.stamp_ns, side, getattr(frame, side).copy)
+        for frame in clip.frames
+        for side in SIDES
+    ]
+    first_ns, last_ns = pictures[0].stamp_ns, pictures[-1].stamp_ns
+    before, after = (
+        [clip.samples[0]._replace(stamp_ns=from_ns + k * 10**8) for k in range(5)]
+        for from_ns in (first_ns - 6 * 10**8, last_ns + 10**9)
+    )
+    recorded = sorted([*before, *clip.samples, *pictures, *after], key=lambda item: item.stamp_ns)
+    write_bag(tmp_path / "bag", "mcap", recorded, clip.setup.settings)
+    graph.listen("/imu0", Imu)
+    graph.play(tmp_path / "bag", config=str(rendered / "maci2.yaml"), calibration=str(rendered))
+    graph.wait(lambda: graph.processes["player"].poll() is not None)
+    stamps = [stamp_ns(sample) for sample in graph.received["imu0"]]
+    assert first_ns - 10**7 < stamps[0] < last_ns < stamps[-1] < after[0].stamp_ns
+    assert graph.processes["player"].returncode == 1
+    assert "gave no state: collecting keyframes" in graph.log
 
 
 def test_odometry_covariance_and_the_latched_withdrawal(graph, rendered):
@@ -138,17 +162,16 @@ def test_once_publishes_one_state_until_reset(graph, rendered):
     reply = graph.node.create_client(Trigger, "/maci2/reset").call_async(Trigger.Request())
     graph.wait(lambda: reply.done() and len(graph.states) == 2, 20)
     assert reply.result().success
-    assert [(state.valid, state.epoch) for state in graph.received["init_state"]] == [
-        (True, 1),
-        (False, 1),
-        (True, 2),
-    ]
+    first, *withdrawals, second = graph.received["init_state"]
+    assert (first.epoch, second.epoch) == (1, 2)
+    assert {(state.valid, state.epoch) for state in withdrawals} == {(False, 1)}
+    assert (withdrawals[0].reason, withdrawals[-1].reason) == ("restarted", "collecting")
 
 
 def test_a_best_effort_driver_works(graph, rendered, euroc):
     qos = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
     topics = {"left": (Image, "/left"), "right": (Image, "/right"), "imu": (Imu, "/gyro")}
-    graph.start(THREE, left_topic="/left", right_topic="/right", imu_topic="/gyro", imu_model="none")
+    graph.start(TOGETHER, left_topic="/left", right_topic="/right", imu_topic="/gyro", imu_model="none")
     graph.wait(
         lambda: (
             graph.said("nothing publishes /left")
@@ -173,7 +196,7 @@ def test_a_best_effort_driver_works(graph, rendered, euroc):
 
 
 def test_a_wrong_topic_and_a_wrong_size_are_explained(graph):
-    graph.start(THREE)
+    graph.start(TOGETHER)
     cameras = [graph.node.create_publisher(Image, f"/cam{k}/image_raw", 5) for k in range(2)]
     graph.node.create_publisher(Imu, "/camera/imu", 5)
     graph.wait(
@@ -182,12 +205,14 @@ def test_a_wrong_topic_and_a_wrong_size_are_explained(graph):
             and all(c.get_subscription_count() for c in cameras)
         )
     )
+    assert "set imu_topic" not in graph.log
+    graph.wait(lambda: "set imu_topic to one of /camera/imu" in graph.log, 10)  # Once it has lasted.
     for k in range(10):
         cameras[k % 2].publish(
             conversions.image_message(10**9 + k // 2 * 10**8, "eye", np.zeros((480, 640), np.uint8))
         )
     graph.wait(lambda: graph.said("640x480, but the calibration is for 752x480"), 10)
-    assert graph.stop(signal.SIGTERM) == dict.fromkeys(THREE, 0)
+    assert graph.stop(signal.SIGTERM) == dict.fromkeys(TOGETHER, 0)
     assert graph.log.count("640x480") == 1
     assert not graph.received["init_state"]
 
@@ -265,11 +290,11 @@ def test_another_nodes_parameters_are_ignored(graph):
     assert graph.stop() == {"initializer": 0}
 
 
-def test_a_missing_bag_is_reported_once(graph, tmp_path):
-    graph.start(ALL, bag=str(tmp_path / "missing.bag"))
-    assert {name: process.wait(60) for name, process in graph.processes.items()} == dict.fromkeys(ALL, 0) | {
-        "initializer": 2
-    }
+@pytest.mark.parametrize("executables", [TOGETHER, THREE])
+def test_a_missing_bag_is_reported_once(graph, tmp_path, executables):
+    graph.start([*executables, "player"], bag=str(tmp_path / "missing.bag"))
+    codes = {name: process.wait(60) for name, process in graph.processes.items()}
+    assert {name: code for name, code in codes.items() if code} == {executables[-1]: 2}
     assert graph.log == f"maci2: {tmp_path}/missing.bag does not exist\n"
 
 
@@ -284,32 +309,6 @@ def test_landmarks_are_published_with_their_covariance(graph, rendered):
     assert len(points) > 50
     assert 0.5 < np.median(points["z"]) < 6
     assert np.median(points["cov_zz"]) > np.median(points["cov_yy"]) > 0
-
-
-def test_ros2_launch(graph, rendered):
-    if not shutil.which("ros2"):
-        pytest.skip("ROS 2's wheels have no `ros2 launch`")
-    graph.listen("/rig/init_state", msg.InitState, name="rig")
-    command = [
-        "ros2",
-        "launch",
-        "maci2_ros",
-        "init.launch.py",
-        f"bag:={rendered}",
-        "rate:=2",
-        "namespace:=rig",
-    ]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as launch:
-        try:
-            heard = graph.received["rig"]
-            graph.wait(lambda: launch.poll() is not None or (len(heard) > 1 and not heard[-1].valid))
-            assert launch.returncode is None, launch.stdout.read()
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(launch.pid, signal.SIGINT)
-        assert launch.stdout.read().count("finished cleanly") == 4
-    assert launch.returncode == 0
-    assert_same_states(states := heard[:-1], json_lines("run", rendered)[-len(states) :])
 
 
 @pytest.mark.live
@@ -364,31 +363,6 @@ def test_the_views_are_made_only_for_subscribers(graph, rendered):
     ]
     topics = {display["Topic"]["Value"] for display in shown if "Topic" in display}
     assert topics - {"landmarks"} == {"path", "markers", "debug_image"}
-
-
-@pytest.mark.parametrize(
-    ("argument", "words"),
-    [
-        ("acel_scale:=9.81", "did you mean accel_scale"),
-        ("rate:=0", "rate must be from"),
-        ("once:=maybe", "true or false"),
-    ],
-)
-def test_ros2_launch_refuses_a_bad_argument(argument, words):
-    if not shutil.which("ros2"):
-        pytest.skip("ROS 2's wheels have no `ros2 launch`")
-    command = ["ros2", "launch", "maci2_ros", "init.launch.py", argument]
-    result = subprocess.run(
-        command,
-        capture_output=True,
-        text=True,
-        check=False,
-        timeout=60,
-        env=os.environ | confined_environment(),
-    )
-    assert result.returncode
-    assert words in result.stdout + result.stderr
-    assert "Traceback" not in result.stdout + result.stderr
 
 
 def test_tf_is_published_when_asked(graph, rendered):

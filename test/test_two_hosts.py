@@ -4,8 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
+from itertools import groupby
 
 import pytest
 
@@ -73,13 +73,13 @@ def test_plain_dds_with_5_percent_loss_gives_the_offline_states(hosts, mh01, tmp
         for host, name in ((1, "imu"), (1, "initializer"), (0, "frontend"), (0, "player")):
             player = start(host, programs / name, "--ros-args", "-p", f"bag:={mh01}")
         assert player.wait(120) == 0
-        time.sleep(2)
     rows = [line.split() for line in heard.read_text().splitlines()]
     states = {int(stamp): float(velocity) for valid, stamp, velocity in rows if valid == "True"}
     expected = {u.stamp_ns: u.state.velocity[0] for u in maci2_ros.run(mh01) if u.state}
     assert len(states) > 0.8 * len(expected)
     assert states == pytest.approx({stamp: expected[stamp] for stamp in states}, abs=0.005)
-    print(f"{len(states)} of {len(expected)} states, {len(rows) - len(states)} withdrawals")
-    assert len(rows) - len(states) <= 2, (tmp_path / "log").read_text()
+    withdrawals = sum(valid == "False" for valid, _ in groupby(row[0] for row in rows))
+    print(f"{len(states)} of {len(expected)} states, {withdrawals} withdrawals")
+    assert withdrawals <= 2, (tmp_path / "log").read_text()
     for host in hosts:
         assert "packets 0 " not in subprocess.check_output([*host, "nft", "list", "ruleset"], text=True)

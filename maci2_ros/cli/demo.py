@@ -1,7 +1,6 @@
 """Run the real nodes over DDS on this host, and print each state beside the truth."""
 
 import argparse
-import sys
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,8 +43,6 @@ def _show(recording: Path) -> int:
         truth = load_truth(recording, settings)
 
     def show(state: Any) -> None:
-        if not state.valid:
-            return
         if not shown:
             print(f"{'time, s':>8}  {'gravity, m/s²':>23} {'deg':>7}  {'velocity, m/s':>23} {'m/s':>8}")
         shown.append(state.stamp_ns)
@@ -63,8 +60,4 @@ def _show(recording: Path) -> int:
                 flush=True,
             )
 
-    if code := play(recording, show):
-        return code
-    if not shown:
-        print("maci2: no state was accepted; the log above says why", file=sys.stderr)
-    return 0 if shown else 1
+    return play(recording, show)

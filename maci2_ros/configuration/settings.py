@@ -210,6 +210,7 @@ class NodeSettings(Described):
     calibration_output: str = setting("calibration", "The folder that the save_calibration service writes.")
     overwrite_calibration: bool = setting(False, "Let save_calibration replace earlier files.")
     report_bad_setup: bool = setting(True, "False where another node reports the same mistake.")
+    epochs_before: float = setting(0.0, "Epochs are numbered from above this, for a restart.", (0.0, 4e9))
 
 
 @dataclass(frozen=True)
@@ -217,8 +218,11 @@ class LaunchSettings(Described):
     """What only the launch file takes."""
 
     namespace: str = setting("maci2", "Of the nodes and their outputs.")
+    stay: bool = setting(False, "Keep the nodes running after the bag has ended.")
+    separate_processes: bool = setting(False, "Run each node in a process of its own, with no restarts.")
     rviz: bool = setting(False, "Show the path, the landmarks, the arrows and the matches in RViz.")
     use_sim_time: bool = setting(False, "Stamp /diagnostics by /clock. All else goes by the data's stamps.")
+    help: bool = setting(False, "Describe every argument, and start nothing.")
 
 
 def refuse_misspelt(names: Iterable[str], known: Iterable[str], what: str) -> None:

@@ -20,19 +20,17 @@ from maci2_ros.nodes.base import ERROR, IMAGE_DEPTH, INTERVAL_DEPTH, OK, WARN, p
 from maci2_ros.nodes.conversions import image_message, interval_message, pose_message
 from maci2_ros.nodes.sensor_input import SensorInput, complaints
 from maci2_ros.nodes.stage_node import StageNode
-from maci2_ros.pipeline.frontend import make_frontend, warm_up_frontend
+from maci2_ros.pipeline.frontend import make_frontend
 
 _LANDMARK_FIELDS = ["x", "y", "z", "cov_xx", "cov_xy", "cov_xz", "cov_yy", "cov_yz", "cov_zz"]
 _MAX_DELAY_S = 0.5  # That a frame may wait.
 _OVERLOAD_S = 5.0  # After a longer wait, only the newest frame is taken for this long.
-_DRAINED_TURNS = 3  # Without an image. An empty turn ends each batch, and another may be the timer's.
 _MAX_DRAIN_S = 0.01  # So that a flood of images leaves time to track some.
 
 
 class FrontendNode(StageNode):
     def __init__(self) -> None:
         super().__init__("frontend")
-        warm_up_frontend(self.settings)
         self._poses = self.create_publisher(RelativePose, "relative_pose", prompt(INTERVAL_DEPTH))
         self._intervals = self.create_publisher(Interval, "interval", prompt(INTERVAL_DEPTH))
         self._debug = self.create_publisher(Image, "debug_image", 1)
@@ -41,9 +39,8 @@ class FrontendNode(StageNode):
         )
         self._pairs: deque[tuple[float, Any, Any]] = deque(maxlen=IMAGE_DEPTH)
         self._synchronize = ros_extras.stereo_synchronizer(self._on_pair)
-        self._grey = ros_extras.grey_decoder()
         self._newest_ns = dict.fromkeys(SIDES, 0)
-        self._unpaired = self._dropped = self._idle_turns = 0
+        self._unpaired = self._dropped = 0
         self._overloaded_until, self._frame = 0.0, ""
         self._sides = sides_by_source(self.settings.image_topics, self.settings)
         self._inputs = [
@@ -51,7 +48,7 @@ class FrontendNode(StageNode):
             for name, sides in zip(self.settings.topic_settings, self._sides.values(), strict=False)
         ]
         self.start()
-        self.report(WARN, f"waiting for images on {' and '.join(camera.topic for camera in self._inputs)}")
+        self.report_waiting(f"waiting for images on {' and '.join(camera.topic for camera in self._inputs)}")
 
     def start(self) -> None:
         self._frontend = make_frontend(self.configuration.rig, self.settings, secrets.randbits(48))
@@ -61,7 +58,7 @@ class FrontendNode(StageNode):
 
     def check(self) -> None:
         if complaint := complaints(self._inputs):
-            self.report(WARN, complaint)
+            self.report_waiting(complaint)
         elif self._unpaired > PAIRING_DEPTH:
             self.report(ERROR, NEVER_PAIRED)
 
@@ -70,19 +67,18 @@ class FrontendNode(StageNode):
             self.peers(camera.topic)[0] for camera in self._inputs
         )
 
-    def work(self, executor: Any) -> None:
+    def work(self) -> None:
         if not self._pairs:
-            super().work(executor)
+            self.dispatch()
             return
-        self._idle_turns, deadline = 0, time.monotonic() + _MAX_DRAIN_S
+        deadline = time.monotonic() + _MAX_DRAIN_S
         # A backlog left in the middleware's queues would hide an overload.
-        while self._idle_turns < _DRAINED_TURNS and time.monotonic() < deadline:
-            self._idle_turns += 1
-            executor.spin_once(timeout_sec=0.0)
+        while self.dispatcher.turn(0.0) and time.monotonic() < deadline:
+            pass
         self._track(*self._next_pair())
 
     def _on_image(self, sides: Sequence[Side], message: Any) -> None:
-        self._idle_turns, side = 0, sides[0]
+        side = sides[0]
         if len(self._sides) == 1:  # One camera, or both views in one image.
             self._on_pair(message, message)
             return
@@ -113,8 +109,8 @@ class FrontendNode(StageNode):
             return
         self._frame = left.header.frame_id
         decoders: dict[Side, Callable[[], Array]] = {
-            "left": partial(self._grey, left),
-            "right": partial(self._grey, right),
+            "left": partial(ros_extras.decode_grey, left),
+            "right": partial(ros_extras.decode_grey, right),
         }
         if self.settings.side_by_side:
             halves = views(stamp_ns(left), self._sides[self.settings.image_topics[0]], decoders["left"])

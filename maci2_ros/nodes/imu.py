@@ -1,6 +1,5 @@
 """The IMU node: samples and keyframe intervals to `preintegration`; samples and fixes to `fast_odometry`."""
 
-import time
 from collections import deque
 from itertools import count, islice
 from typing import Any
@@ -18,10 +17,8 @@ from maci2_ros.nodes.odometry_output import OdometryOutput
 from maci2_ros.nodes.packed import unpack_imu
 from maci2_ros.nodes.sensor_input import SensorInput, complaints
 from maci2_ros.nodes.stage_node import StageNode
-from maci2_ros.nodes.waiter import Waiter
-from maci2_ros.pipeline.imu import make_preintegrator, warm_up_preintegrator
+from maci2_ros.pipeline.imu import make_preintegrator
 
-_EAGER_S, _POLL_S = 0.1, 0.001  # For how long, and how often, to look for an interval's last samples.
 _MAX_CLOCK_GAP_S = 1.5
 
 
@@ -30,17 +27,16 @@ class ImuNode(StageNode):
 
     def __init__(self) -> None:
         super().__init__("imu")
-        warm_up_preintegrator(self.configuration.rig, self.settings)
-        self._frame, self._eager_until, self._sequence = "", 0.0, count()
+        self._frame, self._sequence = "", count(int(self.options.epochs_before))
         self._publisher = self.create_publisher(msg.Preintegration, "preintegration", prompt(INTERVAL_DEPTH))
         self._seen: deque[Interval] = deque(maxlen=MAX_WAITING)
         # The first gives a head start. The second is all that another frontend need publish.
         self.create_subscription(msg.Interval, "interval", self._on_interval, INTERVALS)
         self.create_subscription(msg.RelativePose, "relative_pose", self._on_interval, INTERVALS)
         self._input = SensorInput(self, "imu_topic", [Imu], IMU_DEPTH)
-        self._odometry, self._waiter = OdometryOutput(self), Waiter(self)
+        self._odometry = OdometryOutput(self)
         self.start()
-        self.report(WARN, f"waiting for samples on {self._input.topic}, and for keyframes")
+        self.report_waiting(f"waiting for samples on {self._input.topic}, and for keyframes")
 
     def start(self) -> None:
         self._preintegrator = make_preintegrator(self.configuration.rig, self.settings)
@@ -50,7 +46,7 @@ class ImuNode(StageNode):
         self._odometry.refresh(self._preintegrator)
         self._collect()
         if complaint := complaints([self._input]):
-            self.report(WARN, complaint)
+            self.report_waiting(complaint)
         elif complaint := self._preintegrator.complaint(_MAX_CLOCK_GAP_S * max(self.options.rate, 1.0)):
             self.report(ERROR, complaint)
 
@@ -63,25 +59,18 @@ class ImuNode(StageNode):
             )
         )
 
-    def work(self, executor: Any) -> None:
-        if self._odometry.wanted and (samples := self._input.subscription):
-            others = self._waiter.wait_beside(samples)
+    def work(self) -> None:
+        if self._odometry.wanted or self._preintegrator.waiting:
+            self.dispatch(wake_for=self._input.subscription)
             self._collect(most=1)  # Any more end the next wait at once, which is cheaper than to look.
-            if others:
-                executor.spin_once(timeout_sec=0.0)
-        elif self._preintegrator.waiting and time.monotonic() < self._eager_until:
-            time.sleep(_POLL_S)
-            self._collect()
         else:
-            super().work(executor)
+            self.dispatch()
 
     def _on_interval(self, message: Any) -> None:
         if (interval := interval_of(message)) in self._seen:
             return
         self._seen.appendleft(interval)
         self._collect(interval)
-        if not self._preintegrator.complaint(_MAX_CLOCK_GAP_S):
-            self._eager_until = time.monotonic() + _EAGER_S
 
     def _collect(self, interval: Interval | None = None, most: int | None = None) -> None:
         try:

@@ -14,11 +14,11 @@ from maci2_ros.base.reasons import Reason
 from maci2_ros.estimator.state import State
 from maci2_ros.estimator.status import Update
 from maci2_ros.io.calibration_export import calibration_files, save_files
-from maci2_ros.nodes import conversions
+from maci2_ros.nodes import conversions, wording
 from maci2_ros.nodes.base import INTERVAL_DEPTH, INTERVALS, LATCHED, OK, WARN
 from maci2_ros.nodes.stage_node import StageNode
 from maci2_ros.nodes.state_views import StateViews
-from maci2_ros.pipeline.initializer import make_initializer, warm_up_initializer
+from maci2_ros.pipeline.initializer import make_initializer
 
 
 class InitializerNode(StageNode):
@@ -28,10 +28,10 @@ class InitializerNode(StageNode):
         on_tf = self.options.publish_tf and not self.options.base_frame
         self._views = StateViews(self, self.options.world_frame, on_tf)
         self._calibrated: State | None = None
-        warm_up_initializer(self.configuration.rig, self.settings)
         self._epoch, self._joined = 0, False
         self._imu_frame = self._camera_frame = self._notice = ""
-        self._standing: Any = None
+        self._published: Any = None
+        """The latched InitState."""
         self._last_pose = self._last_update = float("-inf")
         self._states = self.create_publisher(msg.InitState, "init_state", LATCHED)
         self._odometry = self.create_publisher(Odometry, "odometry", 50)
@@ -51,34 +51,38 @@ class InitializerNode(StageNode):
             self.get_logger().info(f"using {self.configuration.description}{unless}")
         self._initializer = make_initializer(self.configuration.rig, self.settings)
         self._initializer.reset(self._epoch)
-        if self._standing is not None:
+        if self._standing:
             self._withdraw(Reason.RESTARTED, "the driver has published a calibration: starting again")
 
     @property
+    def _standing(self) -> bool:
+        return self._published is not None and self._published.valid
+
+    @property
     def _idle(self) -> bool:
-        return self.options.once and self._standing is not None
+        return self.options.once and self._standing
 
     def check(self) -> None:
         since = time.monotonic() - self.silence_s
         if self._idle or (self._last_update > since and not self.uncalibrated):
             return
         if self.uncalibrated:
-            self._withdraw(Reason.NO_CALIBRATION, self.uncalibrated)
+            self._wait(Reason.NO_CALIBRATION, self.uncalibrated)
         elif self._last_pose > since:
-            self._withdraw(
+            self._wait(
                 Reason.NO_IMU,
                 f"waiting for IMU samples on {self.settings.imu_topic}, stamped on the images' clock",
             )
         else:
             images = "images" if self.settings.mono else "stereo images"
             topics = " and ".join(dict.fromkeys(self.settings.image_topics))
-            self._withdraw(Reason.NO_IMAGES, f"waiting for {images} on {topics}")
+            self._wait(Reason.NO_IMAGES, f"waiting for {images} on {topics}")
 
     def connected(self) -> bool:
         return all(self.peers(topic)[0] for topic in ("relative_pose", "preintegration"))
 
     def close(self) -> None:
-        if self._standing is not None and not self.options.once:
+        if self._standing and not self.options.once:
             self._withdraw(Reason.STOPPED, "the initializer has stopped")
             self._states.wait_for_all_acked(Duration(seconds=0.3))
 
@@ -99,7 +103,7 @@ class InitializerNode(StageNode):
 
     def _on_reset(self, _request: Any, response: Any) -> Any:
         self._initializer.reset(self._epoch)
-        self._notice, self._calibrated = "", None
+        self._notice, self._calibrated, self._last_update = "", None, time.monotonic()
         self._withdraw(Reason.RESTARTED, "reset: starting again")
         response.success, response.message = True, "starting again"
         return response
@@ -129,9 +133,14 @@ class InitializerNode(StageNode):
             if state is None:
                 self._withdraw(update.reason, update.waiting_for)
                 continue
-            frames, self._epoch = (self.options.world_frame, self._imu_frame), state.epoch
-            self._standing = conversions.state_message(state, *frames)
-            self._states.publish(self._standing)
+            frames = self.options.world_frame, self._imu_frame
+            self._published = conversions.state_message(state, *frames)
+            self._states.publish(self._published)
+            if state.epoch != self._epoch:
+                self._epoch = state.epoch
+                self.get_logger().info(
+                    f"first state of epoch {state.epoch}: {wording.motion(self._published)}"
+                )
             if self._fixes.get_subscription_count():
                 self._fixes.publish(conversions.fix_message(state.fix, self.options.world_frame))
             if self._odometry.get_subscription_count():
@@ -145,10 +154,18 @@ class InitializerNode(StageNode):
                 f"{state.velocity_sigma:.3f} m/s{advice}{self._notice}",
             )
 
+    def _wait(self, reason: Reason, sentence: str) -> None:
+        self._publish_cause(reason, sentence)
+        self.report_waiting(sentence, reason)
+
     def _withdraw(self, reason: Reason, sentence: str) -> None:
-        if self._standing is not None:
-            self._states.publish(conversions.withdrawal_message(self._standing, reason, sentence))
-            self._standing = None
+        self._publish_cause(reason, sentence)
+        self.report(WARN, sentence, reason)
+
+    def _publish_cause(self, reason: Reason, sentence: str) -> None:
+        """Again for each new reason, so that the latched withdrawal never gives one that has passed."""
+        if self._published is not None and self._published.reason != reason:
+            self._published = conversions.withdrawal_message(self._published, reason, sentence)
+            self._states.publish(self._published)
         if self._fixes.get_subscription_count():
             self._fixes.publish(msg.Fix(reason=str(reason)))
-        self.report(WARN, sentence, reason)

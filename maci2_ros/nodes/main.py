@@ -1,46 +1,54 @@
-"""Runs one node as a process: `maci2-node frontend|imu|initializer|player [--ros-args ...]`."""
+"""Runs a node, or the three together, as a process: `maci2-node NAME [--ros-args ...]`."""
 
 import faulthandler
 import gc
 import os
 import signal
 import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from typing import Any
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.cli.threads import use_one_thread
 from maci2_ros.nodes.dds import announce_often
+from maci2_ros.nodes.exit_codes import BAD_INPUT, ReportedElsewhere
 
-NODES = {
+_CLASSES = {
     "frontend": "FrontendNode",
     "imu": "ImuNode",
     "initializer": "InitializerNode",
     "player": "PlayerNode",
 }
+_EXECUTABLES = {"nodes": ["frontend", "imu", "initializer"]} | {name: [name] for name in _CLASSES}
 _MAX_SHUTDOWN_S = 4.0  # Under the 5 s after which `ros2 launch` escalates.
+_GIL_TURN_S = 0.0005  # Python's own 5 ms would hold up the odometry by a whole IMU period.
 
 
 def main() -> int:
-    if len(sys.argv) < 2 or sys.argv[1] not in NODES:
-        print(f"usage: maci2-node {'|'.join(NODES)} [--ros-args ...]", file=sys.stderr)
-        return 2
+    if len(sys.argv) < 2 or sys.argv[1] not in _EXECUTABLES:
+        print(f"usage: maci2-node {'|'.join(_EXECUTABLES)} [--ros-args ...]", file=sys.stderr)
+        return BAD_INPUT
+    names = _EXECUTABLES[sys.argv[1]]
     # A flag, unlike KeyboardInterrupt, survives a second signal during shutdown.
-    signals: list[int] = []
+    stops: list[object] = []
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda received, _: signals.append(received))
+        signal.signal(number, lambda received, _: stops.append(received))
     use_one_thread()
     try:
-        _run(sys.argv[1], signals)
+        return _run(names, stops)
     except InputError as error:
+        if isinstance(error, ReportedElsewhere) and len(names) == 1:
+            return 0
         print(f"maci2: {error}", file=sys.stderr)
-        return 2
+        return BAD_INPUT
     finally:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)  # The interpreter drops Python handlers as it exits.
-    return 0
 
 
-def _run(name: str, signals: list[int]) -> None:
+def _run(names: Sequence[str], stops: list[object]) -> int:
     gc.disable()  # Starting makes many lasting objects. A pass over them later would delay a state.
     require_ros()
     import rclpy
@@ -56,24 +64,37 @@ def _run(name: str, signals: list[int]) -> None:
         enable_rosout=False,
         start_parameter_services=False,
     )
-    from maci2_ros.nodes.base import ReportedElsewhere, make_executor
-
-    try:
-        node = getattr(import_module(f"maci2_ros.nodes.{name}"), NODES[name])()
-    except ReportedElsewhere:
-        return
+    nodes = [getattr(import_module(f"maci2_ros.nodes.{name}"), _CLASSES[name])() for name in names]
     scout.destroy_node()
     gc.freeze()
     gc.enable()
-    executor = make_executor(node)
-    while not (signals or node.finished):
-        node.work(executor)
-    node.close()
+    sys.setswitchinterval(_GIL_TURN_S)
+    spin(nodes, stops)
     # Fast DDS 3.2 can spin forever, holding the GIL, if a peer leaves just as the last node is destroyed.
     faulthandler.dump_traceback_later(_MAX_SHUTDOWN_S, exit=True)
-    node.destroy_node()
+    for node in nodes:
+        node.destroy_node()
     rclpy.shutdown()
     faulthandler.cancel_dump_traceback_later()
+    return max(node.exit_code or 0 for node in nodes)
+
+
+def spin(nodes: Sequence[Any], stops: list[object]) -> None:
+    """Each on a thread of its own, so that none waits for another's work. When one ends, all do."""
+
+    def run(node: Any) -> None:
+        try:
+            while not stops and node.exit_code is None:
+                node.turn()
+            node.close()
+        finally:
+            stops.append(node)
+
+    with ThreadPoolExecutor(len(nodes)) as threads:
+        others = [threads.submit(run, node) for node in nodes[1:]]
+        run(nodes[0])  # Signal handlers run only while the main thread does.
+        for other in others:
+            other.result()
 
 
 def require_ros() -> None:

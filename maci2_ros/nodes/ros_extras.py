@@ -1,6 +1,7 @@
 """message_filters, cv_bridge, sensor_msgs_py and tf2_msgs, which ROS installs have and its wheels lack."""
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -52,26 +53,23 @@ def stereo_synchronizer(on_pair: Callable[[Any, Any], None]) -> Callable[[Side, 
     return add
 
 
-def grey_decoder() -> Callable[[Any], Array]:
-    """A function from an Image or a CompressedImage to 8-bit grey."""
+def decode_grey(message: Any) -> Array:
+    """From an Image or a CompressedImage to 8-bit grey."""
     from maci2_ros.io import images  # Two of the nodes do without OpenCV.
 
-    if (bridge := _optional("cv_bridge")) is None:
-        return images.decode_message
-    converter = bridge.CvBridge()
+    # cv_bridge takes 70 MB, which 8-bit grey can do without, and it knows only some names for YUV.
+    if hasattr(message, "format") or message.encoding.startswith(("mono8", "8UC1", "yu", "uy")):
+        return images.decode_message(message)
+    # It misreads rows padded by part of a pixel, and fails on big-endian data under NumPy 2.
+    images.check_message(message)
+    if message.is_bigendian or message.step % message.width or (bridge := _cv_bridge()) is None:
+        return images.decode_message(message)
+    return images.to_grey(bridge.imgmsg_to_cv2(message), message.encoding)
 
-    def decode(message: Any) -> Array:
-        # cv_bridge misreads rows padded by part of a pixel, fails on big-endian data under NumPy 2,
-        # and knows only some names for YUV.
-        if hasattr(message, "format") or message.encoding.startswith(("yu", "uy")):
-            return images.decode_message(message)
-        images.check_message(message)
-        odd = message.is_bigendian or message.step % message.width
-        return images.to_grey(
-            images.unpack(message) if odd else converter.imgmsg_to_cv2(message), message.encoding
-        )
 
-    return decode
+@cache
+def _cv_bridge() -> Any:
+    return (module := _optional("cv_bridge")) and module.CvBridge()
 
 
 def point_cloud(header: Any, names: list[str], rows: Array) -> Any:

@@ -8,14 +8,12 @@ from maci2_ros.io.calibration_export import camchain
 from maci2_ros.io.driver_calibration import name_info_topics
 from maci2_ros.nodes.base import Maci2Node
 from maci2_ros.nodes.driver_input import DriverInput
-from maci2_ros.warm_up.compiling import mention_compiling
 
 
 class StageNode(Maci2Node):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         free_temporary_space()
-        mention_compiling(self.get_logger().info)
         self._driver = DriverInput(self, self.settings, self._on_driver) if self.follows_driver else None
         self.from_driver, self._refusal = False, ""
 
@@ -39,6 +37,11 @@ class StageNode(Maci2Node):
         alone = "" if self.settings.mono else f"; or, {USE_ONE_CAMERA}"
         cure = f"if there is none, give a calibration file{alone}"
         return f"waiting for the driver's CameraInfo on {topics}: {cure}"
+
+    @property
+    def expects_input(self) -> bool:
+        """With a recording, only while it plays."""
+        return not self.options.bag or bool(self.peers(self.settings.imu_topic)[0])
 
     def watch(self) -> None:
         if self._driver:

@@ -10,10 +10,11 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from maci2_ros.base.errors import InputError
+from maci2_ros.nodes.dispatcher import take
 
 
 class _Unwatched(CallbackGroup):
-    """Keeps a subscription from waking the executor."""
+    """Keeps a subscription from waking its node."""
 
     def can_execute(self, entity: Any) -> bool:
         return False
@@ -22,7 +23,7 @@ class _Unwatched(CallbackGroup):
 class TopicInput:
     """Reliable while the publishers are, so that nothing is lost, and best-effort where one is not.
 
-    `kinds` are the message types that will do. The executor calls `receive` with each message; without
+    `kinds` are the message types that will do. `receive` is called with each message; without
     it, they wait for `take`. `latched` also asks for a message from before.
     """
 
@@ -86,16 +87,8 @@ class TopicInput:
         self.subscription = self._terms = None
 
     def take(self) -> Iterator[bytes]:
-        """The messages that wait, in CDR.
-
-        This is the executor's own call, which rclpy does not document. A turn of the executor
-        costs twenty times as much: 9 % of a core for an IMU at 1000 Hz.
-        """
-        if (subscription := self.subscription) is None:
-            return
+        """The messages that wait, in CDR."""
         for _ in range(self._depth):
-            with subscription.handle:
-                taken = subscription.handle.take_message(subscription.msg_type, subscription.raw)
-            if taken is None:
+            if self.subscription is None or (message := take(self.subscription)) is None:
                 return
-            yield taken[0]
+            yield message
