@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from ament_index_python import get_packages_with_prefixes
-from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, Shutdown
+from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
@@ -37,10 +37,10 @@ class Processes:
 
     def __init__(self, launch, values):
         self._launch, self._values = launch, values
-        self._started, self._deaths = time.monotonic(), []
+        self._started, self._deaths, self._command = time.monotonic(), [], None
 
-    def together(self, **values):
-        return self._node("nodes", self._restart, **values)
+    def together(self):
+        return self._node("nodes", self._restart)
 
     def apart(self):
         """One that is killed leaves the rest running, and can be started again."""
@@ -49,12 +49,12 @@ class Processes:
     def player(self):
         return self._node("player", self._finish)
 
-    def _node(self, executable, on_exit, **values):
+    def _node(self, executable, on_exit):
         return Node(
             package="maci2_ros",
             executable=executable,
             namespace=self._launch.namespace,
-            parameters=[str(HERE / "parameters.yaml"), self._values | values],
+            parameters=[str(HERE / "parameters.yaml"), self._values],
             output="screen",
             on_exit=on_exit,
         )
@@ -71,14 +71,25 @@ class Processes:
             )
         # No node is left to remember the epoch, and a subscriber must see it rise.
         epochs = round(MAX_EPOCHS_PER_S * (now - self._started))
-        return [LogInfo(msg="starting the nodes again"), self.together(epochs_before=epochs)]
+        # A new Node would lack the namespace and the remaps of a launch file that includes this one.
+        self._command = self._command or event.cmd
+        again = ExecuteProcess(
+            cmd=[*self._command, "--ros-args", "-p", f"epochs_before:={epochs}"],
+            name="nodes",
+            prefix="",
+            cwd=event.cwd,
+            env=event.env,
+            output="screen",
+            on_exit=self._restart,
+        )
+        return [LogInfo(msg="starting the nodes again"), again]
 
     def _finish(self, event, context):
         refuse_bad_input(event, context)
         if context.is_shutdown or self._launch.stay:
             return []
         if event.returncode:
-            raise Failed("the recording was not played to a state")
+            raise Failed("the player has failed: the lines above say why")
         return [Shutdown(reason="the recording has ended")]
 
 
@@ -99,8 +110,8 @@ def actions(context):
         record().updated(record.own(given), "launch arguments") for record in RECORDS
     )
     if launch.help:
-        for name, field in ARGUMENTS.items():
-            print(textwrap.fill(f"{name:22} {describe(field)}", 110, subsequent_indent=" " * 23))
+        entries = (f"{name:22} {describe(field)}" for name, field in ARGUMENTS.items())
+        print("\n".join(textwrap.fill(entry, 110, subsequent_indent=" " * 23) for entry in entries))
         return []
     values = {
         name: ParameterValue(getattr(record, name), value_type=type(getattr(record, name)))

@@ -18,6 +18,10 @@ from maci2_ros.nodes.dds import confined_environment
 
 pytestmark = pytest.mark.skipif(not shutil.which("ros2"), reason="ROS 2's wheels have no `ros2 launch`")
 COMMAND = "ros2", "launch", "maci2_ros", "init.launch.py"
+INCLUDING = """<launch><group>
+  <push_ros_namespace namespace="robot"/>
+  <include file="$(find-pkg-share maci2_ros)/launch/init.launch.py"/>
+</group></launch>"""
 
 
 def launch(*arguments):
@@ -33,12 +37,12 @@ def launch(*arguments):
 
 
 @contextmanager
-def launched(log, *arguments):
+def launched(log, *arguments, command=COMMAND):
     """It ends with Ctrl-C, if not before."""
     with (
         log.open("w") as output,
         subprocess.Popen(
-            [*COMMAND, *arguments], stdout=output, stderr=output, start_new_session=True
+            [*command, *arguments], stdout=output, stderr=output, start_new_session=True
         ) as process,
     ):
         try:
@@ -69,8 +73,11 @@ def test_a_bag_is_played_and_summed_up_and_launch_ends(graph, rendered, tmp_path
 
 
 def test_killed_nodes_go_on_in_a_higher_epoch_and_may_stay(graph, rendered, tmp_path):
-    log = tmp_path / "launch.log"
-    with launched(log, f"bag:={rendered}", "rate:=0.3", "stay:=true") as process:
+    graph.listen("/robot/maci2/init_state", msg.InitState)
+    log, including = tmp_path / "launch.log", tmp_path / "robot.launch.xml"
+    including.write_text(INCLUDING)
+    arguments = f"bag:={rendered}", "rate:=0.5", "stay:=true"
+    with launched(log, *arguments, command=("ros2", "launch", including)) as process:
         graph.wait(lambda: graph.states)
         os.kill(node_pids(log)[0], signal.SIGKILL)
         graph.wait(lambda: "states in 2 epochs" in log.read_text(), 60)

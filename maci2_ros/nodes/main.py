@@ -23,6 +23,7 @@ _CLASSES = {
 }
 _EXECUTABLES = {"nodes": ["frontend", "imu", "initializer"]} | {name: [name] for name in _CLASSES}
 _MAX_SHUTDOWN_S = 4.0  # Under the 5 s after which `ros2 launch` escalates.
+_REUSED_BYTES = 16_000_000
 _GIL_TURN_S = 0.0005  # Python's own 5 ms would hold up the odometry by a whole IMU period.
 
 
@@ -68,6 +69,7 @@ def _run(names: Sequence[str], stops: list[object]) -> int:
     scout.destroy_node()
     gc.freeze()
     gc.enable()
+    bytes(_REUSED_BYTES)  # Once it has freed such a block, glibc reuses smaller ones, with no page faults.
     sys.setswitchinterval(_GIL_TURN_S)
     spin(nodes, stops)
     # Fast DDS 3.2 can spin forever, holding the GIL, if a peer leaves just as the last node is destroyed.
