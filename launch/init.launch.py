@@ -89,7 +89,7 @@ class Processes:
         if context.is_shutdown or self._launch.stay:
             return []
         if event.returncode:
-            raise Failed("the player has failed: the lines above say why")
+            raise Failed("the recording was not played to a state")
         return [Shutdown(reason="the recording has ended")]
 
 
