@@ -76,7 +76,7 @@ setup(
     # colcon cannot parse this line's equivalent in pyproject.toml.
     python_requires=">=3.12",
     license="Apache-2.0",  # In pyproject.toml, Jazzy's setuptools and today's share no form for it.
-    ext_modules=[Extension("maci2_ros.compiled._geometry", [])],  # It stands for all the libraries.
+    ext_modules=[Extension("maci2_ros.compiled._common", [])],  # It stands for all the libraries.
     cmdclass={
         "build_ext": CompileKernels,
         "install_data": InstallDataAndMessages,

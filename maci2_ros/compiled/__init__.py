@@ -1,4 +1,4 @@
 """Compiles the kernels when the package is installed, and calls them without the compiler.
 
-The libraries lie in this folder, one for each of the package's folders that exports a kernel.
+The libraries lie in this folder, and there are several so that they compile side by side.
 """

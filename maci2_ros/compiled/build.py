@@ -26,7 +26,7 @@ from maci2_ros.compiled.kernels import SOURCES, library_of, symbol_of
 PACKAGE = Path(__file__).parents[1]
 _SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 _PROGRESS = "Compiling, which takes a minute or two: {n} of {total} libraries after {elapsed}"
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},  # Sums may be reordered; NaN keeps its meaning.
     "error_model": "numpy",
     "forceinline": True,  # It lets numba drop the reference counting of array views, which halves some loops.

@@ -19,6 +19,14 @@ from maci2_ros.compiled.arguments import converters
 SOURCES: dict[Any, Any] = {}
 """Each kernel's plain function, by what its name is bound to."""
 
+_BINDERS: list[Callable[[], object]] = []
+
+
+def load() -> None:
+    """Bind the kernels that have been imported, so that a stale build shows before any data comes."""
+    for bind in _BINDERS:
+        bind()
+
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiled into the kernels that call it. Called from Python, it is interpreted."""
@@ -39,11 +47,13 @@ def exported[Function: Callable[..., Any]](function: Function) -> Function:
         return code(*[convert(value) for convert, value in zip(conversions, values, strict=True)])
 
     SOURCES[call] = function
+    _BINDERS.append(bound)
     return cast(Function, call)
 
 
 def library_of(function: Any) -> str:
-    return f"_{function.__module__.split('.')[1]}"
+    folder = function.__module__.split(".")[1]
+    return f"_{folder}" if folder in ("frontend", "estimator", "simulation") else "_common"
 
 
 def symbol_of(function: Any) -> str:

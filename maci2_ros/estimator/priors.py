@@ -42,6 +42,7 @@ class Part(IntEnum):
 
 
 EDGES = np.array([0, ROTATION, TIME_SHIFT, SHARED, SHARED + 1, GYRO_GAIN, ACCEL_GAIN, TURN_ON, RIG - 3, RIG])
+_PART_OF = np.repeat(np.arange(len(EDGES) - 1), np.diff(EDGES))
 WIDTHS = 7
 Model = tuple[int, ...]
 """Which width each part has."""
@@ -151,13 +152,13 @@ class RigPrior:
         ].sum(axis=1)
 
     def information(self, model: Model) -> Array:
-        return self.informations[np.repeat(model, np.diff(EDGES)), np.arange(RIG)]
+        return self.informations[np.take(model, _PART_OF), np.arange(RIG)]
 
 
 def rig_prior(rig: Rig, settings: Settings, learned_bias_sigmas: Array | None = None) -> RigPrior:
     """For the raw IMU, or with `learned_bias_sigmas` for what a learned model leaves of it."""
     mean, sigmas = np.zeros(RIG), np.ones(RIG)
-    mean[:TIME_SHIFT] = *rig.T_imu_cam[:3, 3], *log(rig.T_imu_cam[:3, :3].copy())
+    mean[:TIME_SHIFT] = *rig.T_imu_cam[:3, 3], *log(rig.T_imu_cam[:3, :3])
     sigmas[GYRO_GAIN:TURN_ON] = _GAIN_SIGMA
     if rig.stereo.mono:
         sigmas[SHARED] = UNIT_SIGMA / BASELINE_SIGMA

@@ -82,7 +82,7 @@ def _residuals_and_motion(updates: Sequence[Update], poses: Sequence[RelativePos
         / NS_PER_S
     )
     turns = np.degrees(
-        [log(pose.T_start_end[:3, :3].copy()) if pose.valid else np.full(3, np.nan) for pose in poses]
+        [log(pose.T_start_end[:3, :3]) if pose.valid else np.full(3, np.nan) for pose in poses]
     )
     lower.plot(
         ends.mean(axis=1), turns / np.diff(ends), label=["x (nod)", "y (pan)", "z (roll)"], linewidth=1

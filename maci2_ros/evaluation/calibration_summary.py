@@ -93,7 +93,7 @@ def _from_given(state: State, given: Rig) -> tuple[Array, Array]:
 
 
 def _values(of: State | Rig) -> Array:
-    return SCALES * [*of.T_imu_cam[:3, 3], *log(of.T_imu_cam[:3, :3].copy()), of.time_offset]
+    return SCALES * [*of.T_imu_cam[:3, 3], *log(of.T_imu_cam[:3, :3]), of.time_offset]
 
 
 def _beside(given: Array, found: Array) -> Array:

@@ -153,7 +153,7 @@ def _pose_error(pose: RelativePose, truth: Truth, rig: Rig) -> PoseError:
 
 def _sizes(T: Array) -> tuple[float, float]:
     """In metres and degrees."""
-    return float(np.linalg.norm(T[:3, 3])), float(np.degrees(np.linalg.norm(log(T[:3, :3].copy()))))
+    return float(np.linalg.norm(T[:3, 3])), float(np.degrees(np.linalg.norm(log(T[:3, :3]))))
 
 
 def _rms(values: Array) -> float:

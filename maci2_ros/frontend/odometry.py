@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from maci2_ros.base.errors import InputError
-from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.base.numerics import NS_PER_S, Array, inverse_positive
 from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.bridging.bridges import Bridges
 from maci2_ros.frontend.covariance.jitter import Jitter
@@ -203,8 +203,8 @@ class Frontend:
         return self._shrink(image)
 
     def _shrink(self, image: Array) -> Array:
-        # Always a copy: the caller may reuse its buffer, and compiled code wants one layout.
-        return np.array(pyramid(image, self._levels)[-1], order="C")
+        """Always a new array, since the caller may reuse its buffer."""
+        return pyramid(image, self._levels)[-1] if self._levels > 1 else image.copy()
 
     def _start_track(self, stamp_ns: int, left: Array, right: Array) -> None:
         self._restart_measurements()
@@ -277,5 +277,5 @@ class Frontend:
 def _with_evidence(
     pose: RelativePose, information: Array, gradient: Array, share: float = 1.0
 ) -> RelativePose:
-    blur = np.linalg.inv(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * information) * share
+    blur = inverse_positive(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * information) * share
     return replace(pose, shared_information=blur @ information, shared_gradient=blur @ gradient)

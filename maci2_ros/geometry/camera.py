@@ -7,7 +7,7 @@ special case.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class Camera:
         if self.sphere != PINHOLE:
             lens[_CURVED:_MIN_COSINE] = True, *self.sphere
             angles = np.linspace(0.0, np.pi, 1000)
-            depths = _depth(lens, np.sin(angles) ** 2, np.cos(angles))  # type: ignore[arg-type]
+            depths: Any = _depth(lens, np.sin(angles) ** 2, np.cos(angles))  # type: ignore[arg-type]
             spreads = np.arctan2(np.sin(angles), depths)
             folded = (np.diff(spreads) <= 0) | (depths[1:] <= 0)
             lens[_MIN_COSINE] = np.cos(angles[np.argmax(np.append(folded, True))])
@@ -80,11 +80,11 @@ class Camera:
 
     def project(self, points: Array) -> Array:
         """(N, 3) points to (N, 2) pixels; NaN where the model does not reach."""
-        return _project_all(self.lens, np.ascontiguousarray(points, dtype=float))
+        return _project_all(self.lens, points)
 
     def rays(self, pixels: Array) -> Array:
         """(N, 2) pixels to (N, 3) unit directions; NaN where the model does not reach."""
-        return _rays(self.lens, np.ascontiguousarray(pixels, dtype=float))
+        return _rays(self.lens, pixels)
 
     def pixel_grid(self) -> Array:
         """Every pixel's (x, y), row by row: (height * width, 2)."""
@@ -185,7 +185,7 @@ def _rays(lens: Vector, pixels: Matrix) -> Array:
 
 def chart_rays(chart: Array) -> Array:
     """(N, 3) unit rays, from (N, 2) places in the chart."""
-    return np.column_stack(chart_to_ray(*chart.T))  # type: ignore[arg-type]
+    return np.column_stack(chart_to_ray(*chart.T))
 
 
 def inverse_ranges_along(turned: Array, travel: Array, seen: Array, damping: float = 0.0) -> Array:

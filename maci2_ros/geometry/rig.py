@@ -1,6 +1,7 @@
 """The sensors and how they are mounted."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class Stereo:
     def mono(self) -> bool:
         return not self.baseline
 
-    @property
+    @cached_property
     def baseline(self) -> float:
         """The distance between the cameras, in metres."""
         return float(np.linalg.norm(self.T_right_left[:3, 3]))

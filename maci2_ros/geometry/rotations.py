@@ -106,6 +106,12 @@ def transform(R: Array, t: Array) -> Array:
     return T
 
 
-def invert(T: Array) -> Array:
+@exported
+def invert(T: Matrix) -> Array:
     """The inverse of a rigid transform."""
-    return transform(T[:3, :3].T, -T[:3, :3].T @ T[:3, 3])
+    inverse = np.eye(4)
+    for i in range(3):
+        for j in range(3):
+            inverse[i, j] = T[j, i]
+            inverse[i, 3] -= T[j, i] * T[j, 3]
+    return inverse

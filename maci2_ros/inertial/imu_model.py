@@ -41,9 +41,7 @@ class RawImu:
     def __call__(self, times: Array, samples: Array) -> Signal:
         noise = _LOWEST_DENSITY**2
         if len(times) > 3:
-            noise = _densities(
-                np.ascontiguousarray(samples), middle(np.diff(times)), self._stated, self._gravity
-            )
+            noise = _densities(samples, middle(np.diff(times)), self._stated, self._gravity)
         return Signal(times, samples, samples @ self.intrinsics.T, noise + gap_noise(times), np.zeros(9))
 
 
@@ -81,6 +79,6 @@ def vibration(samples: Matrix) -> Array:
 
 def gap_noise(times: Array) -> Array:
     """(N, 6) squared densities for the samples that end long gaps: a Brownian bridge's error."""
-    steps = np.diff(times, prepend=min(times[0], 0.0))
+    steps = times - np.concatenate([[min(times[0], 0.0)], times[:-1]])
     usual = min(max(_GAP_S, 1.2 * middle(steps)), _SLOWEST_PERIOD_S)
     return np.outer(np.maximum(steps - usual, 0.0) ** 2, _WANDER**2 / 6)

@@ -80,7 +80,7 @@ def calibration_files(given: Rig, settings: Settings, state: State, frames: Sequ
 
 
 def _tf_launch(T_imu_cam: Array, frames: Sequence[str]) -> str:
-    pose = (f"{value:.9f}" for value in (*T_imu_cam[:3, 3], *to_xyzw(T_imu_cam[:3, :3].copy())))
+    pose = (f"{value:.9f}" for value in (*T_imu_cam[:3, 3], *to_xyzw(T_imu_cam[:3, :3])))
     names = "x", "y", "z", "qx", "qy", "qz", "qw", "frame-id", "child-frame-id"
     options = zip(names, (*pose, frames[0], frames[1]), strict=True)
     return _TF_LAUNCH.format(arguments=[word for name, value in options for word in (f"--{name}", value)])

@@ -43,7 +43,7 @@ class Odometry(NamedTuple):
     def of(cls, stamp_ns: int, pose: Array, twist: Array, covariance: Array) -> "Odometry":
         """From a 4x4 pose, (6,) velocity and angular velocity, and their 12x12 covariance."""
         numbers = np.empty(NUMBERS)
-        fill(numbers, pose[:3, 3].copy(), pose[:3, :3].copy(), twist[:3], twist[3:], covariance)
+        fill(numbers, pose[:3, 3], pose[:3, :3], twist[:3], twist[3:], covariance)
         return cls(stamp_ns, numbers)
 
     @property
@@ -76,7 +76,7 @@ class Odometry(NamedTuple):
         if np.shape(T_base_imu) != (4, 4):
             raise InputError(f"T_base_imu must be a 4x4 matrix, not one of shape {np.shape(T_base_imu)}")
         numbers = self.numbers.copy()
-        _move_to_base(numbers, np.ascontiguousarray(T_base_imu, float))
+        _move_to_base(numbers, T_base_imu)
         return Odometry(self.stamp_ns, numbers)
 
     def to_tum(self) -> str:

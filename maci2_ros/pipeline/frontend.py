@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from maci2_ros.base.errors import InputError
+from maci2_ros.compiled import kernels
 from maci2_ros.configuration.settings import Settings
 from maci2_ros.frontend.covariance import match_covariance
 from maci2_ros.frontend.matching.dense import DenseMatcher
@@ -38,6 +39,7 @@ def _matcher_factory(settings: Settings, structure: Structure | None) -> Callabl
 
 
 def make_frontend(rig: Rig, settings: Settings, first_track_id: int = 0) -> Frontend:
+    kernels.load()
     structure = Structure() if rig.stereo.mono else None
     return Frontend(
         rig.stereo,

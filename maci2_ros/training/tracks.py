@@ -54,10 +54,10 @@ def linearize(
 
     spread, measured, steps = covariance + slides, stacked(*pixels.swapaxes(0, 1)), _STEP * np.eye(7)
     start, end = (
-        triangulate(stereo, left, 0 * spread[:, k], pixels[:, k].copy(), spread[:, k].copy())
-        for k, left in ((0, origins), (2, pixels[:, 1].copy()))
+        triangulate(stereo, left, 0 * spread[:, k], pixels[:, k], spread[:, k])
+        for k, left in ((0, origins), (2, pixels[:, 1]))
     )
-    inverse_range = start.coordinates[:, 2].copy()
+    inverse_range = start.coordinates[:, 2]
     at_start = predicted(inverse_range, 0 * steps[0])
     by_range = (predicted(inverse_range, steps[0]) - at_start) / _STEP
     across = by_range[..., ::-1] * (1, -1) / (np.linalg.norm(by_range, axis=2, keepdims=True) + 1e-9)

@@ -58,10 +58,7 @@ def angular_rates(pairs: Sequence[Pair], shifts: Array) -> tuple[Array, Array] |
     if np.count_nonzero(used) < MIN_POSES:
         return None
     ends, durations = ends[used], np.diff(ends[used])
-    seen = (
-        np.array([log(pairs[k][0].T_start_end[:3, :3].copy()) for k in np.flatnonzero(used).tolist()])
-        / durations
-    )
+    seen = np.array([log(pairs[k][0].T_start_end[:3, :3]) for k in np.flatnonzero(used).tolist()]) / durations
     turned = _at(ends + shifts[:, None, None], times, _integral(times, samples[:, :3]))
     felt = (turned[:, :, 1] - turned[:, :, 0]) / durations
     return seen - seen.mean(axis=0), felt - felt.mean(axis=1, keepdims=True)

@@ -39,7 +39,7 @@ class Explainer:
         """The sum of the camera's squared rotations."""
 
     def add(self, pair: Pair) -> None:
-        turn = log(pair[0].T_start_end[:3, :3].copy())
+        turn = log(pair[0].T_start_end[:3, :3])
         self.turning += np.outer(turn, turn)
 
     def examine(self, smoother: Smoother) -> None:

@@ -179,7 +179,8 @@ class Smoother:
     def _append(self, pair: Pair) -> None:
         """Add a keyframe where the IMU predicts it."""
         pose, imu = pair
-        self._links = np.append(self._links, np.zeros(1, LINK))
+        self._links = self._links.copy()
+        self._links.resize(len(self._links) + 1, refcheck=False)  # `np.append` is slow on records.
         self._signals.append(imu.signal)
         self.stamps_ns.append(pose.interval.end_ns)
         link, deltas = self._links[-1], imu.deltas
@@ -191,7 +192,7 @@ class Smoother:
         _set_imu_noise(link, deltas.covariance, self.prior.random_walk)
         since = self._links[0]["start"] - signals.MAX_SHIFT_S
         self._samples = signals.appended(
-            self._samples, link["start"] + imu.signal.times, np.ascontiguousarray(imu.signal.corrected), since
+            self._samples, link["start"] + imu.signal.times, imu.signal.corrected, since
         )
         self._reintegrate()
         end = predict(self.keyframes[-1], link, self._gravity)

@@ -53,11 +53,8 @@ def gain(rig: Vector) -> Array:
 def inverse_gain(rig: Vector) -> Array:
     matrix, inverse = gain(rig), np.zeros((6, 6))
     for first in (0, 3):
-        rows = (
-            vector(matrix[first, first:]),
-            vector(matrix[first + 1, first:]),
-            vector(matrix[first + 2, first:]),
-        )
+        block = matrix[first:, first:]
+        rows = vector(block[0]), vector(block[1]), vector(block[2])
         for j in range(3):
             normal = cross(rows[(j + 1) % 3], rows[(j + 2) % 3])
             for i in range(3):

@@ -1,6 +1,7 @@
 """How much noisier each sensor is than it states: variance components, fitted to the residuals."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -56,12 +57,12 @@ class Noise:
     def at(self, scales: Array) -> "Noise":
         return replace(self, scales=np.clip(scales, _FLOOR, self.ceiling))
 
-    @property
+    @cached_property
     def expected(self) -> Array:
         """The scales before the window's residuals are heard."""
         return (_PRIOR_FREEDOM * self.likely + self.squares) / (_PRIOR_FREEDOM + self.freedom)
 
-    @property
+    @cached_property
     def log_prior(self) -> float:
         """Of the scales, less that of the expected ones."""
         ratios = self.scales / self.expected

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maci2_ros.base.numerics import Array, Matrix, Vector, put
-from maci2_ros.compiled.arguments import InPlace
-from maci2_ros.compiled.kernels import exported
+from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.estimator.smoother import elimination, factors, signals
 from maci2_ros.estimator.smoother.excitation import excite
 from maci2_ros.estimator.smoother.layout import (
@@ -52,18 +51,23 @@ class Prior(NamedTuple):
 
     def about(self, point: Array) -> Array:
         """The quadratic in the difference from another point."""
-        change = np.eye(NEWEST + 1)
-        change[:-1, -1] = difference(point, self.origin)
-        if self.gravity:
-            _follow_valleys(change, self.origin, self.gravity)
-        if self.mono:
-            change[SCALE, SCALE] = np.exp(BASELINE_SIGMA * change[SCALE, -1])
-            change[SCALE, -1] = (change[SCALE, SCALE] - 1) / BASELINE_SIGMA
-        return change.T @ self.quadratic @ change
+        return _about(self.quadratic, self.origin, point, self.gravity, self.mono)
 
 
 @exported
-def _follow_valleys(change: InPlace[Matrix], origin: Vector, gravity: float) -> None:
+def _about(quadratic: Matrix, origin: Vector, point: Vector, gravity: float, mono: bool) -> Array:
+    change = np.eye(NEWEST + 1)
+    put(change, 0, NEWEST, difference(point, origin).reshape(-1, 1), 1.0)
+    if gravity:
+        _follow_valleys(change, origin, gravity)
+    if mono:
+        change[SCALE, SCALE] = np.exp(BASELINE_SIGMA * change[SCALE, -1])
+        change[SCALE, -1] = (change[SCALE, SCALE] - 1) / BASELINE_SIGMA
+    return change.T @ (change.T @ quadratic.T).T  # The left factor's zeros are skipped.
+
+
+@kernel
+def _follow_valleys(change: Array, origin: Array, gravity: float) -> None:
     """Bend a change of variables, so that what the data could not show stays unseen away from `origin`.
 
     A tilt can be traded for a bias, and the mounting for the velocity. A quadratic has those valleys

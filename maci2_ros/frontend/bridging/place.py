@@ -86,7 +86,7 @@ class Place:
 
     @property
     def _inverse_range(self) -> Array:
-        return self._anchors.coordinates[:, 2].copy()
+        return self._anchors.coordinates[:, 2]
 
     @cached_property
     def _anchors(self) -> Points:

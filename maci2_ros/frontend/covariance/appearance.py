@@ -11,31 +11,38 @@ APPEARANCE = MAPS * GRID**2 + 9
 
 
 @kernel
-def describe(basis: Array, patch: Array, gain: float, size: int, sums: Array, out: Array) -> None:
+def describe(
+    basis: Array, patch: Array, gain: float, size: int, sums: Array, columns: Array, out: Array
+) -> None:
     """Fill `out` from `alignment`'s basis, and the centred target `patch` times `gain`.
 
     Each cell of a 3x3 grid gives its gradients' strength and direction, its residual, and the shift
     that it would make alone. An edge, a corner, and a second surface in one cell all differ there.
-    `sums` is (9, 6) float32 scratch.
+    `sums` is (9, 6) float32 scratch, and `columns` (6, size + 1). The patches have a spare element.
     """
     cell = size // GRID
     sums[:] = 0.0
     across = down = source_across = source_down = energy = single(0)
-    for row in range(size):
-        for part in range(GRID):
+    for band in range(GRID):
+        for column in range(size + size % 2):  # An even count fills whole registers; the spare is not used.
             xx = xy = yy = squares = pull_x = pull_y = single(0)
-            for k in range(np.uint64(row * size + part * cell), np.uint64(row * size + (part + 1) * cell)):
+            for row in range(band * cell, (band + 1) * cell):
+                k = np.uint64(row * size + column)
                 dx, dy, residual = basis[0, k], basis[1, k], single(gain) * patch[k] - basis[6, k]
                 xx, xy, yy = xx + dx * dx, xy + dx * dy, yy + dy * dy
-                squares = squares + residual**2
-                pull_x = pull_x + dx * residual
-                pull_y = pull_y + dy * residual
-            totals = sums[row // cell * GRID + part]
-            for m, value in enumerate((xx, xy, yy, squares, pull_x, pull_y)):
-                totals[m] += value
+                squares, pull_x, pull_y = (
+                    squares + residual**2,
+                    pull_x + dx * residual,
+                    pull_y + dy * residual,
+                )
+            columns[0, column], columns[1, column], columns[2, column] = xx, xy, yy
+            columns[3, column], columns[4, column], columns[5, column] = squares, pull_x, pull_y
+        for m in range(6):
+            for column in range(size):
+                sums[band * GRID + column // cell, m] += columns[m, column]
     for k in range(np.uint64(size * (size - 1))):
         right, below = k + np.uint64(1), k + np.uint64(size)
-        inside = single(right % np.uint64(size) != 0)
+        inside = single(np.uint16(right) % np.uint16(size) != 0)
         across += inside * (patch[right] - patch[k]) ** 2
         source_across += inside * (basis[6, right] - basis[6, k]) ** 2
         down += (patch[below] - patch[k]) ** 2

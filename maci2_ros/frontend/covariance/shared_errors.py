@@ -6,7 +6,7 @@ target calibration leaves once the rig has been mounted and has warmed up.
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, Matrix, Vector, blend
+from maci2_ros.base.numerics import Array, Matrix, Vector, blend, inverse_positive
 from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.frontend.stereo.points import Points
 from maci2_ros.geometry.camera import chart_to_ray, ray_to_chart, unproject
@@ -44,16 +44,16 @@ class SharedErrors:
         self.scale, self._mono = _rig_scale(stereo), stereo.mono
         self.mean: Array = np.zeros(SHARED_ERRORS)
         self.information = np.eye(SHARED_ERRORS)
-        self._measured, self._gradient = np.zeros((SHARED_ERRORS, SHARED_ERRORS)), np.zeros(SHARED_ERRORS)
+        self._quadratic = np.zeros((SHARED_ERRORS + 1, SHARED_ERRORS + 1))
 
     def learn(self, information: Array, gradient: Array) -> None:
-        self._measured = _MEMORY * self._measured + information
-        self._gradient = _MEMORY * self._gradient + gradient
-        quadratic = np.block([[self._measured, self._gradient[:, None]], [self._gradient, 0.0]])
+        quadratic = self._quadratic = _MEMORY * self._quadratic
+        quadratic[:-1, :-1] += information
+        quadratic[-1, :-1] = quadratic[:-1, -1] = quadratic[-1, :-1] + gradient
         if self._mono:  # It has no disparity to hold the ranges, so a slight bias of the matches goes far.
             quadratic = believed(quadratic)
         self.information = np.eye(SHARED_ERRORS) + quadratic[:-1, :-1]
-        self.mean = -np.linalg.solve(self.information, quadratic[-1, :-1])
+        self.mean = -inverse_positive(self.information) @ quadratic[-1, :-1]
 
     def remove(self, points: Points, errors: Array) -> Points:
         return Points(_remove(self.scale, points.coordinates, errors), points.covariance)

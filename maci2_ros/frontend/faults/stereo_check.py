@@ -11,6 +11,7 @@ from maci2_ros.base.reasons import Reason
 from maci2_ros.configuration.settings import USE_ONE_CAMERA
 from maci2_ros.frontend.faults.lens_check import WRONG_LENS
 from maci2_ros.frontend.matching.matcher import Lost
+from maci2_ros.frontend.tracking.patches import halve
 from maci2_ros.geometry.camera import PINHOLE
 from maci2_ros.geometry.rig import Stereo
 from maci2_ros.geometry.rotations import invert
@@ -21,6 +22,7 @@ _FEATURES, _MAX_RATIO, _MIN_FREE_MATCHES = 400, 0.75, 20
 _TWIN_BITS = 48  # Of 256. A feature with so close a twin in its own image is part of a pattern.
 _TOLERANCE = 2.5  # Pixels.
 _FEW, _MOST = 0.3, 0.6  # Of the free matches.
+_CLEARLY_BETTER = 1.5  # Times the matches that the given calibration explains.
 _AS_GOOD = 0.9  # Of the matches that the best explanation has.
 
 _SWAPPED = "the cameras are swapped: set swap_cameras to true, or to false if it is set"
@@ -65,17 +67,15 @@ def _free_matches(left: Array, right: Array) -> tuple[Array, Array]:
     """(N, 2) pixels in each image, which agree with some two-view geometry."""
     orb = cv2.ORB.create(_FEATURES, nlevels=1, edgeThreshold=16, scoreType=cv2.ORB_FAST_SCORE)
     (in_left, left_codes), (in_right, right_codes) = (
-        orb.detectAndCompute(cv2.equalizeHist(cv2.pyrDown(image)), None) for image in (left, right)
+        orb.detectAndCompute(cv2.equalizeHist(halve(image)), None) for image in (left, right)
     )
     pairs = np.empty((0, 2, 2))
     if min(len(in_left), len(in_right)) >= _MIN_FREE_MATCHES:
         matcher = cv2.BFMatcher(cv2.NORM_HAMMING)
-        nearest, own = (matcher.knnMatch(left_codes, codes, 2) for codes in (right_codes, left_codes))
-        distinct = [
-            best
-            for (best, second), (_, twin) in zip(nearest, own, strict=True)
-            if best.distance < _MAX_RATIO * second.distance and twin.distance > _TWIN_BITS
-        ]
+        nearest = matcher.knnMatch(left_codes, right_codes, 2)
+        clear = [best for best, second in nearest if best.distance < _MAX_RATIO * second.distance]
+        own = matcher.knnMatch(left_codes[[best.queryIdx for best in clear]], left_codes, 2)
+        distinct = [best for best, (_, twin) in zip(clear, own, strict=True) if twin.distance > _TWIN_BITS]
         pairs = 2 * np.reshape(
             [(in_left[m.queryIdx].pt, in_right[m.trainIdx].pt) for m in distinct], (-1, 2, 2)
         )
@@ -92,6 +92,8 @@ def _diagnose(
     if len(left) < _MIN_FREE_MATCHES:
         return None
     given = _share(stereo, left, right)
+    if _CLEARLY_BETTER * given >= 1:
+        return Reason.NONE, ""
     causes = [
         (Reason.SWAPPED_CAMERAS, _SWAPPED, _share(stereo, right, left)),
         # Without this rival, a slightly turned camera would be the best account of a lens that is far off.
@@ -102,7 +104,7 @@ def _diagnose(
         for reason, sentence, T in _other_readings(stereo, T_imu_cam)
     ]
     best = max(share for _, _, share in causes)
-    if best > max(_MOST, 1.5 * given):
+    if best > max(_MOST, _CLEARLY_BETTER * given):
         likely = [cause for cause in causes if cause[2] > max(_MOST, _AS_GOOD * best)]
         return likely[0][0], "; or ".join(dict.fromkeys(sentence for _, sentence, _ in likely))
     if given < _FEW:

@@ -46,7 +46,8 @@ class Matches:
         return len(self.ids)
 
     def __getitem__(self, which: Array) -> "Matches":
-        flows = None if self.flows is None else self.flows[which]
+        which = which.nonzero()[0] if which.dtype == bool else which
+        flows = None if self.flows is None else self.flows.take(which, 0)
         return replace(self, ids=self.ids[which], start=self.start[which], end=self.end[which], flows=flows)
 
     def among(self, ids: Array) -> Array:

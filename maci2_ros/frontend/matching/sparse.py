@@ -137,7 +137,7 @@ class SparseMatcher:
             return False
         if np.searchsorted(previous.ids, self._past_ids[0]) < _LASTING_SHARE * len(previous.ids):
             return False
-        inverse_range = previous.points.coordinates[:, 2].copy()
+        inverse_range = previous.points.coordinates[:, 2]
         pixels = predict(camera, camera, T_end_start, previous.pixels, inverse_range).pixels
         agreeing = np.count_nonzero(~np.isnan(expected))
         self._best_yield = max(self._best_yield, agreeing / max(in_view(camera, pixels), 1))
@@ -171,7 +171,7 @@ class SparseMatcher:
         T_end_start = dominant_motion(voters.start, voters.end, np.ones(len(voters)))
         if self._stereo.mono:  # Tiles are told apart on their plane, which takes two cameras to find.
             return T_end_start, True
-        inverse_range = previous.points.coordinates[:, 2].copy()
+        inverse_range = previous.points.coordinates[:, 2]
         rigid = predict(camera, camera, T_end_start, previous.pixels, inverse_range).pixels
         united = np.count_nonzero(self._astray(rigid)) < _MOST_ASTRAY * len(followed)
         cleared = previous.ids[int(_MOSTLY * len(previous.ids))] < self._cleared_id
@@ -212,7 +212,7 @@ class SparseMatcher:
         if T_end_start is None:
             return np.empty(0, int), np.empty((0, 2)), np.empty((0, 2, 2)), np.empty(0)
         previous, camera = self._keyframe, self._stereo.left
-        alive, inverse_range = ~np.isnan(self._followed[:, 0]), previous.points.coordinates[:, 2].copy()
+        alive, inverse_range = ~np.isnan(self._followed[:, 0]), previous.points.coordinates[:, 2]
         predicted = predict(camera, camera, T_end_start, previous.pixels, inverse_range)
         rigid = predicted.pixels.copy()
         # The motion finds again the points that tracking lost.

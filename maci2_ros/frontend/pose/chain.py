@@ -34,5 +34,5 @@ def _carry(T_start_end: Array) -> Array:
     """6x6: takes an error in the start frame to the end frame."""
     R_end_start, adjoint = T_start_end[:3, :3].T, np.zeros((6, 6))
     adjoint[:3, :3] = adjoint[3:, 3:] = R_end_start
-    adjoint[:3, 3:] = -R_end_start @ hat(T_start_end[:3, 3].copy())
+    adjoint[:3, 3:] = -R_end_start @ hat(T_start_end[:3, 3])
     return adjoint

@@ -51,7 +51,7 @@ class Shutter:
         self._skews, self._ids = None, matches.ids
         if matches.flows is None or not len(matches) or (self._settled and not self.readout):
             return matches
-        sides = zip((matches.start, matches.end), matches.flows.swapaxes(0, 1).copy() / frame_s, strict=True)
+        sides = zip((matches.start, matches.end), matches.flows.swapaxes(0, 1) / frame_s, strict=True)
         self._skews = [
             _skew(self._camera.lens, self._camera.height, p.pixels(self._camera), f) for p, f in sides
         ]
@@ -74,7 +74,7 @@ class Shutter:
 
         if self.readout:
             change = refit(-self.readout)[0] @ invert(refit(0.0)[0])
-            error = _FLOW_ERROR * np.concatenate([change[:3, 3], log(change[:3, :3].copy())])
+            error = _FLOW_ERROR * np.concatenate([change[:3, 3], log(change[:3, :3])])
             added = np.outer(error, error) + np.diag(np.square(error).reshape(2, 3).mean(axis=1).repeat(3))
         seen = self._camera.fx * np.abs(self._skews[1] - self._skews[0]).mean() > _LEAST_SKEW
         if seen and not self._settled:

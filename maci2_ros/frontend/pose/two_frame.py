@@ -20,6 +20,7 @@ from maci2_ros.base.numerics import (
     cholesky_solve,
     cross,
     dot,
+    inverse_positive,
     middle,
     rotate,
     translation,
@@ -95,13 +96,13 @@ def solve(start: Points, end: Points, T_end_start: Array, shared: SharedErrors) 
         _refine(*measured, everyone, T, 10, CAUCHY_CHI2, 4 * INLIER_CHI2)
         rows, chi2 = _weighted_rows(*measured, T, shared.scale)
         products = rows.T @ rows
-        covariance = np.linalg.inv(products[:6, :6] + np.eye(6))
+        covariance = inverse_positive(products[:6, :6] + np.eye(6))
         gain = covariance @ products[:6, 6:]
         unexplained = products[6:, 6:] - products[6:, :6] @ gain  # By any pose.
         jacobian, information, gradient = gain[:, :-1], unexplained[:-1, :-1], unexplained[:-1, -1]
 
         posterior_gradient = gradient + shared.information @ (errors - shared.mean)
-        step = -np.linalg.solve(information + shared.information, posterior_gradient)
+        step = -inverse_positive(information + shared.information) @ posterior_gradient
         plausible = widening * chi2[chi2 < 2 * INLIER_CHI2]
         fitting = min(max(middle(plausible) / MEDIAN_CHI2, 1.0), MAX_WIDENING) if len(plausible) else widening
         if not remaining or (-posterior_gradient @ step < _SETTLED_CHI2 and 0.75 < fitting / widening < 1.3):

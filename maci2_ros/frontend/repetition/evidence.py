@@ -32,7 +32,7 @@ class Voters:
         """(M, N, 2): `_misfits` under each motion, of at `most` so many patches; NaN out of view."""
         source, target = self._source, self._target
         every = 1 + (len(self._pixels) - 1) // most if most else 1
-        pixels, inverse_range = self._pixels[::every].copy(), self._inverse_range[::every].copy()
+        pixels, inverse_range = self._pixels[::every], self._inverse_range[::every]
         rows, limits = [], np.subtract(target.smoothed.shape[::-1], _MARGIN)
         for motion in motions:
             guess = predict(source.camera, target.camera, motion, pixels, inverse_range)

@@ -74,7 +74,7 @@ class Fit:
             # The matches show no unit, so the least error of the gradient would send a step far along it.
             along = (normal.own[:, :, :3] @ poses[:, :3, 3:])[..., 0]
             held = _UNIT_DAMPING * np.outer(along, along) / (np.sum(along[:, :3] * poses[:, :3, 3]) + 1e-12)
-            information = reduced(normal.own, normal.coupling, points["variance"].copy()) + held
+            information = reduced(normal.own, normal.coupling, points["variance"]) + held
             step = -np.linalg.solve(information, gradient)
             if -gradient @ step < _SETTLED_CHI2:
                 break

@@ -18,6 +18,7 @@ from maci2_ros.frontend.tracking.patches import (
 
 SIZE = 15
 HALF = SIZE // 2
+_ROW = 232  # A patch, padded so that each row of a buffer starts on a whole register.
 _SLOPE_SIGMA = 1.5  # Of a surface against the line of sight: the tangent of its slant.
 _WARP_SIGMA = 0.015  # What no slope explains.
 _PIXELS_PER_SAMPLE = 8.0  # Smoothing and interpolation tie neighbouring residuals together.
@@ -76,12 +77,13 @@ def _align(
     appearance, deformation = np.zeros((count, APPEARANCE), np.float32), np.zeros((count, 2, 2))
     coherence = np.full((count, 3), np.nan)
     padded = np.empty((SIZE + 2) ** 2, np.float32)
-    basis = np.empty((7, SIZE**2), np.float32)  # Shift (2), warp (4), then the template for gain.
-    work = np.empty((5, SIZE**2), np.float32)
-    offset_x, offset_y, xs, ys, patch = work[0], work[1], work[2], work[3], work[4]
+    basis = np.zeros((7, _ROW), np.float32)  # Shift (2), warp (4), then the template for gain.
+    work = np.zeros((5, _ROW), np.float32)
+    offset_x, offset_y, xs, ys, patch = work[0], work[1], work[2], work[3], work[4, : SIZE**2]
     for k in range(SIZE**2):
         offset_x[k], offset_y[k] = k % SIZE - HALF, k // SIZE - HALF
     sums, scratch = np.empty((9, 6), np.float32), np.empty(SIZE**2, np.int32)
+    columns = np.empty((6, SIZE + 1), np.float32)
     gram, factor, step, bent = np.empty((7, 7)), np.empty((7, 7)), np.empty(7), np.empty(4)
 
     for i in range(count):
@@ -136,7 +138,7 @@ def _align(
         if not (moved < 0.2**2 and travel < _MAX_TRAVEL and correlation > _MIN_CORRELATION):
             continue
         found[i, 0], found[i, 1] = x, y
-        describe(basis, patch, gain, SIZE, sums, appearance[i])
+        describe(basis, work[4], gain, SIZE, sums, columns, appearance[i])
         measure_coherence(basis[6], patch, gain, SIZE, coherence[i])
         for k in range(2):
             step[:] = 0.0
@@ -156,7 +158,7 @@ def _fill_basis(padded: Array, offset_x: Array, offset_y: Array, basis: Array, g
         basis[2, k], basis[3, k] = basis[0, k] * offset_x[k], basis[0, k] * offset_y[k]
         basis[4, k], basis[5, k] = basis[1, k] * offset_x[k], basis[1, k] * offset_y[k]
     for k in range(7):
-        centre(basis[k])
+        centre(basis[k, : SIZE**2])
     for k in range(7):
         _project(basis, basis[k], gram[k])
         gram[k, k] += 1e-3

@@ -6,7 +6,7 @@ import numpy as np
 from maci2_ros.base.numerics import Array, Grey, Matrix
 from maci2_ros.compiled.arguments import InPlace
 from maci2_ros.compiled.kernels import exported
-from maci2_ros.frontend.tracking.patches import centre, inner, inside, sample_square, split_gradients
+from maci2_ros.frontend.tracking.patches import centre, halve, inner, inside, sample_square, split_gradients
 
 LEVELS = 4
 _SIZE = 8
@@ -17,6 +17,8 @@ _ENOUGH = 0.8  # Of the keypoints. With fewer, the prediction was probably poor.
 def track(before: list[Array], after: list[Array], pixels: Array, flow: Array) -> Array:
     """Where (N, 2) `pixels` went between two pyramids, given a predicted `flow`; NaN if lost."""
     found = _descend(before, after, pixels, pixels + flow)
+    if np.count_nonzero(np.isnan(found[:, 0])) <= (1 - _ENOUGH) * len(pixels):
+        return found
     height, width = after[0].shape
     # Keypoints that have left the view are no sign of a poor prediction, and would be found in wrong places.
     staying = np.count_nonzero(((pixels + flow >= 0) & (pixels + flow < (width, height))).all(axis=1))
@@ -31,7 +33,7 @@ def track(before: list[Array], after: list[Array], pixels: Array, flow: Array) -
 
 def _shift_of_image(before: list[Array], after: list[Array], pixels: Array, _: Array) -> Array:
     """Predict from the best shift of the whole image: finds sudden turns and dropped frames."""
-    old, new = cv2.pyrDown(before[-1]), cv2.pyrDown(after[-1])
+    old, new = halve(before[-1]), halve(after[-1])
     top, left = old.shape[0] // 4, old.shape[1] // 4
     scores = cv2.matchTemplate(new, old[top:-top, left:-left], cv2.TM_CCOEFF_NORMED)
     return pixels + 2**LEVELS * (np.array(cv2.minMaxLoc(scores)[3]) - (left, top))

@@ -16,7 +16,7 @@ def pyramid(image: Array, levels: int) -> list[Array]:
     """The image and its halvings. Pixel x of level 0 is pixel `x / 2**k` of level k."""
     images = [image]
     for _ in range(levels - 1):
-        images.append(cv2.pyrDown(images[-1]))
+        images.append(halve(images[-1]))
     return images
 
 
@@ -107,6 +107,33 @@ def smooth(image: Grey) -> Array:
     return smoothed
 
 
+@exported
+def halve(image: Grey) -> Array:
+    """As `cv2.pyrDown`, in a third of its time: sixteen bits hold the sums."""
+    height, width = image.shape
+    halved, sums = np.empty(((height + 1) // 2, (width + 1) // 2), np.uint8), np.empty(width + 5, np.uint16)
+    for y in range(len(halved)):
+        a, b = image[_mirrored(2 * y - 2, height)], image[_mirrored(2 * y - 1, height)]
+        c, d, e = image[2 * y], image[_mirrored(2 * y + 1, height)], image[_mirrored(2 * y + 2, height)]
+        inner_sums, out = sums[2:], halved[y]
+        for x in range(width):
+            inner_sums[x] = a[x] + e[x] + 4 * (b[x] + d[x]) + 6 * c[x]
+        for x in (-2, -1, width, width + 1):
+            sums[x + 2] = inner_sums[_mirrored(x, width)]
+        for x in range(len(out)):
+            k = 2 * x
+            out[x] = (
+                np.uint16(sums[k] + sums[k + 4] + 4 * (sums[k + 1] + sums[k + 3]) + 6 * sums[k + 2] + 128)
+                >> 8
+            )
+    return halved
+
+
+@kernel
+def _mirrored(index: int, size: int) -> int:
+    return abs(size - 1 - abs(size - 1 - abs(index))) % size
+
+
 @kernel
 def inner(a: Array, b: Array) -> float:
     total = single(0)
@@ -129,10 +156,13 @@ def centre(patch: Array) -> float:
 
 @kernel
 def split_gradients(padded: Array, size: int, values: Array, dx: Array, dy: Array) -> None:
-    """From a square of `size + 2`, fill the inner square and its two gradients."""
+    """From a square of `size + 2`, fill the inner square and its two gradients.
+
+    Rows are made even, to fill whole registers. So with an odd size, the outputs need a spare element.
+    """
     stride, one = _index(size + 2), _index(1)
     for r in range(_index(size)):
-        for c in range(_index(size)):
+        for c in range(_index(size + size % 2)):
             source, target = (r + one) * stride + c + one, r * _index(size) + c
             values[target] = padded[source]
             dx[target] = single(0.5) * (padded[source + one] - padded[source - one])

@@ -16,4 +16,4 @@ def in_view(camera: Camera, pixels: Array) -> int:
 
 def change_of_view(T: Array, inverse_range: Array) -> float:
     """In radians: a motion's turn, plus its parallax on the typical one of these points."""
-    return float(np.linalg.norm(log(T[:3, :3].copy())) + np.linalg.norm(T[:3, 3]) * middle(inverse_range))
+    return float(np.linalg.norm(log(T[:3, :3])) + np.linalg.norm(T[:3, 3]) * middle(inverse_range))
