@@ -1,6 +1,6 @@
 # Uses the sourced ROS 2 where there is one, and otherwise ROS 2's wheels.
 IN_VENV := . .venv/setup.sh &&
-CORE_TESTS := $(patsubst %,test/test_%.py,geometry preintegration factors smoother models frontend initializer)
+CORE_TESTS := $(patsubst %,test/test_%.py,compiled geometry preintegration factors smoother models frontend initializer)
 
 .PHONY: setup demo check test test-wheel lint bench
 

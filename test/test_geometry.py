@@ -36,10 +36,9 @@ def test_level_is_the_smallest_rotation(up):
     assert np.linalg.norm(rotations.log(R)) == pytest.approx(np.arccos(up[2]))
 
 
-def test_cholesky_solves_a_chain_with_a_border():
+def test_cholesky_solves():
     rng = np.random.default_rng(0)
     factor = np.tril(rng.standard_normal((30, 30))) + 6 * np.eye(30)
-    factor[:26] = np.triu(factor[:26], -4)
     matrix, vector = factor @ factor.T, rng.standard_normal(30)
     expected = np.linalg.solve(matrix, vector)
     cholesky(matrix)

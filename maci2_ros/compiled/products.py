@@ -15,13 +15,17 @@ _index = np.uint64  # Spares the test for negative indices, which would stop vec
 
 
 def replace_matmul(options: dict[str, Any]) -> None:
-    @overload(operator.matmul, target="cpu", jit_options=options | {"forceinline": False}, strict=False)
     def matmul(a: Any, b: Any) -> Any:
         if (a.ndim, b.ndim) == (2, 2) and b.layout != "C":
             return lambda a, b: a @ b.copy()
         if (a.ndim, b.ndim) == (1, 2):
             return lambda a, b: b.T @ a
         return {(1, 1): _inner, (2, 1): _times_vector, (2, 2): _times_matrix}[a.ndim, b.ndim]
+
+    # An overload for the CPU takes precedence over numba's, which is for any target.
+    overload(operator.matmul, target="cpu", jit_options=options | {"forceinline": False}, strict=False)(
+        matmul
+    )
 
 
 def _inner(a: Array, b: Array) -> float:

@@ -27,8 +27,8 @@ def describe(
         for column in range(size + size % 2):  # An even count fills whole registers; the spare is not used.
             xx = xy = yy = squares = pull_x = pull_y = single(0)
             for row in range(band * cell, (band + 1) * cell):
-                k = np.uint64(row * size + column)
-                dx, dy, residual = basis[0, k], basis[1, k], single(gain) * patch[k] - basis[6, k]
+                at = np.uint64(row * size + column)
+                dx, dy, residual = basis[0, at], basis[1, at], single(gain) * patch[at] - basis[6, at]
                 xx, xy, yy = xx + dx * dx, xy + dx * dy, yy + dy * dy
                 squares, pull_x, pull_y = (
                     squares + residual**2,

@@ -86,12 +86,14 @@ def _align(
     columns = np.empty((6, SIZE + 1), np.float32)
     gram, factor, step, bent = np.empty((7, 7)), np.empty((7, 7)), np.empty(7), np.empty(4)
 
+    size = min(SIZE, source.size)  # A short loop of known length would be unrolled, and not vectorized.
     for i in range(count):
         x, y = guesses[i, 0], guesses[i, 1]
         if not (inside(source, pixels[i, 0], pixels[i, 1], HALF) and inside(target, x, y, 0.0)):
             continue
         sample_square(source, pixels[i, 0], pixels[i, 1], SIZE + 2, padded)
-        _fill_basis(padded, offset_x, offset_y, basis, gram)
+        split_gradients(padded, size, basis[6], basis[0], basis[1])
+        _fill_basis(offset_x, offset_y, basis, gram)
         a, b, c, d = warps[i, 0, 0], warps[i, 0, 1], warps[i, 1, 0], warps[i, 1, 1]
         bent[:] = 0.0
         # The warp's prior is loose only in the direction of the parallax, which a slope scales.
@@ -151,9 +153,8 @@ def _align(
 
 
 @kernel
-def _fill_basis(padded: Array, offset_x: Array, offset_y: Array, basis: Array, gram: Array) -> None:
-    """How the template changes with each parameter, and their products."""
-    split_gradients(padded, SIZE, basis[6], basis[0], basis[1])
+def _fill_basis(offset_x: Array, offset_y: Array, basis: Array, gram: Array) -> None:
+    """From the template and its gradients: how it changes with each parameter, and their products."""
     for k in range(SIZE**2):
         basis[2, k], basis[3, k] = basis[0, k] * offset_x[k], basis[0, k] * offset_y[k]
         basis[4, k], basis[5, k] = basis[1, k] * offset_x[k], basis[1, k] * offset_y[k]

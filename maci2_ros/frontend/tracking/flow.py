@@ -65,9 +65,10 @@ def _lucas_kanade(
     padded = np.empty((_SIZE + 2) ** 2, np.float32)
     work = np.empty((4, _SIZE**2), np.float32)
     template, dx, dy, patch = work[0], work[1], work[2], work[3]
+    size = min(_SIZE, before.size)  # A short loop of known length would be unrolled, and not vectorized.
     for i in range(len(pixels)):
         sample_square(before, pixels[i, 0] / scale, pixels[i, 1] / scale, _SIZE + 2, padded)
-        split_gradients(padded, _SIZE, template, dx, dy)
+        split_gradients(padded, size, template, dx, dy)
         energy, xx, yy, xy = centre(template), centre(dx), centre(dy), inner(dx, dy)
         damping = 0.01 * (xx + yy)  # Keeps a patch on an edge from sliding along it.
         xx, yy = xx + damping, yy + damping
@@ -77,7 +78,7 @@ def _lucas_kanade(
             if not inside(after, x, y, 0.0):
                 correlation = 0.0
                 break
-            sample_square(after, x, y, _SIZE, patch)
+            sample_square(after, x, y, size, patch)
             gain = np.sqrt(energy / centre(patch))
             correlation = gain * inner(patch, template) / energy
             ex, ey = gain * inner(dx, patch) - along_x, gain * inner(dy, patch) - along_y
