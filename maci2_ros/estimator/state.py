@@ -116,8 +116,13 @@ class State:
         return {key: np.asarray(getattr(self, key)).tolist() for key in keys}
 
 
-def state_of(smoothers: list[Smoother], signal: Signal, rig: Rig, epoch: int, gravity: float) -> State:
-    """The first smoother's newest keyframe. `signal` is the last interval's, and `rig` is the given one."""
+def state_of(
+    smoothers: list[Smoother], signal: Signal, rig: Rig, epoch: int, gravity: float, learned: bool = False
+) -> State:
+    """The first smoother's newest keyframe. `signal` is the last interval's, and `rig` is the given one.
+
+    `learned` is whether the learned IMU model made the signal.
+    """
     smoother = smoothers[0]
     keyframes, own, offset_ns = smoother.keyframes, smoother.rig, round(rig.time_offset * NS_PER_S)
     newest, R_world_imu, gains = keyframes[-1], rotation(keyframes[-1]), gain(own)
@@ -170,7 +175,5 @@ def state_of(smoothers: list[Smoother], signal: Signal, rig: Rig, epoch: int, gr
         imu_intrinsics=correct @ rig.imu_intrinsics,
         accel_offset=np.array([offset, np.sqrt(mixed.diagonal()[ACCEL_BIAS:KEYFRAME])]),
         baseline_scale=float(baseline_scale(own)),
-        fix=fix_of(
-            smoother, mixed, smoother.stamps_ns[-1] + offset_ns, epoch, bool(abs(by_model).max() > 1e-9)
-        ),
+        fix=fix_of(smoother, mixed, smoother.stamps_ns[-1] + offset_ns, epoch, learned),
     )

@@ -215,7 +215,7 @@ class Supervisor:
         self._hold_off_s = min(self._hold_off_s + 2 * run.agreed_s, _MAX_HOLD_OFF_S)
 
     def _state(self, run: Run, imu: Preintegration) -> State:
-        return state_of(run.smoothers, imu.signal, self._rig, self.epoch, self._gravity)
+        return state_of(run.smoothers, imu.signal, self._rig, self.epoch, self._gravity, bool(self._learned))
 
     def _once(self, notices: dict[str, str]) -> str:
         new = [sentence for key, sentence in notices.items() if key not in self._told]

@@ -34,10 +34,6 @@ class Signal:
         """(6,): what the model subtracts, on average."""
         return (self.raw - self.corrected).mean(axis=0)
 
-    def rates_at_ends(self, duration: float) -> Array:
-        """(2, 3): the corrected angular rate, interpolated."""
-        return np.array([np.interp((0.0, duration), self.times, axis) for axis in self.corrected.T[:3]]).T
-
 
 @dataclass(frozen=True, eq=False)
 class Deltas:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from maci2_ros.base.numerics import Array, Matrices, Matrix, SingleRows, Vector
+from maci2_ros.base.numerics import Array, Matrices, Matrix, SingleRows, Singles, Vector, single
+from maci2_ros.compiled.arguments import InPlace
 from maci2_ros.compiled.kernels import exported
 from maci2_ros.frontend.covariance.appearance import APPEARANCE
 from maci2_ros.frontend.tracking.alignment import HALF, Alignment
@@ -136,12 +137,28 @@ class Learned:
         return candidates.alignment.pixels + shifts, covariance
 
     def predict(self, inputs: Array, fit_covariance: Array) -> tuple[Array, Array, Array]:
-        values = inputs - self._mean
-        np.maximum(np.minimum(values, self._limit, out=values), -self._limit, out=values)
+        values = _standardize(inputs, self._mean, self._limit)
         for layer, (weight, bias) in enumerate(self._layers):
-            values = (np.maximum(values, 0, out=values) if layer else values) @ weight
-            values += bias
+            values = values @ weight
+            _activate(values, bias, 0.0 if layer < len(self._layers) - 1 else -np.inf)
         return interpret(values, fit_covariance, np)
+
+
+@exported
+def _standardize(inputs: SingleRows, mean: Singles, limit: Singles) -> Array:
+    values = np.empty_like(inputs)
+    for i in range(len(inputs)):
+        for k in range(len(mean)):
+            values[i, k] = min(max(inputs[i, k] - mean[k], -limit[k]), limit[k])
+    return values
+
+
+@exported
+def _activate(values: InPlace[SingleRows], bias: Singles, floor: float) -> None:
+    """A rectifier in one pass. NumPy is slow to broadcast over short rows."""
+    for i in range(len(values)):
+        for k in range(len(bias)):
+            values[i, k] = max(values[i, k] + bias[k], single(floor))
 
 
 @cache

@@ -24,7 +24,8 @@ _MASK_MARGIN = 10  # Pixels. A patch must not reach the masked part.
 
 _PROJECTOR = (
     "the view is full of bright dots that stay in place, as an infrared projector's do: turn it off in the "
-    "driver (RealSense: depth_module.emitter_enabled 0; OAK-D: camera.i_laser_dot_brightness 0)"
+    "driver (RealSense: depth_module.emitter_enabled 0; OAK-D: driver.r_laser_dot_intensity 0, or in "
+    "version 2 camera.i_laser_dot_brightness 0)"
 )
 _BODY = (
     "all that is tracked is near and stays in place, so it may be the robot itself: point the cameras at "

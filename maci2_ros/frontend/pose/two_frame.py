@@ -15,6 +15,7 @@ from maci2_ros.base.numerics import (
     Matrices,
     Matrix,
     Vector,
+    Vector3,
     blend,
     cholesky,
     cholesky_solve,
@@ -24,11 +25,12 @@ from maci2_ros.base.numerics import (
     middle,
     rotate,
     translation,
+    vector,
 )
 from maci2_ros.compiled.arguments import InPlace
 from maci2_ros.compiled.kernels import exported, kernel
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors, fill_point_errors
-from maci2_ros.frontend.stereo.points import Points, add_propagated, ray_derivatives
+from maci2_ros.frontend.stereo.points import Points, ray_derivatives
 from maci2_ros.geometry.camera import chart_to_ray, ray_to_chart
 from maci2_ros.geometry.relative_pose import SHARED_ERRORS, Interval, RelativePose
 from maci2_ros.geometry.rotations import exp, invert, transform
@@ -44,6 +46,10 @@ _HYPOTHESES, _SAMPLE = 64, 4
 # The shared errors are only the smoothest part of what is wrong with a calibration. The rest moves
 # the pose anew in each interval.
 UNMODELLED_SHARE = 0.2
+
+_Rows = tuple[Vector3, Vector3, Vector3]
+_Comparison = tuple[Vector3, _Rows, Vector3, _Rows, _Rows]
+"""The residual and its covariance; the moved point; the Jacobians by that and by the start point."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,20 +151,10 @@ def _draws() -> Array:
 
 
 @kernel
-def _whitened(
-    start: Array,
-    start_covariance: Array,
-    end: Array,
-    end_covariance: Array,
-    T: Array,
-    rows: Array,
-    work: Array,
-) -> float:
-    """Linearize one point, and return its chi².
-
-    `rows` (3x13) gets, in sigmas: the Jacobian by the pose (6), the residual (1), the Jacobian by
-    the start point (3) and that by the end point (3). `work` is (2, 3, 3).
-    """
+def _compare(
+    start: Array, start_covariance: Array, end: Array, end_covariance: Array, T: Array
+) -> _Comparison:
+    """One point's prediction against its measurement. It is all in tuples, which stay in registers."""
     u, v, r = start[0], start[1], start[2]
     moved = blend(1.0, rotate(T, chart_to_ray(u, v)), r, translation(T))
     inverse_norm = 1.0 / np.sqrt(dot(moved, moved))
@@ -172,28 +168,67 @@ def _whitened(
         blend(-r * inverse_norm**2, ray, 0.0, ray),
     )
     by_u, by_v = ray_derivatives(u, v)
-    by_start = rotate(T, by_u), rotate(T, by_v), translation(T)
-    jacobian, covariance = work[0], work[1]
-    for i in range(3):
-        turn = cross(moved, by_moved[i])
-        for j in range(3):
-            rows[i, j], rows[i, 3 + j] = r * by_moved[i][j], turn[j]
-            jacobian[i, j] = dot(by_moved[i], by_start[j]) + (inverse_norm if i == j == 2 else 0.0)
-            rows[i, 7 + j], rows[i, 10 + j] = jacobian[i, j], -1.0 if i == j else 0.0
-            covariance[i, j] = end_covariance[i, j]
-        rows[i, 6] = predicted[i] - end[i]
-    add_propagated(jacobian, start_covariance, covariance)
-    a = 1.0 / np.sqrt(covariance[0, 0])
-    b, c = covariance[1, 0] * a, covariance[2, 0] * a
-    d = 1.0 / np.sqrt(covariance[1, 1] - b * b)
-    e = (covariance[2, 1] - b * c) * d
-    f = 1.0 / np.sqrt(covariance[2, 2] - c * c - e * e)
-    for j in range(13):
-        rows[0, j] *= a
-        rows[1, j] = (rows[1, j] - b * rows[0, j]) * d
-        rows[2, j] = (rows[2, j] - c * rows[0, j] - e * rows[1, j]) * f
-    chi2 = rows[0, 6] ** 2 + rows[1, 6] ** 2 + rows[2, 6] ** 2
+    moved_by_start = rotate(T, by_u), rotate(T, by_v), translation(T)
+    by_start = (
+        _times(moved_by_start, by_moved[0]),
+        _times(moved_by_start, by_moved[1]),
+        blend(1.0, _times(moved_by_start, by_moved[2]), inverse_norm, (0.0, 0.0, 1.0)),
+    )
+    covariance = (
+        blend(1.0, _times(by_start, rotate(start_covariance, by_start[0])), 1.0, vector(end_covariance[0])),
+        blend(1.0, _times(by_start, rotate(start_covariance, by_start[1])), 1.0, vector(end_covariance[1])),
+        blend(1.0, _times(by_start, rotate(start_covariance, by_start[2])), 1.0, vector(end_covariance[2])),
+    )
+    return blend(1.0, predicted, -1.0, vector(end)), covariance, moved, by_moved, by_start
+
+
+@kernel
+def _times(rows: _Rows, a: Vector3) -> Vector3:
+    return dot(rows[0], a), dot(rows[1], a), dot(rows[2], a)
+
+
+@kernel
+def _whitener(covariance: _Rows) -> _Rows:
+    """The inverse of its Cholesky factor."""
+    a = 1.0 / covariance[0][0]
+    b, c = covariance[1][0] * a, covariance[2][0] * a
+    d = 1.0 / (covariance[1][1] - b * covariance[1][0])
+    coupling = covariance[2][1] - b * covariance[2][0]
+    e = coupling * d
+    f = 1.0 / (covariance[2][2] - c * covariance[2][0] - e * coupling)
+    a, d, f = np.sqrt(a), np.sqrt(d), np.sqrt(f)
+    return (a, 0.0, 0.0), (-b * d, d, 0.0), ((b * e - c) * f, -e * f, f)
+
+
+@kernel
+def _squared(whitened: Vector3) -> float:
+    chi2 = dot(whitened, whitened)
     return chi2 if chi2 < 1e12 else 1e12
+
+
+@kernel
+def _whitened(
+    start: Array, start_covariance: Array, end: Array, end_covariance: Array, T: Array, rows: Array
+) -> float:
+    """Linearize one point, and return its chi².
+
+    `rows` (3x13) gets, in sigmas: the Jacobian by the pose (6), the residual (1), the Jacobian by
+    the start point (3) and that by the end point (3).
+    """
+    residual, covariance, moved, by_moved, by_start = _compare(
+        start, start_covariance, end, end_covariance, T
+    )
+    whitener, r = _whitener(covariance), start[2]
+    whitened = _times(whitener, residual)
+    for i in range(3):
+        a, b, c = whitener[i]
+        along = blend(1.0, blend(a, by_moved[0], b, by_moved[1]), c, by_moved[2])
+        turn, own = cross(moved, along), blend(1.0, blend(a, by_start[0], b, by_start[1]), c, by_start[2])
+        for j in range(3):
+            rows[i, j], rows[i, 3 + j] = r * along[j], turn[j]
+            rows[i, 7 + j], rows[i, 10 + j] = own[j], -whitener[i][j]
+        rows[i, 6] = whitened[i]
+    return _squared(whitened)
 
 
 @kernel
@@ -234,11 +269,11 @@ def _refine(
     max_chi2: float,
 ) -> None:
     """Gauss-Newton on the chosen points, in place."""
-    rows, work = np.empty((3, 13)), np.empty((2, 3, 3))
+    rows = np.empty((3, 13))
     for _ in range(iterations):
         information, gradient = np.eye(6), np.zeros(6)  # The identity damps what no point shows.
         for i in chosen:
-            chi2 = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+            chi2 = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows)
             if chi2 < max_chi2:
                 _move_to_best_fit(start[i, 2], start_covariance[i, 2, 2], rows)
                 _accumulate(rows, 1.0 / (1.0 + chi2 / cauchy_chi2), information, gradient)
@@ -259,9 +294,10 @@ def _refine(
 def _chi2(
     start: Matrix, start_covariance: Matrices, end: Matrix, end_covariance: Matrices, T: Matrix
 ) -> Array:
-    rows, work, chi2 = np.empty((3, 13)), np.empty((2, 3, 3)), np.empty(len(start))
+    chi2 = np.empty(len(start))
     for i in range(len(start)):
-        chi2[i] = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+        residual, covariance, _, _, _ = _compare(start[i], start_covariance[i], end[i], end_covariance[i], T)
+        chi2[i] = _squared(_times(_whitener(covariance), residual))
     return chi2
 
 
@@ -274,7 +310,7 @@ def _consensus(
     votes: Vector,
     samples: IndexRows,
 ) -> Array:
-    rows, work, everyone = np.empty((3, 13)), np.empty((2, 3, 3)), np.arange(len(start))
+    everyone = np.arange(len(start))
     best, best_support, best_share, total = np.eye(4), -1.0, 0.0, votes.sum()
     for attempt in range(len(samples)):
         if attempt >= 3 and (1.0 - best_share**_SAMPLE) ** attempt < 1e-3:
@@ -283,8 +319,7 @@ def _consensus(
         _refine(start, start_covariance, end, end_covariance, samples[attempt], T, 6, np.inf, 1e12)
         for polished in (False, True):
             support = share = 0.0
-            for i in everyone:
-                chi2 = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+            for i, chi2 in enumerate(_chi2(start, start_covariance, end, end_covariance, T)):
                 support += votes[i] / (1.0 + chi2 / INLIER_CHI2)
                 share += votes[i] / total if chi2 < INLIER_CHI2 else 0.0
             if polished and support > best_support:
@@ -302,10 +337,10 @@ def _weighted_rows(
     start: Matrix, start_covariance: Matrices, end: Matrix, end_covariance: Matrices, T: Matrix, scale: Vector
 ) -> tuple[Array, Array]:
     """The inliers' rows (by the pose, by the shared errors, the residual), and every point's chi²."""
-    rows, work, chi2 = np.empty((3, 13)), np.empty((2, 3, 3)), np.empty(len(start))
+    rows, chi2 = np.empty((3, 13)), np.empty(len(start))
     stacked, errors = np.zeros((3 * len(start), 7 + SHARED_ERRORS)), np.empty((2, 3, SHARED_ERRORS))
     for i in range(len(start)):
-        chi2[i] = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows, work)
+        chi2[i] = _whitened(start[i], start_covariance[i], end[i], end_covariance[i], T, rows)
         if chi2[i] >= 2 * INLIER_CHI2:
             continue
         u, v, r = start[i, 0], start[i, 1], start[i, 2]
