@@ -1,7 +1,8 @@
 """The ATE of OpenVINS beside ours, on ASL folders. Both are at the IMU's rate, over the time they share.
 
 OpenVINS starts from our first state that to_openvins.py passes; with `--alone`, from its own initializer.
-With `--cameras cam0`, both use the left camera alone.
+With `--cameras cam0`, both use the left camera alone. With `--cost`, the two programs also run in turns,
+for their CPU time and memory, start-up and decoding included. That needs GNU time.
 """
 
 import argparse
@@ -24,6 +25,21 @@ sys.path.insert(0, str(ROOT / "examples"))
 from to_openvins import certain_enough, covariance_to_openvins, to_openvins
 
 
+def cost(command):
+    """CPU seconds and resident megabytes. A child of this process would inherit its peak."""
+    done = subprocess.run(["time", "-f", "%U %S %M", *command], check=True, capture_output=True, text=True)
+    user, system, kilobytes = map(float, done.stderr.splitlines()[-1].split())
+    return user + system, kilobytes / 1e3
+
+
+def print_costs(*commands):
+    ours, theirs = np.median([[cost(command) for command in commands] for _ in range(5)], axis=0)
+    print(
+        f"CPU: ours {ours[0]:.2f} s, OpenVINS {theirs[0]:.2f} s: {ours[0] / theirs[0]:.2f}x; "
+        f"memory: {ours[1]:.0f} and {theirs[1]:.0f} MB"
+    )
+
+
 def compare(options, recording, output):
     ours = []
     settings = maci2_ros.configure(recording=recording, cameras=options.cameras).settings
@@ -33,10 +49,13 @@ def compare(options, recording, output):
         return "none of our states is certain enough to hand over"
     list(states)
     line = " ".join(map(str, [*to_openvins(first), *covariance_to_openvins(first).ravel()]))
+    count, handed_over = "1" if settings.mono else "2", [] if options.alone else [line]
+    command = [options.runner, options.config, count, recording, output, *handed_over]
+    if options.cost:
+        choices = ["--start", str(options.start), *(["--cameras", "cam0"] if options.cameras else [])]
+        print_costs(["maci2", "run", recording, *choices], command)
     if not output.exists():
-        handed_over = [] if options.alone else [line]
-        count = "1" if settings.mono else "2"
-        subprocess.run([options.runner, options.config, count, recording, output, *handed_over], check=True)
+        subprocess.run(command, check=True)
     if not output.stat().st_size:
         return "OpenVINS did not start"
     theirs, truth = read_pose_list(output), load_truth(recording, settings)
@@ -64,6 +83,7 @@ def main():
     parser.add_argument("--start", type=float, default=0.0, help="Seconds to skip before our cold start.")
     parser.add_argument("--cameras", choices=["cam0"], default="")
     parser.add_argument("--alone", action="store_true")
+    parser.add_argument("--cost", action="store_true")
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="For OpenVINS's poses. Any there are used again."
     )

@@ -20,7 +20,7 @@ from maci2_ros.io.layouts import open_folder, recording_root
 from maci2_ros.io.messages import NEVER_PAIRED, Image, ImuSample, StereoFrame, StereoPairer
 
 JITTER_NS = 1_000_000  # An image this close to a limit is meant to be inside it.
-_IMU_TAIL_NS = 300_000_000  # The last image needs samples past it, and past any time offset.
+IMU_TAIL_NS = 300_000_000  # The last image needs samples past it, and past any time offset.
 _IMAGES_AHEAD, _MESSAGES_AHEAD = 8, 1000
 
 
@@ -87,9 +87,9 @@ def excerpt(
 def _cut(recording: Recording, start_ns: int, length_ns: float) -> Iterator[Image | ImuSample]:
     for message in recording.read(start_ns - JITTER_NS):
         past_ns = message.stamp_ns - start_ns - length_ns
-        if past_ns > 2 * _IMU_TAIL_NS and isinstance(message, Image):
+        if past_ns > 2 * IMU_TAIL_NS and isinstance(message, Image):
             return
-        if past_ns <= (_IMU_TAIL_NS if isinstance(message, ImuSample) else 0):
+        if past_ns <= (IMU_TAIL_NS if isinstance(message, ImuSample) else 0):
             yield message
 
 

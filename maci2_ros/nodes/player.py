@@ -15,7 +15,7 @@ from maci2_ros.base.reasons import Reason
 from maci2_ros.frontend.odometry import check_image
 from maci2_ros.io import messages
 from maci2_ros.io.messages import FRAMES, ImuSample, Side, sides_by_source
-from maci2_ros.io.recording import excerpt, open_recording
+from maci2_ros.io.recording import IMU_TAIL_NS, excerpt, open_recording
 from maci2_ros.nodes.base import IMAGE_DEPTH, LATCHED, OK, Maci2Node, prompt
 from maci2_ros.nodes.conversions import image_message, imu_message
 from maci2_ros.nodes.exit_codes import NO_STATE
@@ -23,7 +23,6 @@ from maci2_ros.nodes.summary import Summary
 
 _MAX_PAUSE_S = 2.0
 _IMU_DEPTH = 100
-_IMU_TAIL_NS = 300_000_000  # The last image needs samples past it, and past any time offset.
 _MAX_SILENCES = 5  # After so many `silence_s`, an initializer that has not answered is gone.
 
 
@@ -127,6 +126,6 @@ def _while_there_are_images(
     for message in recorded:
         if not isinstance(message, ImuSample):
             image_ns = message.stamp_ns if message.side == "left" else image_ns
-        elif image_ns == last_image_ns and message.stamp_ns > last_image_ns + _IMU_TAIL_NS:
+        elif image_ns == last_image_ns and message.stamp_ns > last_image_ns + IMU_TAIL_NS:
             return
         yield message
