@@ -18,7 +18,7 @@ def maci2(*arguments):
 
 
 def maci2_here(*arguments):
-    """In this process, which saves loading the compiled code. It misses what C libraries print."""
+    """In this process, which saves loading the libraries. It misses what C libraries print."""
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     thresholds = gc.get_threshold()
     try:

@@ -10,7 +10,7 @@ import pytest
 from real_clip import Clip
 
 from maci2_ros import InputError, Pipeline
-from maci2_ros.base.numerics import inverse_positive, principal_axes
+from maci2_ros.base.numerics import Singles, inverse_positive, principal_axes
 from maci2_ros.compiled import kernels, processor
 from maci2_ros.estimator.smoother import elimination, factors, layout, solver
 from maci2_ros.frontend.structure.adjustment import move, reduced
@@ -102,6 +102,16 @@ def test_a_changed_constant_changes_the_symbol(monkeypatch):
     before = kernels.symbol_of(function)
     monkeypatch.setattr(layout, "GAINS", layout.GAINS[::-1])
     monkeypatch.setattr(kernels, "_checksum", inspect.unwrap(kernels._checksum))
+    assert kernels.symbol_of(function) != before
+
+
+def test_the_symbol_follows_the_layouts_and_not_numpys_spelling_of_types(monkeypatch):
+    function = inspect.unwrap(rotations.exp)
+    before = kernels.symbol_of(function)
+    monkeypatch.setattr(kernels, "_checksum", inspect.unwrap(kernels._checksum))
+    monkeypatch.setitem(rotations._series.__annotations__, "v", np.ndarray)
+    assert kernels.symbol_of(function) == before
+    monkeypatch.setitem(function.__annotations__, "v", Singles)
     assert kernels.symbol_of(function) != before
 
 

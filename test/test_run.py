@@ -165,6 +165,12 @@ def test_a_bag_without_the_topic_names_it(data, name):
     assert_refused(maci2_here("run", data / "bags" / name), "has no sensor_msgs/msg/Image on /cam0/image_raw")
 
 
+def test_a_closed_output_is_no_error(rendered, tmp_path):
+    arguments = "run", rendered, "--duration", "1", "--trajectory", tmp_path / "poses.txt"
+    subprocess.run(["sh", "-c", '"$@" >&-', "sh", *MACI2, *arguments], check=True)
+    assert len(np.loadtxt(tmp_path / "poses.txt")) > 50
+
+
 def test_a_start_past_the_end_is_refused(rendered):
     assert_refused(maci2_here("run", rendered, "--start", 99), "start must be from 0")
 

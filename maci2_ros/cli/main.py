@@ -38,7 +38,7 @@ def _execute(options: argparse.Namespace) -> int:
     try:
         use_one_thread()
         code = int(options.execute(options))
-        sys.stdout.flush()
+        print(end="", flush=True)  # Unlike `sys.stdout.flush`, it allows for a closed one.
     except BrokenPipeError:  # The reader left while there was still work to do.
         discard_output()
         return 128 + signal.SIGPIPE

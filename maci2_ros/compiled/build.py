@@ -63,7 +63,8 @@ def build(folder: Path) -> None:
     with ProcessPoolExecutor(min(cores(), len(sizes)), max_tasks_per_child=1) as pool:
         largest_first = sorted(sizes, key=sizes.__getitem__, reverse=True)
         jobs = [pool.submit(_compile, folder, name, cpu) for name in largest_first]
-        for job in tqdm(as_completed(jobs), total=len(jobs), bar_format=_PROGRESS):
+        # colcon would report what goes to stderr as a warning.
+        for job in tqdm(as_completed(jobs), total=len(jobs), bar_format=_PROGRESS, file=sys.stdout):
             job.result()
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from maci2_ros.base.errors import InputError
 from maci2_ros.compiled import processor
-from maci2_ros.compiled.arguments import converters
+from maci2_ros.compiled.arguments import Layout, converters
 
 SOURCES: dict[Any, Any] = {}
 """Each kernel's plain function, by what its name is bound to."""
@@ -72,8 +72,9 @@ def _checksum(function: Any) -> int:
     code = function.__code__
     lines = linecache.getlines(code.co_filename)[code.co_firstlineno + 1 :]
     source = lines[0] + "".join(takewhile(lambda line: line[0] in " )\n", lines[1:]))
-    parts = [source.strip(), *map(_describe, _globals_used(function))]
-    return zlib.crc32(repr([parts, [str(convert) for convert in converters(function)]]).encode())
+    layouts = [each for each in converters(function) if isinstance(each, Layout)]
+    parts = [source.strip(), *map(_describe, [*_globals_used(function), *layouts])]
+    return zlib.crc32(repr(parts).encode())
 
 
 def _globals_used(function: Any) -> Iterator[Any]:
@@ -86,9 +87,12 @@ def _globals_used(function: Any) -> Iterator[Any]:
 
 
 def _describe(value: Any) -> object:
+    """Alike under every NumPy: pip builds with the latest, and ROS may run with an older one."""
+    if isinstance(value, Layout):
+        return np.dtype(value.dtype).descr, value.dimensions
     if callable(value):
         return _checksum(SOURCES[value]) if value in SOURCES else value.__name__
-    return np.asarray(value, np.float32).tobytes()  # The last digits may differ between builds of NumPy.
+    return np.asarray(value, np.float32).tobytes()  # Without the last digits, which may differ.
 
 
 def _machine_code(function: Any) -> Any:
