@@ -52,7 +52,8 @@ def _planar_alternative(fit: Fit) -> Fit:
     starts, inverse_ranges = chart_rays(fit.matches["start"]), fit.inverse_ranges(fit.matches)
     for k, travel in enumerate(fit.poses[:, :3, 3]):
         own = fit.matches["interval"] == k
-        normal, ahead = np.linalg.lstsq(starts[own], inverse_ranges[own])[0], starts[own].mean(axis=0)
+        normal = np.linalg.lstsq(starts[own], inverse_ranges[own], rcond=None)[0]  # NumPy 1 warns without.
+        ahead = starts[own].mean(axis=0)
         facing = np.copysign(max(abs(travel @ ahead), _LEAST_FACING * np.linalg.norm(travel)), travel @ ahead)
         steps[k, 3:], planar.poses[k, :3, 3] = (
             np.cross(normal, travel),
