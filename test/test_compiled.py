@@ -3,6 +3,11 @@
 import copy
 import importlib.util
 import inspect
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -116,12 +121,20 @@ def test_the_symbol_follows_the_layouts_and_not_numpys_spelling_of_types(monkeyp
 
 
 def test_a_processor_without_the_builds_instructions_is_told_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(processor, "BUILT_FOR", tmp_path / "processor.txt")
     monkeypatch.setattr(np, "show_config", lambda mode: {"SIMD Extensions": {"baseline": ["NEON", "ASIMD"]}})
     monkeypatch.delenv("MACI2_CPU", raising=False)
     assert processor.wanted() == "generic"
-    processor.BUILT_FOR.write_text("generic")
-    processor.require_suitable()
-    processor.BUILT_FOR.write_text("x86-64-v3")
+    (tmp_path / processor.BUILT_FOR).write_text("generic")
+    processor.require_suitable(tmp_path)
+    (tmp_path / processor.BUILT_FOR).write_text("x86-64-v3")
     with pytest.raises(InputError, match="MACI2_CPU=generic"):
-        processor.require_suitable()
+        processor.require_suitable(tmp_path)
+
+
+def test_a_checkout_that_shadows_the_installed_package_uses_its_libraries(tmp_path):
+    package = Path(kernels.__file__).parents[1]
+    shutil.copytree(package, tmp_path / package.name, ignore=shutil.ignore_patterns("*.so", "*.txt", "*.pyc"))
+    code = "import maci2_ros.geometry.rotations as r; print(r.__file__, r.exp([0, 0, 0]).trace())"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True)
+    assert said.split() == [str(tmp_path / "maci2_ros/geometry/rotations.py"), "3.0"]

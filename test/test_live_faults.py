@@ -240,7 +240,7 @@ def test_under_overload_frames_are_dropped_and_the_delay_stays_bounded(graph, cl
     assert np.median(lags[-20:]) < 1.0
 
 
-def test_two_rigs_in_two_namespaces(graph, clip):
+def test_two_rigs_in_two_namespaces(graph, clip, euroc):
     drivers, parts = {}, {"a": slice(0, 30), "b": slice(40, 70)}
     for name in parts:
         graph.listen(f"/{name}/init_state", msg.InitState, name=name)
@@ -259,10 +259,11 @@ def test_two_rigs_in_two_namespaces(graph, clip):
         )
     drivers["a"].publish(heapq.merge(*streams, key=lambda item: item[0]))
     for name, part in parts.items():
-        expected = [u.state for u in clip.updates(clip.frames[part], imu_model="euroc") if u.state]
+        updates = clip.updates(clip.frames[part], rig=euroc.rig, imu_model="euroc")
+        expected = [update.state for update in updates if update.state]
         graph.wait(lambda name=name, expected=expected: len(graph.received[name]) >= len(expected), 10)
         for message, state in zip(graph.received[name], expected, strict=False):
-            np.testing.assert_allclose(as_update(message).state.velocity, state.velocity, atol=1e-4)
+            np.testing.assert_allclose(as_update(message).state.velocity, state.velocity, atol=1e-6)
     assert not graph.received["init_state"]
 
 

@@ -48,7 +48,7 @@ def exports() -> dict[str, list[Any]]:
 
 
 def build(folder: Path) -> None:
-    cpu, built_for = processor.wanted(), folder / processor.BUILT_FOR.name
+    cpu, built_for = processor.wanted(), folder / processor.BUILT_FOR
     folder.mkdir(parents=True, exist_ok=True)
     if not built_for.exists() or built_for.read_text() != cpu:
         for library in folder.glob("*.so"):

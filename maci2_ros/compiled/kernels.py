@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from importlib import import_module
+from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
@@ -107,5 +108,6 @@ def _machine_code(function: Any) -> Any:
 
 @cache
 def _library(name: str) -> ModuleType:
-    processor.require_suitable()
+    if (found := find_spec(f"{__package__}.{name}")) and found.origin:
+        processor.require_suitable(Path(found.origin).parent)
     return import_module(f"{__package__}.{name}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from maci2_ros.base.errors import InputError
 
-BUILT_FOR = Path(__file__).with_name("processor.txt")
+BUILT_FOR = "processor.txt"
 GENERIC = "generic"
 """The architecture's baseline. On 64-bit ARM that has vector instructions and fused multiply-add."""
 _WIDE = "x86-64-v3"
@@ -24,8 +24,8 @@ def wanted() -> str:
     return os.environ.get("MACI2_CPU") or best_here()
 
 
-def require_suitable() -> None:
-    if BUILT_FOR.exists() and BUILT_FOR.read_text() == _WIDE != best_here():
+def require_suitable(folder: Path) -> None:
+    if (folder / BUILT_FOR).read_text() == _WIDE != best_here():
         raise InputError(
             "maci2_ros was built for processors with AVX2, which this one lacks: "
             f"build it here, or with MACI2_CPU={GENERIC}"
