@@ -49,7 +49,7 @@ def test_evidence_and_posterior_equal_those_of_a_solve_under_the_other_model(smo
 )
 def test_the_evidence_blames_the_part_that_is_wrong_and_no_other(fault, part):
     models = smoothed(simulated(grade="tactical", **WAVED, **fault)).models
-    assert [each for each in Part if models.doubt(each) > 0.9] == [part]
+    assert [each for each in Part if models.probability(each) > 0.9] == [part]
 
 
 @pytest.mark.parametrize("axis", range(3))
@@ -61,7 +61,7 @@ def test_a_mounting_that_is_off_about_one_axis_keeps_its_claim_about_the_others(
 
 def test_a_sound_rig_keeps_its_claims():
     models = smoothed(simulated(grade="tactical", **WAVED)).models
-    assert max(models.doubt(part) for part in Part) < 0.1
+    assert max(models.probability(part) for part in Part) < 0.1
     assert models.fault < 1e-3
 
 

@@ -68,7 +68,7 @@ class Models:
         """An IMU's errors of any size would fit anything, so they are never solved for."""
         return tuple(self.widths[np.where(self._any_imu, -np.inf, self.log_odds).argmax()].tolist())
 
-    def doubt(self, part: Part, width: int = 1) -> float:
+    def probability(self, part: Part, width: int = 1) -> float:
         """The probability that this part has at least this width."""
         return float(self.probabilities @ (self.widths[:, part] >= width))
 
@@ -131,10 +131,10 @@ def _change(
             own[i, j] = covariance[KEYFRAME + places[i], KEYFRAME + places[j]]
             change[i, j] = new[places[j]] - old[places[j]]
     gradient = change @ own_offset
-    pull, changed = own @ gradient, own @ change @ own + own
+    moved, changed = own @ gradient, own @ change @ own + own
     cholesky(own)
     cholesky(changed)
-    return places[:size] + KEYFRAME, own, changed, pull, gradient * own_offset
+    return places[:size] + KEYFRAME, own, changed, moved, gradient * own_offset
 
 
 @exported
@@ -142,11 +142,11 @@ def _likelihoods(covariance: Matrix, offset: Vector, informations: Matrices, wid
     """Each model's log evidence less the first's, but for the priors' normalizations."""
     logs = np.zeros(len(widths))
     for m in range(1, len(widths)):
-        _, own, changed, pull, costs = _change(covariance, offset, informations, widths, m)
-        solved = pull.copy()
+        _, own, changed, moved, costs = _change(covariance, offset, informations, widths, m)
+        solved = moved.copy()
         cholesky_solve(changed, solved)
-        for i in range(len(pull)):
-            logs[m] += np.log(own[i, i] / changed[i, i]) + (pull[i] * solved[i] - costs[i]) / 2
+        for i in range(len(moved)):
+            logs[m] += np.log(own[i, i] / changed[i, i]) + (moved[i] * solved[i] - costs[i]) / 2
     return logs
 
 
@@ -157,7 +157,7 @@ def _mixture(
     total = covariance.copy()
     for m in range(1, len(widths)):
         if weights[m] > 0:
-            places, own, changed, pull, _ = _change(covariance, offset, informations, widths, m)
+            places, own, changed, moved, _ = _change(covariance, offset, informations, widths, m)
             crossed = np.empty((NEWEST, len(places)))
             for i in range(NEWEST):
                 for j in range(len(places)):
@@ -166,7 +166,7 @@ def _mixture(
             for i in range(NEWEST):
                 cholesky_solve(own, before[i])
                 cholesky_solve(changed, after[i])
-            shift, share = after @ pull, weights[m]
+            shift, share = after @ moved, weights[m]
             put(total, 0, 0, after @ crossed.T, share)
             put(total, 0, 0, before @ crossed.T, -share)
             for i in range(NEWEST):

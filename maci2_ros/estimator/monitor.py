@@ -69,8 +69,8 @@ class Monitor:
             explained = 0.0  # Over a blind stretch, some fault of the rig explains anything.
         self.nis = float(innovation @ np.linalg.solve(covariance, innovation))
         # The noise is itself estimated, so the tail is Student's.
-        freedom, surprise = max(smoother.solution.redundancy.sum(), 1.0), max(self.nis - 2 * explained, 0.0)
-        admitted = (freedom + 6) * np.log1p(surprise / freedom) <= TAIL
+        freedom, excess = max(smoother.solution.redundancy.sum(), 1.0), max(self.nis - 2 * explained, 0.0)
+        admitted = (freedom + 6) * np.log1p(excess / freedom) <= TAIL
         velocity, spread = innovation[:3] / duration, covariance[:3, :3] / duration**2
         if not self._rejected:
             self._spread = 2 * spread + (_OBJECT_ACCELERATION * duration) ** 2 * np.eye(3)

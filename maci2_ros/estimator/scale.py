@@ -22,10 +22,10 @@ def expected_square(mode: float, variance: float) -> float:
     """Of the true scale over the estimate, less one; from the logarithm's mode and its variance there."""
     information = max(1 / variance - UNIT_SIGMA**-2, 0.0)
     most = _LARGEST_PULL * np.sqrt(information)
-    pull = np.clip(mode / UNIT_SIGMA**2, -most, most)  # At the mode, the data's balances the prior's.
+    gradient = np.clip(mode / UNIT_SIGMA**2, -most, most)  # At the mode, the data's balances the prior's.
     logs = _GRID * np.sqrt(variance)
     errors = np.expm1(logs)
-    density = pull * errors - information * errors**2 / 2 - (mode + logs) ** 2 / (2 * UNIT_SIGMA**2)
+    density = gradient * errors - information * errors**2 / 2 - (mode + logs) ** 2 / (2 * UNIT_SIGMA**2)
     weights = np.exp(density - density.max())
     return float(weights @ errors**2 / weights.sum())
 

@@ -225,6 +225,6 @@ class Supervisor:
 
 def _does_well(smoother: Smoother) -> bool:
     """Whether nothing points to a mounting or to axes that a change of prior cannot reach."""
-    far = smoother.models.doubt(Part.MOUNTING, ANY) if smoother.model[Part.MOUNTING] < ANY else 0.0
+    far = smoother.models.probability(Part.MOUNTING, ANY) if smoother.model[Part.MOUNTING] < ANY else 0.0
     calm = smoother.noise.scales.max() < _SUSPECT_NOISE and max(smoother.models.fault, far) < IN_PLAY
     return bool(calm and smoother.mounting_sigma < _LINEAR_ANGLE)

@@ -14,6 +14,7 @@ from maci2_ros.frontend.covariance.match_covariance import MatchCovariance, anal
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
 from maci2_ros.frontend.faults.ego_body import EgoBody, Mask
 from maci2_ros.frontend.faults.frozen import FrozenImages, frozen, lagging_side
+from maci2_ros.frontend.faults.image_check import check_image
 from maci2_ros.frontend.faults.lens_check import LensCheck
 from maci2_ros.frontend.faults.stereo_check import StereoCheck
 from maci2_ros.frontend.keyframe import Keyframe
@@ -33,26 +34,9 @@ _MAX_WORKING_PIXELS = 640_000  # Larger images are halved.
 _MAX_FRAME_GAP_S = 1.0  # Keypoints are not followed over a longer one.
 _MAX_PAUSE_S = 10.0  # Up to here a gap is lost vision, and beyond it a jump in time.
 _MAX_RATE, _MAX_HASTY = 1000.0, 10
-_EARLY_S, _EARLY_PERIOD_S = 0.6, 0.1  # A track starts with close keyframes, for an early state.
+EARLY_S, EARLY_PERIOD_S = 0.6, 0.1  # A track starts with close keyframes, for an early state.
 _MIN_IN_VIEW = 0.6
-_EVIDENCE_VARIANCE = 0.3  # What the shared errors leave unmodelled blurs what the residuals say of them.
-
-
-def check_image(stereo: Stereo, side: str, image: Array) -> None:
-    camera = getattr(stereo, side)
-    if image.ndim != 2 or image.dtype != np.uint8:
-        raise InputError(f"the {side} image must be 8-bit grey, not {image.dtype} of shape {image.shape}")
-    if image.shape != (camera.height, camera.width):
-        both = "if it holds both views, give its topic for both cameras"
-        cure = {
-            (camera.height, 2 * camera.width): both,
-            (2 * camera.height, camera.width): both,
-            (camera.height, camera.width // 2): "if it is half of one, give each camera its own topic",
-        }.get(image.shape, "give the calibration of this rig at this resolution")
-        raise InputError(
-            f"the {side} image is {image.shape[1]}x{image.shape[0]}, but the calibration is for "
-            f"{camera.width}x{camera.height}: {cure}"
-        )
+EVIDENCE_VARIANCE = 0.3  # What the shared errors leave unmodelled blurs what the residuals say of them.
 
 
 class Frontend:
@@ -133,7 +117,10 @@ class Frontend:
         step, self._followed_ns = (stamp_ns - self._followed_ns) / NS_PER_S, stamp_ns
         if not self._is_keyframe(stamp_ns, gap, self._matcher.follow(left)):
             return None
-        right, interval = self._right_image(right), self._end_interval(stamp_ns)
+        right = self._right_image(right)
+        return self._add_keyframe(self._end_interval(stamp_ns), left, right, step)
+
+    def _add_keyframe(self, interval: Interval, left: Array, right: Array, step: float) -> RelativePose:
         travel, T = self._scene.expected_travel(interval), self._reference.T_reference_last
         travel = None if travel is None else T[:3, :3] @ travel + T[:3, 3]
         matches = self._matcher.match(right, travel, may_hold=True)
@@ -230,9 +217,9 @@ class Frontend:
 
     def _is_keyframe(self, stamp_ns: int, gap: float, in_view: float) -> bool:
         period = self._period
-        early = self._keyframe_ns - self._track_ns < (_EARLY_S - _EARLY_PERIOD_S / 2) * NS_PER_S
+        early = self._keyframe_ns - self._track_ns < (EARLY_S - EARLY_PERIOD_S / 2) * NS_PER_S
         if self._adaptive and (early or in_view < _MIN_IN_VIEW):
-            period = min(period, _EARLY_PERIOD_S)
+            period = min(period, EARLY_PERIOD_S)
         return self._is_due(stamp_ns - self._keyframe_ns, period, gap)
 
     @staticmethod
@@ -277,5 +264,5 @@ class Frontend:
 def _with_evidence(
     pose: RelativePose, information: Array, gradient: Array, share: float = 1.0
 ) -> RelativePose:
-    blur = inverse_positive(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * information) * share
+    blur = inverse_positive(np.eye(SHARED_ERRORS) + EVIDENCE_VARIANCE * information) * share
     return replace(pose, shared_information=blur @ information, shared_gradient=blur @ gradient)

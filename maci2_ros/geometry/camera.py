@@ -188,6 +188,11 @@ def chart_rays(chart: Array) -> Array:
     return np.column_stack(chart_to_ray(*chart.T))
 
 
+def chart_places(rays: Array) -> Array:
+    """The reverse, for rays of any length."""
+    return 2 * rays[:, :2] / (np.linalg.norm(rays, axis=1, keepdims=True) + rays[:, 2:])
+
+
 def inverse_ranges_along(turned: Array, travel: Array, seen: Array, damping: float = 0.0) -> Array:
     """At which (N, 3) rays, `turned` into a second camera's frame and moved by `travel`, lie along `seen`."""
     at_infinity, per_unit = np.cross(turned, seen), np.cross(travel, seen)

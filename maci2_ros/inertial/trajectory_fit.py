@@ -128,9 +128,9 @@ def _fit_position(
         ],
         format="csr",
     )
-    normal, pull = motion.T @ motion, motion[: 3 * count].T @ (felt @ rotations.apply(forces).ravel())
+    normal, gradient = motion.T @ motion, motion[: 3 * count].T @ (felt @ rotations.apply(forces).ravel())
     # A position tracker's clock may lag: by 7 ms in EuRoC's Machine Hall. The last unknown is that lag.
-    normal, pull = sparse.block_diag([normal, [[_LAG_SIGMA**-2]]]), np.append(pull, 0.0)
+    normal, gradient = sparse.block_diag([normal, [[_LAG_SIGMA**-2]]]), np.append(gradient, 0.0)
     seen = per_axis(path.at(times))
     seen.resize(3 * len(times), normal.shape[0] - 1)
     seen = sparse.hstack(
@@ -142,7 +142,7 @@ def _fit_position(
     for _ in range(3):
         weighted = seen.T @ sparse.diags(np.repeat(weights * share / sigma**2, 3))
         factor = splu((normal + weighted @ seen).tocsc(), "NATURAL", diag_pivot_thresh=0.0)
-        solution = factor.solve(pull + weighted @ positions.ravel())
+        solution = factor.solve(gradient + weighted @ positions.ravel())
         errors = (seen @ solution).reshape(-1, 3) - positions
         sigma = max(float(np.median(np.linalg.norm(errors, axis=1))), _MIN_POSITION_SIGMA)
         weights = robust_weights(errors, 3 * _MIN_POSITION_SIGMA)

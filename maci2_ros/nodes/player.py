@@ -12,7 +12,7 @@ from sensor_msgs.msg import Image, Imu
 
 from maci2_ros.base.numerics import NS_PER_S, Array
 from maci2_ros.base.reasons import Reason
-from maci2_ros.frontend.odometry import check_image
+from maci2_ros.frontend.faults.image_check import check_image
 from maci2_ros.io import messages
 from maci2_ros.io.messages import FRAMES, ImuSample, Side, sides_by_source
 from maci2_ros.io.recording import IMU_TAIL_NS, excerpt, open_recording

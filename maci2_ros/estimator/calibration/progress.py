@@ -65,7 +65,7 @@ def bias_contradiction(smoother: Smoother) -> str:
 
 def _refuted(smoother: Smoother, part: Part, width: int = 1) -> bool:
     """A user is told only when the claim has lost twice over."""
-    return smoother.models.doubt(part, width) > 1 - IN_PLAY**2
+    return smoother.models.probability(part, width) > 1 - IN_PLAY**2
 
 
 def calibration_error(given: Rig, state: State) -> str:

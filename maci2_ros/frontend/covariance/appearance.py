@@ -25,18 +25,18 @@ def describe(
     across = down = source_across = source_down = energy = single(0)
     for band in range(GRID):
         for column in range(size + size % 2):  # An even count fills whole registers; the spare is not used.
-            xx = xy = yy = squares = pull_x = pull_y = single(0)
+            xx = xy = yy = squares = along_x = along_y = single(0)
             for row in range(band * cell, (band + 1) * cell):
                 at = np.uint64(row * size + column)
                 dx, dy, residual = basis[0, at], basis[1, at], single(gain) * patch[at] - basis[6, at]
                 xx, xy, yy = xx + dx * dx, xy + dx * dy, yy + dy * dy
-                squares, pull_x, pull_y = (
+                squares, along_x, along_y = (
                     squares + residual**2,
-                    pull_x + dx * residual,
-                    pull_y + dy * residual,
+                    along_x + dx * residual,
+                    along_y + dy * residual,
                 )
             columns[0, column], columns[1, column], columns[2, column] = xx, xy, yy
-            columns[3, column], columns[4, column], columns[5, column] = squares, pull_x, pull_y
+            columns[3, column], columns[4, column], columns[5, column] = squares, along_x, along_y
         for m in range(6):
             for column in range(size):
                 sums[band * GRID + column // cell, m] += columns[m, column]

@@ -12,7 +12,7 @@ from maci2_ros.frontend.matching.matcher import Lost, Matches
 from maci2_ros.frontend.pose import two_frame
 from maci2_ros.frontend.pose.scene_motion import MIN_INLIERS
 from maci2_ros.frontend.stereo.points import Points
-from maci2_ros.geometry.camera import chart_rays, inverse_ranges_along
+from maci2_ros.geometry.camera import chart_places, chart_rays, inverse_ranges_along
 from maci2_ros.geometry.rig import Stereo
 
 # The rival lenses, by how much further from the axis they put the rim. The nearer one wins from 3 % on,
@@ -76,13 +76,9 @@ class LensCheck:
 
         R, t = self._stereo.T_right_left[:3, :3], self._stereo.T_right_left[:3, 3]
         left, inverse_range = points.coordinates[:, :2], points.coordinates[:, 2:]
-        right = _chart(chart_rays(left) @ R.T + inverse_range * t)
+        right = chart_places(chart_rays(left) @ R.T + inverse_range * t)
         bent, seen = left * (1 + stretch(left)), chart_rays(right * (1 + stretch(right)))
         inverse_range = inverse_ranges_along(chart_rays(bent) @ R.T, t, seen)
         # The errors stretch too: by once the share across the radius, and by three times along it.
         covariance = points.covariance * np.square(1 + 2 * stretch(left))[:, :, None]
         return Points(np.column_stack([bent, inverse_range]), covariance)
-
-
-def _chart(rays: Array) -> Array:
-    return 2 * rays[:, :2] / (np.linalg.norm(rays, axis=1, keepdims=True) + rays[:, 2:])

@@ -83,7 +83,7 @@ def place(matches: MatchRecords, points: PointRecords, poses: Matrices, spread: 
     """
     scale, cost = 1 / np.sqrt(noise), 0.0
     for attempt in range(3):
-        growth, pull = np.ones(len(points)), np.zeros(len(points))
+        growth, gradients = np.ones(len(points)), np.zeros(len(points))
         for p in range(len(points)):
             points[p]["seen"] = 0.0
         for m in range(len(matches)):
@@ -103,7 +103,7 @@ def place(matches: MatchRecords, points: PointRecords, poses: Matrices, spread: 
             match["growth"], match["chi2"] = growth[p], chi2
             match["information"], match["gradient"] = weight * strength, weight * along
             point["seen"] += weight * strength
-            pull[p] += weight * along
+            gradients[p] += weight * along
             if attempt == 2:
                 cost -= CAUCHY_CHI2 * np.log(weight)
         for p in range(len(points)):
@@ -117,7 +117,7 @@ def place(matches: MatchRecords, points: PointRecords, poses: Matrices, spread: 
                 cost += point["past_information"] * past**2
                 cost += np.log(1 + usual * (point["seen"] + point["past_information"]))
             else:
-                gradient = pull[p] + point["prior"] * offset + point["past_information"] * past
+                gradient = gradients[p] + point["prior"] * offset + point["past_information"] * past
                 point["inverse_range"] -= point["variance"] * gradient
     return cost
 

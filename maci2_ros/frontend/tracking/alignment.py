@@ -99,8 +99,12 @@ def _align(
         # The warp's prior is loose only in the direction of the parallax, which a slope scales.
         loose = _SLOPE_SIGMA / (a * d - b * c)
         sx, sy = loose * (d * slant[i, 0] - b * slant[i, 1]), loose * (a * slant[i, 1] - c * slant[i, 0])
-        stiff = 1.0 / (_WARP_SIGMA**2 * (_WARP_SIGMA**2 + sx * sx + sy * sy))
-        xx, xy, yy = stiff * (_WARP_SIGMA**2 + sy * sy), -stiff * sx * sy, stiff * (_WARP_SIGMA**2 + sx * sx)
+        inverse = 1.0 / (_WARP_SIGMA**2 * (_WARP_SIGMA**2 + sx * sx + sy * sy))
+        xx, xy, yy = (
+            inverse * (_WARP_SIGMA**2 + sy * sy),
+            -inverse * sx * sy,
+            inverse * (_WARP_SIGMA**2 + sx * sx),
+        )
         correlation, gain, noise, moved = 0.0, 1.0, 0.0, np.inf
         for _ in range(10):
             if not inside(target, x, y, HALF * max(abs(a) + abs(b), abs(c) + abs(d)) + 0.01):

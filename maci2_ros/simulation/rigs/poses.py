@@ -9,21 +9,22 @@ from itertools import pairwise
 import numpy as np
 
 from maci2_ros.base.numerics import NS_PER_S, Array
+from maci2_ros.configuration.settings import Settings
 from maci2_ros.frontend.covariance.shared_errors import SharedErrors
+from maci2_ros.frontend.odometry import EARLY_PERIOD_S, EARLY_S, EVIDENCE_VARIANCE
 from maci2_ros.frontend.pose.two_frame import UNMODELLED_SHARE, solve
 from maci2_ros.frontend.stereo.points import Points
+from maci2_ros.geometry.camera import chart_places
 from maci2_ros.geometry.relative_pose import BASELINE_SIGMA, SHARED_ERRORS, Interval, RelativePose
 from maci2_ros.geometry.rig import Rig, Stereo
 from maci2_ros.geometry.rotations import exp, invert, transform
 from maci2_ros.geometry.trajectory import Trajectory
 from maci2_ros.simulation.rigs.spec import RigSpec, log_uniform
 
-_EARLY_S, _EARLY_PERIOD_S, _PERIOD_S = 0.6, 0.1, 0.2
 _POINTS, _POOL = 40, 200
 # The rest is sized after the frontend's output on EuRoC, TUM-VI and KITTI.
 _MATCHES = 60, 180
 _STILL_SIGMA_PX, _SIGMA_PER_FLOW, _DISPARITY_OVER_FLOW = (0.04, 0.1), 0.005, 2.0
-_EVIDENCE_VARIANCE = 0.3
 _MEDIAN_RANGE = {"car": (12.0, 30.0), "flight": (2.5, 12.0), "walking": (2.0, 10.0)}
 _INDOOR_RANGE, _RANGE_SPREAD = (1.2, 6.0), 0.8
 
@@ -33,8 +34,8 @@ def keyframe_stamps(frame_stamps_ns: Array) -> list[int]:
     frames = frame_stamps_ns.tolist()
     chosen = frames[:1]
     for before, stamp_ns in pairwise(frames):
-        early = (chosen[-1] - chosen[0]) / NS_PER_S < _EARLY_S - _EARLY_PERIOD_S / 2
-        period_ns = (_EARLY_PERIOD_S if early else _PERIOD_S) * NS_PER_S
+        early = (chosen[-1] - chosen[0]) / NS_PER_S < EARLY_S - EARLY_PERIOD_S / 2
+        period_ns = (EARLY_PERIOD_S if early else Settings.keyframe_period) * NS_PER_S
         if stamp_ns - chosen[-1] > period_ns - 0.45 * (stamp_ns - before):
             chosen.append(stamp_ns)
     return chosen
@@ -104,7 +105,7 @@ class _View:
         return (
             motion.covariance + UNMODELLED_SHARE**2 * jacobian @ jacobian.T,
             jacobian,
-            np.linalg.solve(np.eye(SHARED_ERRORS) + _EVIDENCE_VARIANCE * information, information),
+            np.linalg.solve(np.eye(SHARED_ERRORS) + EVIDENCE_VARIANCE * information, information),
         )
 
 
@@ -114,5 +115,4 @@ def _apply(T: Array, positions: Array) -> Array:
 
 def _coordinates(positions: Array) -> Array:
     """The u, v and r of `Points`."""
-    ranges = np.linalg.norm(positions, axis=1, keepdims=True)
-    return np.hstack([2 * positions[:, :2] / (ranges + positions[:, 2:]), 1 / ranges])
+    return np.hstack([chart_places(positions), 1 / np.linalg.norm(positions, axis=1, keepdims=True)])
